@@ -1,0 +1,61 @@
+// The one exception type, and the text helpers that build its messages.
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace alnico {
+
+// Each kind maps to the Python exception, or the C status, of the same meaning.
+enum class ErrorKind { value, type, index, overflow, memory, io, unsupported, runtime };
+
+class Error : public std::exception {
+ public:
+  Error(ErrorKind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
+
+  ErrorKind kind() const { return kind_; }
+  const char* what() const noexcept override { return message_.c_str(); }
+
+  // Says where the error happened, as it passes a caller that knows.
+  void add_context(std::string_view where) { message_.insert(0, std::string(where) + ": "); }
+
+ private:
+  ErrorKind kind_;
+  std::string message_;
+};
+
+// Joins text, numbers and anything with a `to_string` overload.
+template <class... Parts>
+std::string cat(const Parts&... parts) {
+  std::string text;
+  auto append = [&text]<class Part>(const Part& part) {
+    using std::to_string;
+    if constexpr (std::convertible_to<const Part&, std::string_view>) {
+      text += std::string_view(part);
+    } else {
+      text += to_string(part);
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <class Range>
+std::string join(const Range& items, std::string_view separator = ", ") {
+  std::string text;
+  bool first = true;
+  for (const auto& item : items) {
+    text += cat(first ? "" : separator, item);
+    first = false;
+  }
+  return text;
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, const Parts&... parts) {
+  throw Error(kind, cat(parts...));
+}
+
+}  // namespace alnico
