@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(alnico VERSION 0.1.0 LANGUAGES CXX)
+
+option(ALNICO_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# Kernels write FMA explicitly, so that results do not depend on what the compiler contracts.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
+                    $<$<BOOL:${ALNICO_WERROR}>:-Werror>)
+
+add_subdirectory(csrc)

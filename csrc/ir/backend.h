@@ -1,0 +1,59 @@
+// What a device must provide.
+#pragma once
+
+#include <span>
+
+#include "ir/graph.h"
+
+namespace alnico {
+
+struct CompileOptions {
+  Device device;
+  // Level 0 runs one primitive at a time, and is the reference for level 1.
+  int optimization_level = 1;
+  // Favour power over latency. This never changes results.
+  bool efficiency = false;
+  // Log each specialisation to standard error.
+  bool verbose = false;
+};
+
+struct StepReport {
+  std::string name;  // The fused operations, joined by '+'.
+  Device device;
+  std::vector<Type> inputs, results;
+  double flops = 0;    // Counted as the operation is defined, whatever method the kernel uses.
+  double seconds = 0;  // Set only by profiling.
+};
+
+// A graph compiled for one set of shapes. Any number of threads may run it at once.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  // Takes and returns contiguous tensors. The results are new. `seconds`, unless it is empty,
+  // receives the time of each step.
+  virtual Tensors run(std::span<const Tensor> inputs, std::span<double> seconds = {}) const = 0;
+
+  virtual std::vector<StepReport> steps() const = 0;
+  virtual int64_t arena_bytes() const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Whether it has a kernel for a call. What it declines is expanded into simpler calls.
+  virtual bool supports(const Call& call) const = 0;
+
+  // Runs one supported call now. Its inputs are tensors with any strides.
+  virtual Tensors evaluate(const Call& call, const Types& results) const = 0;
+
+  // Rewrites a graph, once per executable, into the back end's own operations. Sizes may still be
+  // unknown. Constants are folded afterwards, so packing a weight is just another operation.
+  virtual GraphPtr prepare(const Graph& graph) const = 0;
+
+  // Compiles a graph of views and supported calls whose sizes are all known.
+  virtual std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const = 0;
+};
+
+}  // namespace alnico

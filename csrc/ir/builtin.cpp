@@ -1,0 +1,55 @@
+#include "ir/builtin.h"
+
+namespace alnico::ops {
+
+using enum Attr::Kind;
+
+const Op placeholder({
+    .name = "placeholder",
+    .inputs = {0},
+    .attributes = {{"name", text}, {"dtype", dtype}, {"shape", integers}},
+    .infer = [](Call& call) -> Types {
+      return {{call.attr("dtype").dtype(), call.attr("shape").dims()}};
+    },
+});
+
+const Op constant({
+    .name = "constant",
+    .inputs = {0},
+    .attributes = {{"value", tensor}},
+    .infer = [](Call& call) -> Types {
+      const Tensor& value = call.attr("value").tensor();
+      return {{value.dtype(), to_dims(value.shape())}};
+    },
+});
+
+const Op astype({
+    .name = "astype",
+    .inputs = {1},
+    .attributes = {{"dtype", dtype}},
+    .infer = [](Call& call) -> Types {
+      const DType target = call.attr("dtype").dtype();
+      if (call[0].is_literal()) call.inputs[0] = cast(call[0], target);  // Without rounding twice.
+      return {{target, call[0].shape()}};
+    },
+    .elementwise = true,
+});
+
+const Op sizes({
+    .name = "sizes",
+    .inputs = {0},
+    .attributes = {{"values", integers}, {"shape", integers}},
+    .infer = [](Call& call) -> Types {
+      const Shape shape = call.attr("shape").integers();
+      const int count = call.attr("values").dims().size();
+      if (element_count(shape) != count)
+        fail(ErrorKind::value, count, " values do not fill shape ", shape);
+      return {{DType::int64, to_dims(shape)}};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const Shape values = call.attr("values").integers();
+      return {Tensor::from_host(DType::int64, call.attr("shape").integers(), values.data())};
+    },
+});
+
+}  // namespace alnico::ops

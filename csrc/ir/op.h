@@ -1,0 +1,89 @@
+// The operation record: all that the rest of alnico knows about an operation.
+#pragma once
+
+#include <optional>
+
+#include "ir/attrs.h"
+#include "ir/value.h"
+
+namespace alnico {
+
+class Op;
+// Nested graphs, for control flow. What they capture is passed among the node's inputs.
+using Regions = std::vector<std::shared_ptr<const Graph>>;
+
+// An operation applied to operands.
+struct Call {
+  const Op* op;
+  Values inputs;
+  Attrs attrs = {};
+  Regions regions = {};
+
+  const Value& operator[](int index) const { return inputs[index]; }
+  const Attr& attr(std::string_view name) const { return attrs[name]; }
+
+  // The rest serves shape rules, which validate a call and put it in canonical form.
+
+  // The type in which the inputs from `first` on combine.
+  DType common_dtype(int first = 0) const;
+  // Casts the inputs from `first` on to their common type, which must be of one of `kinds`. If
+  // those include floats but not that type, as for exp of integers, it is float32.
+  DType promote(Kinds kinds = kAnyKind, int first = 0);
+  // Checks the "axis" attribute against a rank, and makes it non-negative.
+  int axis(int rank);
+  // The same for "axes", which must be distinct. None means all.
+  Shape axes(int rank);
+};
+
+void require_kind(std::string_view what, DType dtype, Kinds kinds);
+void require_rank(std::string_view what, const Value& value, int least, int most = kMaxRank);
+
+struct AttrSpec {
+  std::string_view name;
+  Attr::Kind kind;
+  std::optional<Attr> fallback = {};  // Absent if the attribute is required.
+};
+
+struct OpRecord {
+  static constexpr int kAnyCount = 1 << 30;
+  struct Arity {
+    int least, most = least;
+  };
+
+  std::string_view name;
+  Arity inputs;
+  std::vector<AttrSpec> attributes = {};
+
+  // The shape rule. It may canonicalise the call, and must then accept its own output. An operation
+  // without one is shorthand: it decomposes at once and never becomes a node.
+  Types (*infer)(Call&) = nullptr;
+  // A composite in terms of other operations. Primitives have none.
+  Values (*decompose)(const Call&) = nullptr;
+  // For an operation that only re-describes its input's memory. Gives nothing if it cannot do so
+  // for these strides, and must succeed for contiguous ones.
+  std::optional<Layout> (*view)(const Layout& input, const Attrs&, const Shape& result) = nullptr;
+
+  // Each element of the result depends only on the same element of the broadcast inputs.
+  bool elementwise = false;
+  // The result's shape depends on data. The shape rule gives such sizes as `Dim::fresh()`.
+  bool dynamic = false;
+  // Whether users and files may name it. A back end's own operations are not public.
+  bool is_public = true;
+};
+
+// A registered record. Define each as a global constant, and call it like a function.
+class Op : public OpRecord {
+ public:
+  Op(OpRecord record);
+  Op(const Op&) = delete;
+
+  // Emits the operation and returns its first result.
+  Value operator()(Values operands, Attrs attrs = {}) const;
+
+  const AttrSpec& attribute(std::string_view attribute_name) const;
+};
+
+// Looks up a public operation.
+const Op& find_op(std::string_view name);
+
+}  // namespace alnico

@@ -1,0 +1,100 @@
+#include "ops/activation.h"
+
+#include <numbers>
+
+#include "ops/elementwise.h"
+#include "ops/reduction.h"
+
+namespace alnico::ops {
+namespace {
+
+using enum Attr::Kind;
+
+OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
+                    Values (*decompose)(const Call&),
+                    Types (*infer)(Call&) = infer_elementwise<kFloat>) {
+  return {.name = name,
+          .inputs = {1},
+          .attributes = std::move(attributes),
+          .infer = infer,
+          .decompose = decompose,
+          .elementwise = true};
+}
+
+OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&)) {
+  const auto infer = [](Call& call) {
+    call.axis(call[0].rank());
+    return infer_elementwise<kFloat>(call);
+  };
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"axis", integer, -1}},
+          .infer = infer,
+          .decompose = decompose};
+}
+
+Values decompose_gelu(const Call& call) {
+  const Value& x = call[0];
+  if (call.attr("approximate").text() == "none")
+    return {x * 0.5 * (erf({x * (1 / std::numbers::sqrt2)}) + 1)};
+  constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return {x * 0.5 * (tanh({(x + x * x * x * 0.044715) * kScale}) + 1)};
+}
+
+Types infer_gelu(Call& call) {
+  const std::string& form = call.attr("approximate").text();
+  if (form != "none" && form != "tanh") {
+    fail(ErrorKind::value, "expected 'none' or 'tanh' for 'approximate', got '", form, "'");
+  }
+  return infer_elementwise<kFloat>(call);
+}
+
+// x less its maximum along the axis, so that exp cannot overflow.
+Value shifted(const Call& call) {
+  const Value& x = call[0];
+  return x.size(call.attr("axis").integer()) == 0 ? x
+                                                  : x - reduce_keeping(max, x, call.attr("axis"));
+}
+
+}  // namespace
+
+const Op relu({
+    .name = "relu",
+    .inputs = {1},
+    .decompose = [](const Call& call) -> Values { return {maximum({call[0], 0})}; },
+});
+
+const Op sigmoid = activation(
+    "sigmoid", {}, [](const Call& call) -> Values { return {1 / (exp({-call[0]}) + 1)}; });
+
+const Op silu = activation(
+    "silu", {}, [](const Call& call) -> Values { return {call[0] * sigmoid({call[0]})}; });
+
+const Op hardswish = activation(
+    "hardswish", {}, [](const Call& call) -> Values { return {call[0] * hardsigmoid({call[0]})}; });
+
+const Op leaky_relu =
+    activation("leaky_relu", {{"negative_slope", real, 0.01}}, [](const Call& call) -> Values {
+      const Value& x = call[0];
+      return {where({less({x, 0}), x * call.attr("negative_slope").real(), x})};
+    });
+
+const Op hardsigmoid = activation(
+    "hardsigmoid", {{"alpha", real, 1.0 / 6}, {"beta", real, 0.5}}, [](const Call& call) -> Values {
+      const Value line = call[0] * call.attr("alpha").real() + call.attr("beta").real();
+      return {minimum({maximum({line, 0}), 1})};
+    });
+
+const Op gelu = activation("gelu", {{"approximate", text, "none"}}, decompose_gelu, infer_gelu);
+
+const Op softmax = along_axis("softmax", [](const Call& call) -> Values {
+  const Value weights = exp({shifted(call)});
+  return {weights / reduce_keeping(sum, weights, call.attr("axis"))};
+});
+
+const Op log_softmax = along_axis("log_softmax", [](const Call& call) -> Values {
+  const Value x = shifted(call);
+  return {x - log({reduce_keeping(sum, exp({x}), call.attr("axis"))})};
+});
+
+}  // namespace alnico::ops

@@ -1,0 +1,14 @@
+// Activation functions, with PyTorch's definitions and defaults.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+extern const Op relu, sigmoid, silu, hardswish;
+extern const Op leaky_relu;            // x; negative_slope
+extern const Op hardsigmoid;           // x; alpha, beta
+extern const Op gelu;                  // x; approximate ("none" or "tanh")
+extern const Op softmax, log_softmax;  // x; axis
+
+}  // namespace alnico::ops

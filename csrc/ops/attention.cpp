@@ -1,0 +1,82 @@
+#include "ops/attention.h"
+
+#include <cmath>
+
+#include "ops/activation.h"
+#include "ops/creation.h"
+#include "ops/elementwise.h"
+#include "ops/linalg.h"
+#include "ops/reduction.h"
+#include "ops/shape.h"
+
+namespace alnico::ops {
+namespace {
+
+using enum Attr::Kind;
+
+Types infer_attention(Call& call) {
+  const bool has_mask = call.inputs.size() > 3;
+  Value selection;  // A bool mask takes no part in promotion.
+  if (has_mask && call[3].dtype() == DType::bool_) {
+    selection = call[3];
+    call.inputs.pop_back();
+  }
+  const DType dtype = call.promote(kFloat);
+  if (selection) call.inputs.push_back(selection);
+
+  for (int i = 0; i < 3; ++i) require_rank("a query, key and value", call[i], 2);
+  const std::string& rows = call.attr("zero_rows").text();
+  if (rows != "masked" && rows != "nan" && rows != "none") {
+    fail(ErrorKind::value, "expected 'masked', 'nan' or 'none' for 'zero_rows', got '", rows, "'");
+  }
+  const Dim& depth = call[0].size(-1);
+  if (call.attr("scale").is_none() && depth.known()) {
+    call.attrs.set("scale", 1 / std::sqrt(std::max<double>(depth.value(), 1)));
+  }
+
+  if (surely_differ(depth, call[1].size(-1)) || surely_differ(call[1].size(-2), call[2].size(-2))) {
+    fail(ErrorKind::value, "expected shapes (..., L, E), (..., S, E) and (..., S, V), got ",
+         call[0].shape(), ", ", call[1].shape(), " and ", call[2].shape());
+  }
+  Dims keys = call[1].shape();
+  std::swap(keys[keys.size() - 2], keys.back());
+  Dims scores = matmul_shape(call[0].shape(), keys);
+  if (has_mask) scores = broadcast_shapes(scores, call[3].shape());
+  return {{dtype, matmul_shape(scores, call[2].shape())}};
+}
+
+Values decompose_attention(const Call& call) {
+  const Value &query = call[0], &key = call[1];
+  Value scores = matmul({query, matrix_transpose({key})}) * call.attr("scale").real();
+  if (call.inputs.size() > 3) {
+    const Value& mask = call[3];
+    scores = mask.dtype() == DType::bool_ ? where({mask, scores, call.attr("fill").real()})
+                                          : scores + mask;
+  }
+  if (call.attr("causal").flag()) {
+    const Value rows = expand_dims({iota({}, {{"count", scores.size(-2)}})}, {{"axes", 1}});
+    scores = where({less_equal({iota({}, {{"count", scores.size(-1)}}), rows}), scores, -HUGE_VAL});
+  }
+  Value weights = softmax({scores});
+  const std::string& rows = call.attr("zero_rows").text();
+  if (rows == "nan") weights = where({isnan({weights}), 0, weights});
+  if (rows == "masked" && scores.size(-1) != 0) {
+    weights = where({equal({reduce_keeping(max, scores, -1), -HUGE_VAL}), 0, weights});
+  }
+  return {matmul({weights, call[2]})};
+}
+
+}  // namespace
+
+const Op attention({
+    .name = "attention",
+    .inputs = {3, 4},
+    .attributes = {{"scale", real, Attr()},
+                   {"causal", flag, false},
+                   {"fill", real, -HUGE_VAL},
+                   {"zero_rows", text, "masked"}},
+    .infer = infer_attention,
+    .decompose = decompose_attention,
+});
+
+}  // namespace alnico::ops

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// query (..., L, E), key (..., S, E), value (..., S, V), [mask]; scale, causal, fill, zero_rows.
+//
+// softmax(scale * query @ key.mT + mask) @ value. The batch axes broadcast. Where a bool mask is
+// false the score is `fill`, and `causal` hides from query i the keys after i. The scale defaults
+// to 1 / sqrt(E). `zero_rows` names the rows whose weights become 0 in place of NaN: "masked"
+// (every score is -inf), "nan" (all of them) or "none".
+extern const Op attention;
+
+}  // namespace alnico::ops

@@ -1,0 +1,21 @@
+// Operations that slide a window over x, of shape (batch, channels, spatial...).
+//
+// `kernel`, `strides` and `dilations` hold one number per spatial axis, or one for all. So does
+// `pads`, or it holds the counts before each axis and then those after.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// x, weight (outputs, channels / groups, kernel...); strides, dilations, pads, groups
+extern const Op conv;
+// x; kernel, strides (by default the kernel), dilations, pads, ceil_mode
+extern const Op max_pool;
+// The same, and count_include_pad.
+extern const Op avg_pool;
+
+// The shape rule of `conv`, for a weight of the given shape.
+Dims conv_shape(Call& call, const Dims& weight);
+
+}  // namespace alnico::ops

@@ -1,0 +1,248 @@
+#include "ops/shape.h"
+
+namespace alnico::ops {
+
+using enum Attr::Kind;
+
+namespace {
+
+// No axis is this long, so larger bounds and steps, such as ONNX's INT64_MAX, all mean the same.
+constexpr int64_t kEndless = int64_t{1} << 61;
+
+Dim clamp_bound(const Dim& bound, const Dim& size, const Dim& lowest, const Dim& highest) {
+  if (surely_less(kEndless, bound)) return highest;
+  if (bound.known() && bound.value() < -kEndless) return lowest;
+  const Dim is_negative = min(max(0 - bound, 0), 1);
+  return min(max(bound + is_negative * size, lowest), highest);
+}
+
+}  // namespace
+
+SliceRange resolve_slice(const Dim& size, const Attrs& attrs) {
+  const int64_t step = std::clamp(attrs["step"].integer(), -kEndless, kEndless);
+  if (step == 0) fail(ErrorKind::value, "the step must not be zero");
+  const Dim lowest = step > 0 ? 0 : -1, highest = size + lowest;
+  const auto bound = [&](const Attr& given, const Dim& fallback) {
+    return given.is_none() ? fallback : clamp_bound(given.dim(), size, lowest, highest);
+  };
+  const Dim start = bound(attrs["start"], step > 0 ? lowest : highest);
+  const Dim stop = bound(attrs["stop"], step > 0 ? highest : lowest);
+  return {start, ceil_div(max(step > 0 ? stop - start : start - stop, 0), std::abs(step)), step};
+}
+
+const Op reshape({
+    .name = "reshape",
+    .inputs = {1},
+    .attributes = {{"shape", integers}},
+    .infer = [](Call& call) -> Types {
+      const Dims& wanted = call.attr("shape").dims();
+      const Dim count = product(call[0].shape());
+      Dims shape = wanted;
+      Dim* free = std::ranges::find(shape, Dim(-1));
+      if (free != shape.end()) {
+        *free = 1;
+        const Dim others = product(shape);
+        *free = others == 0 ? -1 : floor_div(count, others);
+      }
+      if (shape.contains(-1) || surely_differ(product(shape), count)) {
+        fail(ErrorKind::value, "cannot reshape ", call[0].shape(), " to ", wanted);
+      }
+      call.attrs.set("shape", shape);
+      return {{call[0].dtype(), shape}};
+    },
+    .view = [](const Layout& x, const Attrs&, const Shape& shape) { return x.reshaped(shape); },
+});
+
+const Op permute_dims({
+    .name = "permute_dims",
+    .inputs = {1},
+    .attributes = {{"axes", integers}},
+    .infer = [](Call& call) -> Types {
+      const Shape axes = call.axes(call[0].rank());
+      if (axes.size() != call[0].rank()) {
+        fail(ErrorKind::value, "expected ", call[0].rank(), " axes for shape ", call[0].shape(),
+             ", got ", axes);
+      }
+      return {{call[0].dtype(), select(call[0].shape(), axes)}};
+    },
+    .view = [](const Layout& x, const Attrs& attrs, const Shape&) -> std::optional<Layout> {
+      return x.permuted(attrs["axes"].integers());
+    },
+});
+
+const Op broadcast_to({
+    .name = "broadcast_to",
+    .inputs = {1},
+    .attributes = {{"shape", integers}},
+    .infer = [](Call& call) -> Types {
+      const Dims &from = call[0].shape(), &to = call.attr("shape").dims();
+      bool fits = from.size() <= to.size();
+      for (int i = 1; fits && i <= from.size(); ++i) {
+        const Dim& size = from[from.size() - i];
+        fits = !surely_differ(size, 1) || !surely_differ(size, to[to.size() - i]);
+      }
+      if (!fits) fail(ErrorKind::value, "cannot broadcast shape ", from, " to ", to);
+      return {{call[0].dtype(), to}};
+    },
+    .view = [](const Layout& x, const Attrs&, const Shape& shape) -> std::optional<Layout> {
+      return x.broadcast_to(shape);
+    },
+});
+
+const Op slice({
+    .name = "slice",
+    .inputs = {1},
+    .attributes = {{"axis", integer},
+                   {"start", integer, Attr()},
+                   {"stop", integer, Attr()},
+                   {"step", integer, 1}},
+    .infer = [](Call& call) -> Types {
+      Type result = call[0].type();
+      Dim& size = result.shape[call.axis(result.rank())];
+      size = resolve_slice(size, call.attrs).length;
+      return {result};
+    },
+    .view = [](const Layout& x, const Attrs& attrs, const Shape&) -> std::optional<Layout> {
+      const int axis = attrs["axis"].integer();
+      const SliceRange range = resolve_slice(x.shape[axis], attrs);
+      return x.sliced(axis, range.start.value(), range.length.value(), range.step);
+    },
+});
+
+const Op unfold({
+    .name = "unfold",
+    .inputs = {1},
+    .attributes = {{"axis", integer}, {"size", integer}, {"step", integer, 1}},
+    .infer = [](Call& call) -> Types {
+      Type result = call[0].type();
+      const int axis = call.axis(result.rank());
+      const Dim &size = call.attr("size").dim(), &step = call.attr("step").dim();
+      if (surely_less(size, 1) || surely_less(step, 1)) {
+        fail(ErrorKind::value, "size and step must be at least 1, got ", size, " and ", step);
+      }
+      result.shape[axis] = max(floor_div(result.shape[axis] - size, step) + 1, 0);
+      result.shape.push_back(size);
+      return {result};
+    },
+    .view = [](const Layout& x, const Attrs& attrs, const Shape& shape) -> std::optional<Layout> {
+      const int axis = attrs["axis"].integer();
+      Layout windows = x.sliced(axis, 0, shape[axis], attrs["step"].integer());
+      windows.shape = shape;
+      windows.strides.push_back(x.strides[axis]);
+      return windows;
+    },
+});
+
+const Op expand_dims({
+    .name = "expand_dims",
+    .inputs = {1},
+    .attributes = {{"axes", integers}},
+    .decompose = [](const Call& call) -> Values {
+      Dims shape = call[0].shape();
+      Shape axes = Call(call).axes(shape.size() + call.attr("axes").dims().size());
+      std::ranges::sort(axes);
+      for (int64_t axis : axes) shape.insert(axis, 1);
+      return {reshape({call[0]}, {{"shape", shape}})};
+    },
+});
+
+const Op squeeze({
+    .name = "squeeze",
+    .inputs = {1},
+    .attributes = {{"axes", integers}},
+    .decompose = [](const Call& call) -> Values {
+      Dims shape = call[0].shape();
+      Shape axes = Call(call).axes(shape.size());
+      std::ranges::sort(axes, std::greater());
+      for (int64_t axis : axes) {
+        if (surely_differ(shape[axis], 1)) {
+          fail(ErrorKind::value, "axis ", axis, " of shape ", call[0].shape(),
+               " does not have size 1");
+        }
+        shape.erase(axis);
+      }
+      return {reshape({call[0]}, {{"shape", shape}})};
+    },
+});
+
+const Op matrix_transpose({
+    .name = "matrix_transpose",
+    .inputs = {1},
+    .decompose = [](const Call& call) -> Values {
+      require_rank("a tensor", call[0], 2);
+      Shape axes = axis_range(0, call[0].rank());
+      std::swap(axes[axes.size() - 2], axes.back());
+      return {permute_dims({call[0]}, {{"axes", axes}})};
+    },
+});
+
+const Op copy({
+    .name = "copy",
+    .inputs = {1},
+    .infer = [](Call& call) -> Types { return {call[0].type()}; },
+});
+
+const Op concat({
+    .name = "concat",
+    .inputs = {1, Op::kAnyCount},
+    .attributes = {{"axis", integer, 0}},
+    .infer = [](Call& call) -> Types {
+      Type result{call.promote(), call[0].shape()};
+      const int axis = call.axis(result.rank());
+      for (int i = 1; i < call.inputs.size(); ++i) {
+        const Dims& shape = call[i].shape();
+        bool fits = shape.size() == result.rank();
+        for (int k = 0; fits && k < shape.size(); ++k) {
+          fits = k == axis || !surely_differ(shape[k], result.shape[k]);
+          if (k != axis && shape[k].known()) result.shape[k] = shape[k];
+        }
+        if (!fits) {
+          fail(ErrorKind::value, "shapes ", call[0].shape(), " and ", shape,
+               " differ outside axis ", axis);
+        }
+        result.shape[axis] = result.shape[axis] + shape[axis];
+      }
+      return {result};
+    },
+});
+
+const Op pad({
+    .name = "pad",
+    .inputs = {2},
+    .attributes = {{"before", integers}, {"after", integers}},
+    .infer = [](Call& call) -> Types {
+      Type result = call[0].type();
+      const Dims &before = call.attr("before").dims(), &after = call.attr("after").dims();
+      require_rank("a value", call[1], 0, 0);
+      call.inputs[1] = cast(call[1], result.dtype);
+      if (before.size() != result.rank() || after.size() != result.rank()) {
+        fail(ErrorKind::value, "expected ", result.rank(), " counts a side, got ", before, " and ",
+             after);
+      }
+      for (int axis = 0; axis < result.rank(); ++axis) {
+        if (surely_less(before[axis], 0) || surely_less(after[axis], 0)) {
+          fail(ErrorKind::value, "counts must not be negative, got ", before, " and ", after);
+        }
+        result.shape[axis] = before[axis] + result.shape[axis] + after[axis];
+      }
+      return {result};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const Dims &before = call.attr("before").dims(), &after = call.attr("after").dims();
+      Value x = call[0];
+      bool padded = false;
+      for (int axis = 0; axis < x.rank(); ++axis) {
+        if (before[axis] == 0 && after[axis] == 0) continue;
+        const auto border = [&](const Dim& count) {
+          Dims shape = x.shape();
+          shape[axis] = count;
+          return broadcast_to({call[1]}, {{"shape", shape}});
+        };
+        x = concat({border(before[axis]), x, border(after[axis])}, {{"axis", axis}});
+        padded = true;
+      }
+      return {padded ? x : copy({x})};
+    },
+});
+
+}  // namespace alnico::ops

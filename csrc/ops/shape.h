@@ -1,0 +1,29 @@
+// Operations that rearrange elements.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// Views.
+extern const Op reshape;           // x; shape, in which one size may be -1
+extern const Op permute_dims;      // x; axes
+extern const Op broadcast_to;      // x; shape
+extern const Op slice;             // x; axis, start, stop, step, as in Python
+extern const Op unfold;            // x; axis, size, step: windows along a new last axis
+extern const Op expand_dims;       // x; axes, which are positions in the result
+extern const Op squeeze;           // x; axes
+extern const Op matrix_transpose;  // x
+
+extern const Op copy;    // x: a new row-major tensor
+extern const Op concat;  // any number of tensors; axis
+extern const Op pad;     // x, value; before, after, with one count per axis
+
+// A Python slice resolved against an axis.
+struct SliceRange {
+  Dim start, length;
+  int64_t step;
+};
+SliceRange resolve_slice(const Dim& size, const Attrs& attrs);
+
+}  // namespace alnico::ops

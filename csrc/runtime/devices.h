@@ -1,0 +1,19 @@
+// The back ends that this build has.
+#pragma once
+
+#include "ir/backend.h"
+
+namespace alnico {
+
+std::vector<Device> usable_devices();
+
+// Fails, saying what is missing, if the device is not usable.
+const Backend& backend_for(Device device);
+
+// The instruction set whose kernels the CPU uses: "baseline", "avx2", "avx512" or "neon".
+// ALNICO_ISA forces a lower one.
+std::string cpu_instruction_set();
+// All that this machine can run, lowest first.
+std::vector<std::string> cpu_instruction_sets();
+
+}  // namespace alnico
