@@ -17,3 +17,7 @@ target_include_directories(alnico PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 alnico_layer(alnico_core core)
 alnico_layer(alnico_ir ir)
 alnico_layer(alnico_ops ops)
+
+if(ALNICO_PYTHON)
+  add_subdirectory(bindings)
+endif()

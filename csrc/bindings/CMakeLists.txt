@@ -1,0 +1,17 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
+                OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(pybind11 3 CONFIG REQUIRED HINTS "${pybind11_folder}")
+include(${PROJECT_SOURCE_DIR}/third_party/dlpack.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE alnico dlpack)
+target_compile_definitions(_core PRIVATE ALNICO_VERSION="${PROJECT_VERSION}")
+# Most of the time of each file goes into pybind11's headers, so they are compiled as one.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+                      INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/lib")
+
+# The prefix is the package's folder. A wheel holds no links, so the library goes in once.
+install(TARGETS _core LIBRARY DESTINATION .)
+install(TARGETS alnico LIBRARY DESTINATION lib NAMELINK_SKIP)

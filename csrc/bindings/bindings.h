@@ -1,0 +1,68 @@
+// What the parts of the Python module share.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include "ir/graph.h"
+
+namespace alnico::python {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+void bind_dtype(py::module_& module);
+void bind_size(py::module_& module);
+void bind_tensor(py::module_& module);
+void bind_exchange(py::module_& module);
+void bind_apply(py::module_& module);
+void bind_graph(py::module_& module);
+
+inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+// Takes a new reference from the C API, or throws the error that it set.
+inline py::object checked(PyObject* result) {
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+// Runs the body of a C API slot, which must not throw.
+template <class Result = PyObject*, class Body>
+Result guarded(const Body& body) {
+  constexpr bool kIsObject = std::is_pointer_v<Result>;
+  try {
+    if constexpr (kIsObject) {
+      return py::object(body()).release().ptr();
+    } else {
+      return body();
+    }
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+    if constexpr (kIsObject) {
+      return nullptr;
+    } else {
+      return -1;
+    }
+  }
+}
+
+template <class Items, class Convert>
+py::tuple to_tuple(const Items& items, const Convert& convert) {
+  py::tuple tuple(items.size());
+  for (size_t i = 0; i < tuple.size(); ++i) tuple[i] = convert(items[i]);
+  return tuple;
+}
+
+// dtype.cpp
+py::object to_python(DType dtype);
+// Takes alnico's and NumPy's dtypes, their names, and bool, int, float and complex.
+DType to_dtype(py::handle object);
+
+// size.cpp
+// An unknown size, and the graph in which it means something.
+struct Size {
+  Dim dim;
+  std::shared_ptr<Graph> graph;
+};
+py::object to_python(const Dim& dim, const std::shared_ptr<Graph>& graph);
+
+}  // namespace alnico::python

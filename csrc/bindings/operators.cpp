@@ -1,0 +1,63 @@
+// Python's operators on tensors, as type slots.
+#include "bindings/arguments.h"
+#include "bindings/exchange.h"
+#include "bindings/tensor.h"
+#include "ops/elementwise.h"
+#include "ops/linalg.h"
+
+namespace alnico::python {
+namespace {
+
+template <const Op& op>
+PyObject* unary(PyObject* x) {
+  return guarded([&] {
+    Arguments arguments;
+    const Value operand = arguments.operand(x);
+    return wrap(arguments.run([&] { return op({operand}); }));
+  });
+}
+
+template <const Op& op>
+PyObject* binary(PyObject* a, PyObject* b) {
+  return guarded([&] { return apply_operator(op, a, b); });
+}
+
+// The slots of ** also take a modulus, which tensors do not support.
+template <binaryfunc slot>
+PyObject* without_modulus(PyObject* a, PyObject* b, PyObject* modulus) {
+  return modulus == Py_None ? slot(a, b) : Py_NewRef(Py_NotImplemented);
+}
+
+PyObject* compare(PyObject* a, PyObject* b, int relation) {
+  // In the order of Py_LT to Py_GE.
+  static const Op* const kRelations[] = {&ops::less,      &ops::less_equal, &ops::equal,
+                                         &ops::not_equal, &ops::greater,    &ops::greater_equal};
+  return guarded([&] { return apply_operator(*kRelations[relation], a, b); });
+}
+
+}  // namespace
+
+std::vector<PyType_Slot> operator_slots() {
+  const auto slot = [](int id, auto* function) {
+    return PyType_Slot{id, reinterpret_cast<void*>(function)};
+  };
+  return {
+      slot(Py_nb_negative, unary<ops::negative>),
+      slot(Py_nb_absolute, unary<ops::abs>),
+      slot(Py_nb_invert, unary<ops::bitwise_invert>),
+      slot(Py_nb_add, binary<ops::add>),
+      slot(Py_nb_subtract, binary<ops::subtract>),
+      slot(Py_nb_multiply, binary<ops::multiply>),
+      slot(Py_nb_true_divide, binary<ops::divide>),
+      slot(Py_nb_floor_divide, binary<ops::floor_divide>),
+      slot(Py_nb_remainder, binary<ops::remainder>),
+      slot(Py_nb_power, without_modulus<binary<ops::pow>>),
+      slot(Py_nb_matrix_multiply, binary<ops::matmul>),
+      slot(Py_nb_and, binary<ops::bitwise_and>),
+      slot(Py_nb_or, binary<ops::bitwise_or>),
+      slot(Py_nb_xor, binary<ops::bitwise_xor>),
+      slot(Py_tp_richcompare, compare),
+  };
+}
+
+}  // namespace alnico::python

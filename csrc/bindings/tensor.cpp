@@ -1,0 +1,160 @@
+#include "bindings/tensor.h"
+
+#include <structmember.h>
+
+#include "bindings/arguments.h"
+#include "bindings/exchange.h"
+#include "ops/shape.h"
+
+namespace alnico::python {
+namespace {
+
+struct TensorObject {
+  PyObject base;
+  PyObject* weak_references;
+  Value value;
+};
+
+PyTypeObject* tensor_class = nullptr;
+
+void deallocate(PyObject* self) {
+  auto* object = reinterpret_cast<TensorObject*>(self);
+  if (object->weak_references) PyObject_ClearWeakRefs(self);
+  std::destroy_at(&object->value);
+  PyObject_Free(self);
+  Py_DECREF(tensor_class);
+}
+
+template <py::object (*get)(py::handle)>
+PyGetSetDef property(const char* name, const char* doc) {
+  return {name, [](PyObject* self, void*) { return guarded([&] { return get(self); }); }, nullptr,
+          doc, nullptr};
+}
+
+py::object get_dtype(py::handle self) { return to_python(value_of(self).dtype()); }
+py::object get_ndim(py::handle self) { return py::int_(value_of(self).rank()); }
+
+py::object get_shape(py::handle self) {
+  const Value& x = value_of(self);
+  return to_tuple(x.shape(), [&](const Dim& size) { return to_python(size, x.graph()); });
+}
+
+py::object get_size(py::handle self) {
+  const Value& x = value_of(self);
+  return to_python(product(x.shape()), x.graph());
+}
+
+py::object get_device(py::handle self) {
+  const Value& x = value_of(self);
+  return py::str(to_string(x.is_traced() ? Device() : x.tensor().device()));
+}
+
+py::object get_strides(py::handle self) {
+  return to_tuple(byte_strides(concrete(value_of(self), "read its strides")), std::identity());
+}
+
+py::object get_matrix_transpose(py::handle self) {
+  return wrap_derived(ops::matrix_transpose({value_of(self)}), self);
+}
+
+py::object get_transpose(py::handle self) {
+  require_rank("a tensor for .T (see also .mT and permute_dims)", value_of(self), 2, 2);
+  return get_matrix_transpose(self);
+}
+
+py::object represent(py::handle self) {
+  const Value& x = value_of(self);
+  if (x.is_traced())
+    return py::str(cat("Tensor(traced, shape=", x.shape(), ", dtype=", x.dtype(), ")"));
+  const py::object numpy = py::module_::import("numpy");
+  const py::object elements = numpy.attr("array2string")(to_numpy(x.tensor()), "separator"_a = ", ",
+                                                         "prefix"_a = "Tensor(");
+  // The shape is printed where the elements do not show it.
+  const int64_t size = x.tensor().size();
+  const bool is_whole =
+      size > 0 && size <= numpy.attr("get_printoptions")()["threshold"].cast<double>();
+  return py::str(cat("Tensor(", elements.cast<std::string>(),
+                     is_whole ? "" : cat(", shape=", x.shape()), ", dtype=", x.dtype(), ")"));
+}
+
+PyTypeObject* make_tensor_class() {
+  static PyGetSetDef properties[] = {
+      property<get_dtype>("dtype", "The type of the elements."),
+      property<get_shape>("shape", "The size of each axis: an int, or a Size if it is unknown."),
+      property<get_ndim>("ndim", "The number of axes."),
+      property<get_size>("size", "The number of elements."),
+      property<get_device>("device", "The name of the device that holds the elements."),
+      property<get_strides>("strides", "The bytes from one element to the next along each axis."),
+      property<get_transpose>("T", "A view of a matrix with its axes swapped."),
+      property<get_matrix_transpose>("mT", "A view with the last two axes swapped."),
+      {}};
+  static PyMemberDef members[] = {
+      {"__weaklistoffset__", T_PYSSIZET, sizeof(PyObject), READONLY, nullptr}, {}};
+  const auto slot = [](int id, auto* pointer) { return PyType_Slot{id, (void*)pointer}; };
+  std::vector<PyType_Slot> slots = operator_slots();
+  slots.insert(
+      slots.end(),
+      {slot(Py_tp_doc, "An array of numbers: eager, or traced as part of a graph."),
+       slot(Py_tp_dealloc, deallocate), slot(Py_tp_getset, properties),
+       slot(Py_tp_members, members),
+       slot(Py_tp_hash, PyBaseObject_Type.tp_hash),  // By identity, to key a graph's feeds.
+       slot(Py_bf_getbuffer, get_buffer), slot(Py_bf_releasebuffer, release_buffer),
+       PyType_Slot{}});
+  PyType_Spec spec = {"alnico.Tensor", sizeof(TensorObject), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
+  return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
+}
+
+}  // namespace
+
+py::handle tensor_type() { return reinterpret_cast<PyObject*>(tensor_class); }
+
+const Value& value_of(py::handle self) {
+  if (!is_tensor(self)) fail(ErrorKind::type, "expected a tensor, got ", type_name(self));
+  return reinterpret_cast<TensorObject*>(self.ptr())->value;
+}
+
+py::object wrap(Value value) {
+  if (value.is_literal()) value = cast(value, value.dtype());
+  if (value.rank() > kMaxRank) {
+    fail(ErrorKind::value, "a tensor has at most ", kMaxRank, " axes, got shape ", value.shape());
+  }
+  auto* object = PyObject_New(TensorObject, tensor_class);
+  if (!object) throw py::error_already_set();
+  object->weak_references = nullptr;
+  std::construct_at(&object->value, std::move(value));
+  return py::reinterpret_steal<py::object>(&object->base);
+}
+
+py::object wrap_derived(Value value, py::handle) { return wrap(std::move(value)); }
+
+const Tensor& concrete(const Value& value, std::string_view purpose) {
+  if (!value.tensor()) {
+    fail(ErrorKind::type, "a traced ", value.type(),
+         " has no elements until its graph runs, so you cannot ", purpose);
+  }
+  return value.tensor();
+}
+
+Shape byte_strides(const Tensor& tensor) {
+  Shape strides = tensor.layout().strides;
+  for (int64_t& stride : strides) stride *= size_of(tensor.dtype());
+  return strides;
+}
+
+void bind_tensor(py::module_& module) {
+  tensor_class = make_tensor_class();
+  module.attr("Tensor") = tensor_type();
+  tensor_type().attr("__array_priority__") = 100;  // NumPy's operators defer to ours.
+  define_method("__repr__", represent);
+
+  module.def("is_traced", [](py::handle x) { return value_of(x).is_traced(); });
+  module.def("as_tensor", [](py::handle object) {
+    if (is_tensor(object)) return py::reinterpret_borrow<py::object>(object);
+    Arguments arguments;
+    const Value value = arguments.operand(object);
+    return wrap(arguments.run([&] { return cast(value, value.dtype()); }));
+  });
+}
+
+}  // namespace alnico::python

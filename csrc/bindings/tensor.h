@@ -1,0 +1,34 @@
+// The Tensor type. It is made with the C API, because pybind11's instances cost as much as a small
+// operation does.
+#pragma once
+
+#include "bindings/bindings.h"
+
+namespace alnico::python {
+
+py::handle tensor_type();
+inline bool is_tensor(py::handle object) { return py::type::handle_of(object).is(tensor_type()); }
+
+// The present value of a Tensor object.
+const Value& value_of(py::handle self);
+
+// A new Tensor object.
+py::object wrap(Value value);
+// The same for the result of an operation on `source`, of which it may be a view.
+py::object wrap_derived(Value value, py::handle source);
+
+// The elements of a value. Fails for a traced one, saying that the caller cannot `purpose`.
+const Tensor& concrete(const Value& value, std::string_view purpose);
+
+Shape byte_strides(const Tensor& tensor);
+
+// operators.cpp
+std::vector<PyType_Slot> operator_slots();
+
+template <class Function, class... Extra>
+void define_method(const char* name, Function function, const Extra&... extra) {
+  tensor_type().attr(name) =
+      py::cpp_function(function, py::name(name), py::is_method(tensor_type()), extra...);
+}
+
+}  // namespace alnico::python

@@ -1,0 +1,102 @@
+"""Graphs, which are built with the same functions that run eagerly."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _core
+from ._core import Tensor
+from ._dtypes import float32
+from ._executable import Executable
+from ._typing import DTypeLike, SizeLike, TensorLike
+
+_RUN_CACHE_SIZE = 16
+
+
+class Graph:
+    """A computation that is described once and then run, or compiled, for any inputs.
+
+    An operation on one of its tensors adds a node to it. So does a creation function inside
+    `with graph:`.
+    """
+
+    __module__ = "alnico"
+
+    def __init__(self) -> None:
+        self._graph = _core.Graph()
+        self._runs: dict[Any, Executable] = {}
+
+    def __enter__(self) -> "Graph":
+        self._graph.enter()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._graph.leave()
+
+    def placeholder(
+        self,
+        shape: Sequence[SizeLike | str | None],
+        dtype: DTypeLike = float32,
+        name: str | None = None,
+    ) -> Tensor:
+        """An input. A name or None in `shape` is an unknown size; equal names must match."""
+        if isinstance(shape, str) or not isinstance(shape, Sequence):
+            raise TypeError(f"placeholder: expected a sequence of sizes for 'shape', got {shape!r}")
+        return self._graph.placeholder(shape, dtype, name or "")
+
+    def constant(self, value: TensorLike) -> Tensor:
+        """A tensor of this graph that holds a copy of `value`."""
+        return self._graph.constant(value)
+
+    def run(
+        self,
+        feeds: Mapping[Tensor, TensorLike],
+        targets: Sequence[TensorLike],
+        *,
+        device: str = "cpu",
+    ) -> tuple[Tensor, ...]:
+        """Computes `targets`, given values for placeholders or any other tensors of the graph."""
+        _require_list("targets", targets)
+        ids = self._graph.value_id
+        key = (tuple(map(ids, feeds)), tuple(map(ids, targets)), device)
+        executable = self._runs.pop(key, None) or self.compile(list(feeds), targets, device=device)
+        self._runs[key] = executable
+        for stale in list(self._runs)[:-_RUN_CACHE_SIZE]:
+            self._runs.pop(stale, None)
+        return executable(*feeds.values())
+
+    def compile(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[TensorLike] | Mapping[str, TensorLike],
+        *,
+        device: str = "cpu",
+        optimization_level: int = 1,
+        profile: str = "performance",
+        verbose: bool = False,
+    ) -> Executable:
+        """Compiles the part of the graph between `inputs` and `outputs`, which a dict names.
+
+        Optimisation level 0 rewrites nothing, and is the reference for level 1. With the profile
+        "efficiency", idle CPU threads sleep at once. `verbose` logs each specialisation.
+        """
+        if profile not in ("performance", "efficiency"):
+            raise ValueError(f"expected profile 'performance' or 'efficiency', got {profile!r}")
+        if optimization_level not in (0, 1):
+            raise ValueError(f"expected optimization_level 0 or 1, got {optimization_level!r}")
+        names: list[str] = []
+        if isinstance(outputs, Mapping):
+            names, outputs = list(outputs), list(outputs.values())
+        _require_list("inputs", inputs)
+        _require_list("outputs", outputs)
+        efficiency = profile == "efficiency"
+        return Executable(
+            self._graph.compile(
+                inputs, outputs, names, device, optimization_level, efficiency, verbose
+            )
+        )
+
+
+def _require_list(name: str, value: object) -> None:
+    # A lone tensor would be taken row by row.
+    if not isinstance(value, Sequence):
+        raise TypeError(f"expected a list of tensors for '{name}', got {type(value).__name__}")
