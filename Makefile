@@ -1,0 +1,66 @@
+# Each target sets up all that it needs, in .venv and build/.
+
+PYTHON ?= python3
+# All targets share one build, so they share this setting too.
+WERROR ?= ON
+
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+
+SOURCES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+CROSS_TOOLS = $(and $(shell command -v aarch64-linux-gnu-g++),$(shell command -v qemu-aarch64))
+
+# $(call install,EXTRA,TESTS) builds alnico and installs it with one of its extras.
+install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
+	--config-settings=build-dir=build/native \
+	--config-settings=cmake.define.ALNICO_WERROR=$(WERROR) \
+	--config-settings=cmake.define.ALNICO_TESTS=$(2)
+
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 clean
+.NOTPARALLEL:
+
+demo: .venv/build-tools
+	@echo "Building alnico. The first build takes a few minutes."
+	$(call install,examples,OFF)
+	$(BIN)/python examples/search.py
+
+bench: .venv/build-tools
+	$(call install,bench,OFF)
+	for script in $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py)); do \
+		$(BIN)/python $$script || exit; done
+
+test: lint test-native test-aarch64
+
+install-for-tests: .venv/build-tools
+	$(call install,test,ON)
+
+lint: install-for-tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+
+test-native: install-for-tests
+	$(BIN)/ctest --test-dir build/native --output-on-failure --no-tests=error
+	$(BIN)/pytest -q
+
+# The NEON kernels, under emulation.
+test-aarch64: .venv/build-tools
+ifneq ($(CROSS_TOOLS)$(REQUIRE_AARCH64),)
+	$(BIN)/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64-linux.cmake \
+		-DALNICO_TESTS=ON -DALNICO_WERROR=$(WERROR)
+	$(BIN)/cmake --build build/aarch64 --target kernel_tests
+	$(BIN)/ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
+else
+	@echo "Skipping the aarch64 kernel tests, which need aarch64-linux-gnu-g++ and qemu-aarch64."
+endif
+
+.venv/build-tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet cmake ninja $$($(BIN)/python -c "import tomllib; \
+		print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
+	touch $@
+
+clean:
+	rm -rf .venv build
