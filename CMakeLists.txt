@@ -17,4 +17,5 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${ALNICO_WERROR}>:-Werror>)
 
+add_subdirectory(third_party)
 add_subdirectory(csrc)

@@ -15,6 +15,7 @@ set_target_properties(alnico PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(alnico PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 alnico_layer(alnico_core core)
+target_link_libraries(alnico_core PRIVATE alnico_json)
 alnico_layer(alnico_ir ir)
 alnico_layer(alnico_ops ops)
 

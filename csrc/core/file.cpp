@@ -1,0 +1,97 @@
+#include "core/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+
+namespace alnico {
+namespace {
+
+// macOS refuses a single transfer of 2 GiB or more.
+constexpr int64_t kMaxTransfer = int64_t{1} << 30;
+
+[[noreturn]] void fail_errno(const char* action, const std::string& path) {
+  const std::string reason = std::generic_category().message(errno);
+  fail(ErrorKind::io, "cannot ", action, " '", path, "': ", reason);
+}
+
+}  // namespace
+
+InputFile::InputFile(std::string path) : path_(std::move(path)) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor_ < 0) fail_errno("read", path_);
+  struct stat status;
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    fail(ErrorKind::io, "cannot read '", path_, "': it is not a regular file");
+  }
+  size_ = status.st_size;
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::read(int64_t offset, void* target, int64_t bytes) const {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = pread(descriptor_, static_cast<char*>(target) + done,
+                                std::min(bytes - done, kMaxTransfer), offset + done);
+    if (count == 0) fail(ErrorKind::io, "cannot read '", path_, "': it ends early");
+    if (count < 0 && errno != EINTR) fail_errno("read", path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  // A symbolic link stays one, and its target is replaced.
+  std::error_code missing;
+  std::filesystem::path target = std::filesystem::canonical(path_, missing);
+  if (missing) target = path_;
+  target_ = target;
+  struct stat old;
+  const bool replaces = stat(target_.c_str(), &old) == 0;
+  if (replaces && !S_ISREG(old.st_mode)) {
+    fail(ErrorKind::io, "cannot write '", path_, "': it is not a regular file");
+  }
+
+  static std::atomic<int64_t> serial = 0;
+  do {
+    temporary_ = target.replace_filename(cat(".alnico-", getpid(), "-", ++serial, ".tmp"));
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) fail_errno("write", path_);
+  if (replaces) fchmod(descriptor_, old.st_mode & 0777);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(const void* source, int64_t bytes) {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = ::write(descriptor_, static_cast<const char*>(source) + done,
+                                  std::min(bytes - done, kMaxTransfer));
+    if (count < 0 && errno != EINTR) fail_errno("write", path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
+      std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    fail_errno("write", path_);
+  }
+  temporary_.clear();
+}
+
+}  // namespace alnico

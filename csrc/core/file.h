@@ -1,0 +1,39 @@
+// Reading and writing files. Failures are ErrorKind::io, and name the file.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace alnico {
+
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  InputFile(const InputFile&) = delete;
+  ~InputFile();
+
+  int64_t size() const { return size_; }
+  void read(int64_t offset, void* target, int64_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  int64_t size_;
+};
+
+// Replaces a file all at once, in `commit`. Until then, and if anything fails, the old file stays.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(const void* source, int64_t bytes);
+  void commit();
+
+ private:
+  std::string path_, target_, temporary_;
+  int descriptor_ = -1;
+};
+
+}  // namespace alnico
