@@ -16,6 +16,7 @@ void bind_tensor(py::module_& module);
 void bind_exchange(py::module_& module);
 void bind_apply(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_safetensors(py::module_& module);
 
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 

@@ -77,6 +77,7 @@ from ._manipulation import (
 )
 from ._reduction import max, mean, min, prod, sum
 from ._report import Spec
+from ._safetensors import load_safetensors, save_safetensors
 from ._settings import (
     cpu_instruction_set,
     devices,
@@ -134,6 +135,7 @@ __all__ = [
     "isnan",
     "less",
     "less_equal",
+    "load_safetensors",
     "log",
     "logical_and",
     "logical_not",
@@ -158,6 +160,7 @@ __all__ = [
     "remainder",
     "reshape",
     "round",
+    "save_safetensors",
     "set_cache_limit",
     "set_num_threads",
     "sin",
