@@ -1,0 +1,41 @@
+"""Import ONNX models. This module needs the `onnx` extra."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+try:
+    from onnx import ModelProto
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "alnico.onnx needs the 'onnx' package: pip install onnx", name=error.name
+    ) from error
+
+from alnico import Executable
+
+# Importing a family registers its operators.
+from . import _convolution, _elementwise, _indexing, _layers, _reduction, _resize, _shape  # noqa: F401
+from ._graph import translate
+from ._reader import read_model
+
+__all__ = ["load"]
+
+
+def load(
+    model: str | os.PathLike[str] | bytes | ModelProto,
+    *,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    **options: Any,
+) -> Executable:
+    """Compile an ONNX model, given as a path, as the bytes of a file or as a `ModelProto`.
+
+    The executable's inputs and outputs have the model's names. `shapes` replaces the declared
+    shapes of the inputs that it names. `options` are those of `Graph.compile`, such as `device`
+    and `optimization_level`.
+
+    Raises `NotImplementedError`, which lists every missing operator, for a model that alnico
+    cannot run, and `ValueError` for one that is malformed.
+    """
+    # The parsed file is freed before compilation packs a second copy of the weights.
+    graph, inputs, outputs = translate(*read_model(model), shapes or {})
+    return graph.compile(inputs, outputs, **options)

@@ -1,0 +1,163 @@
+"""Arithmetic, comparisons, casts and activations."""
+
+import functools
+import math
+
+import alnico as al
+from alnico import Tensor
+from alnico._core import apply
+
+from ._reader import read_dtype
+from ._registry import operator, require
+from ._values import cast, is_float
+
+# Operators that are one operation, without attributes.
+_UNARY = {
+    "Abs": "abs",
+    "BitwiseNot": "bitwise_invert",
+    "Ceil": "ceil",
+    "Cos": "cos",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Floor": "floor",
+    "HardSwish": "hardswish",
+    "IsNaN": "isnan",
+    "Log": "log",
+    "Neg": "negative",
+    "Not": "logical_not",
+    "Reciprocal": "reciprocal",
+    "Relu": "relu",
+    "Round": "round",
+    "Sigmoid": "sigmoid",
+    "Sin": "sin",
+    "Sqrt": "sqrt",
+    "Tanh": "tanh",
+}
+_BINARY = {
+    "Add": "add",
+    "And": "logical_and",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "MatMul": "matmul",
+    "Mul": "multiply",
+    "Or": "logical_or",
+    "Sub": "subtract",
+    "Xor": "logical_xor",
+}
+_VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
+
+
+def _unary(operation: str, x: Tensor) -> Tensor:
+    return apply(operation, x)
+
+
+def _binary(operation: str, a: Tensor, b: Tensor) -> Tensor:
+    return apply(operation, a, b)
+
+
+def _variadic(operation: str, first: Tensor, *rest: Tensor) -> Tensor:
+    return functools.reduce(functools.partial(_binary, operation), rest, first)
+
+
+for _function, _table in (_unary, _UNARY), (_binary, _BINARY), (_variadic, _VARIADIC):
+    for _name, _operation in _table.items():
+        operator(_name)(functools.partial(_function, _operation))
+
+
+@operator("Mean")
+def mean(*terms: Tensor) -> Tensor:
+    return _variadic("add", *terms) / len(terms)
+
+
+@operator("Div")
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    if is_float(a):
+        return a / b
+    # Integers round toward zero.
+    return a // b + cast((a % b != 0) & ((a < 0) != (b < 0)), a.dtype)
+
+
+@operator("Mod")
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    if not fmod:
+        return a % b
+    if not is_float(a):
+        return a - divide(a, b) * b
+    magnitude = abs(a) % abs(b)
+    return where(a == 0, a * (magnitude + 1), where(a < 0, -magnitude, magnitude))
+
+
+@operator("Pow")
+def power(base: Tensor, exponent: Tensor) -> Tensor:
+    dtype = al.float64 if is_float(exponent) and not is_float(base) else base.dtype
+    return cast(cast(base, dtype) ** cast(exponent, dtype), base.dtype)
+
+
+@operator("Where")
+def where(condition: Tensor, a: Tensor | float, b: Tensor | float) -> Tensor:
+    return apply("where", condition, a, b)
+
+
+@operator("IsInf")
+def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    return (x == math.inf) & bool(detect_positive) | (x == -math.inf) & bool(detect_negative)
+
+
+@operator("Clip")
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    if min is not None:
+        x = apply("maximum", x, min)
+    return x if max is None else apply("minimum", x, max)
+
+
+# `saturate` and `round_mode` apply only to the 8-bit float types, which are refused.
+@operator("Cast")
+def cast_to(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, read_dtype(to))
+
+
+@operator("CastLike")
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, like.dtype)
+
+
+@operator("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return apply("leaky_relu", x, negative_slope=alpha)
+
+
+@operator("PRelu")
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return where(x < 0, x * slope, x)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return where(x > alpha, x, 0)
+
+
+@operator("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
+    return apply("hardsigmoid", x, alpha=alpha, beta=beta)
+
+
+@operator("Gelu")
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    require("approximate", approximate, ("none", "tanh"))
+    return apply("gelu", x, approximate=approximate)
+
+
+@operator("Swish")
+def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return apply("silu", x) if alpha == 1 else x * apply("sigmoid", x * alpha)
+
+
+@operator("Softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (abs(x) + 1)

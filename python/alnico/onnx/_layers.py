@@ -1,0 +1,196 @@
+"""Dense layers, normalisation and attention."""
+
+import math
+
+import alnico as al
+from alnico import Tensor
+from alnico._core import apply, same_size
+
+from ._reader import read_dtype
+from ._reduction import reduce
+from ._registry import operator, require
+from ._shape import along, expand, iota, normalize_axis, pad, reshape, transpose, unsqueeze
+from ._values import cast
+
+
+@operator("Gemm")
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    if a.ndim != 2 or b.ndim != 2:
+        raise ValueError(f"expected two matrices, got shapes {a.shape} and {b.shape}")
+    y = (transpose(a) if transA else a) @ (transpose(b) if transB else b)
+    if alpha != 1:
+        y = y * alpha
+    if c is not None and beta != 0:
+        y = y + (c if beta == 1 else c * beta)
+    return cast(y, a.dtype)
+
+
+@operator("BatchNormalization")
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,  # Only training uses it.
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    require("spatial", spatial, (1,))
+    require("training_mode", training_mode, (0,))
+    return cast(apply("batch_norm", x, mean, variance, scale, bias, eps=epsilon), x.dtype)
+
+
+def _stashed(x: Tensor, stash_type: int) -> Tensor:
+    """`x` in the type of its statistics. alnico never computes them in less than float32."""
+    return cast(x, al.float64) if read_dtype(stash_type) == al.float64 else x
+
+
+@operator("LayerNormalization")
+def layer_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    outputs: int,
+) -> list[Tensor]:
+    affine = [scale] if bias is None else [scale, bias]
+    y = apply("layer_norm", _stashed(x, stash_type), *affine, axis=axis, eps=epsilon)
+    if outputs == 1:
+        return [cast(y, x.dtype)]
+    axes = range(normalize_axis(axis, x.ndim), x.ndim)
+    wide = cast(x, read_dtype(stash_type))
+    mean = reduce("mean", wide, axes)
+    variance = reduce("mean", apply("square", wide - mean), axes)
+    return [cast(y, x.dtype), mean, 1 / apply("sqrt", variance + epsilon)]
+
+
+@operator("RMSNormalization")
+def rms_norm(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    wide = _stashed(x if x.dtype == al.float64 else cast(x, al.float32), stash_type)
+    power = reduce("mean", wide * wide, range(normalize_axis(axis, x.ndim), x.ndim))
+    return cast(wide / apply("sqrt", power + epsilon), scale.dtype) * scale
+
+
+@operator("InstanceNormalization")
+def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
+    y = apply("layer_norm", x, axis=2, eps=epsilon)
+    return y * along(1, x.ndim, scale) + along(1, x.ndim, bias)
+
+
+def _grouped(x: Tensor, groups: int) -> Tensor:
+    return reshape(x, x.shape[0], groups, math.prod(x.shape[1:]) // groups)
+
+
+@operator("GroupNormalization")
+def group_norm_with_group_weights(
+    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
+) -> Tensor:
+    return reshape(instance_norm(_grouped(x, num_groups), scale, bias, epsilon=epsilon), *x.shape)
+
+
+@operator("GroupNormalization", since=21)
+def group_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Tensor:
+    y = apply("layer_norm", _grouped(_stashed(x, stash_type), num_groups), eps=epsilon)
+    return cast(reshape(y, *x.shape), x.dtype) * along(1, x.ndim, scale) + along(1, x.ndim, bias)
+
+
+@operator("LpNormalization")
+def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    require("p", p, (1, 2))
+    total = reduce("sum", abs(x) if p == 1 else x * x, [axis])
+    return apply("where", total == 0, 0, x / (total if p == 1 else apply("sqrt", total)))
+
+
+@operator("LRN")
+def local_response_norm(
+    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    squares = pad(x * x, [(size - 1) // 2, size // 2], 0, [1])
+    total = reduce("sum", apply("unfold", squares, axis=1, size=size), [-1], keepdims=False)
+    return x / (total * (alpha / size) + bias) ** beta
+
+
+@operator("Attention", since=23)
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    nonpad_kv_seqlen: Tensor | None = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: int = 1,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    qk_matmul_output_mode: int = 0,  # This chooses only the fourth output, which is refused.
+) -> tuple[Tensor, Tensor, Tensor]:
+    require("softcap", softcap, (0,))
+    require("left_window_size", left_window_size, (-1,))
+    require("right_window_size", right_window_size, (-1,))
+    if nonpad_kv_seqlen is not None:
+        raise NotImplementedError("the input 'nonpad_kv_seqlen' is not supported")
+
+    packed = query.ndim == 3
+    if packed:
+        query = _split_heads(query, q_num_heads)
+        key, value = _split_heads(key, kv_num_heads), _split_heads(value, kv_num_heads)
+    if past_key is not None and past_value is not None:
+        key = apply("concat", past_key, key, axis=2)
+        value = apply("concat", past_value, value, axis=2)
+    batch, heads, length, _ = query.shape
+
+    hidden = False if mask is None or mask.dtype == al.bool else -math.inf
+    if mask is not None and not same_size(mask.shape[-1], key.shape[2]):
+        mask = pad(mask, [0, key.shape[2] - mask.shape[-1]], hidden, [-1])
+    if is_causal and past_key is not None:
+        visible = iota(key.shape[2]) <= along(0, 2, iota(length) + past_key.shape[2])
+        mask = visible if mask is None else apply("where", visible, mask, hidden)
+
+    def for_each_head(x: Tensor) -> Tensor:
+        if same_size(x.shape[1], heads):
+            return x
+        shared = expand(unsqueeze(x, [2]), [heads // x.shape[1], 1, 1])
+        return reshape(shared, batch, heads, *x.shape[2:])
+
+    operands = _stashed(query, softmax_precision), for_each_head(key), for_each_head(value)
+    masks = () if mask is None else (mask,)
+    causal = bool(is_causal) and past_key is None
+    y = cast(apply("attention", *operands, *masks, scale=scale, causal=causal), query.dtype)
+    if packed:
+        y = reshape(transpose(y, perm=[0, 2, 1, 3]), batch, length, heads * y.shape[3])
+    return y, key, value
+
+
+def _split_heads(x: Tensor, heads: int) -> Tensor:
+    return transpose(reshape(x, *x.shape[:2], heads, x.shape[2] // heads), perm=[0, 2, 1, 3])

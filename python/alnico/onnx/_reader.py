@@ -1,0 +1,113 @@
+"""Reading ONNX's protocol buffers: models, tensors, attributes and element types."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper
+
+import alnico as al
+
+_DTYPES: dict[int, al.DType] = {
+    TensorProto.BOOL: al.bool,
+    TensorProto.INT8: al.int8,
+    TensorProto.INT16: al.int16,
+    TensorProto.INT32: al.int32,
+    TensorProto.INT64: al.int64,
+    TensorProto.UINT8: al.uint8,
+    TensorProto.UINT16: al.uint16,
+    TensorProto.UINT32: al.uint32,
+    TensorProto.UINT64: al.uint64,
+    TensorProto.FLOAT16: al.float16,
+    TensorProto.BFLOAT16: al.bfloat16,
+    TensorProto.FLOAT: al.float32,
+    TensorProto.DOUBLE: al.float64,
+    TensorProto.COMPLEX64: al.complex64,
+    TensorProto.COMPLEX128: al.complex128,
+}
+
+
+def read_model(
+    source: str | os.PathLike[str] | bytes | ModelProto,
+) -> tuple[ModelProto, Path | None]:
+    """The model without its external data, and its path if it has one."""
+    path = None
+    if isinstance(source, ModelProto):
+        model, name = source, "the ModelProto"
+    else:
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            source = path.read_bytes()
+        elif not isinstance(source, bytes | bytearray | memoryview):
+            raise TypeError(f"expected a path, bytes or a ModelProto, got {type(source).__name__}")
+        name = f"'{path}'" if path else "the data"
+        try:
+            model = ModelProto.FromString(bytes(source))
+        except DecodeError:
+            raise ValueError(f"{name} is not an ONNX model, or is damaged") from None
+    if not model.graph.output:
+        raise ValueError(f"{name} is not an ONNX model: it has no graph with outputs")
+    if not model.opset_import:
+        raise ValueError(f"{name} is not a whole ONNX model: it names no operator set")
+    if model.functions:
+        from onnx.inliner import inline_local_functions
+
+        model = inline_local_functions(model)
+    return model, path
+
+
+def read_dtype(code: int) -> al.DType:
+    """The element type for a `TensorProto.DataType`."""
+    if code not in _DTYPES:
+        known = code in TensorProto.DataType.values()
+        name = TensorProto.DataType.Name(code).lower() if known else code
+        raise NotImplementedError(f"the element type {name} is not supported")
+    return _DTYPES[code]
+
+
+def read_tensor(proto: TensorProto, model_path: Path | None) -> al.Tensor:
+    """A stored tensor, from the model or from a file beside it."""
+    dtype = read_dtype(proto.data_type)
+    if any(size < 0 for size in proto.dims):
+        raise ValueError(f"shape {tuple(proto.dims)} has a negative size")
+    if proto.data_location == TensorProto.EXTERNAL:
+        array = _read_external(proto, model_path)
+    else:
+        array = numpy_helper.to_array(proto)
+    if dtype == al.bfloat16:  # NumPy cannot export this type.
+        return al.asarray(array.astype(np.float32), dtype=dtype)
+    return al.asarray(array)
+
+
+def read_attribute(proto: AttributeProto, model_path: Path | None) -> Any:
+    """An attribute as a number, a string, a tensor or a list of numbers."""
+    value = helper.get_attribute_value(proto)
+    if isinstance(value, TensorProto):
+        return read_tensor(value, model_path)
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _read_external(proto: TensorProto, model_path: Path | None) -> np.ndarray:
+    fields = {entry.key: entry.value for entry in proto.external_data}
+    location = fields.get("location", "")
+    if model_path is None:
+        raise ValueError(f"its data is in the file '{location}', so load the model by its path")
+    path = (model_path.parent / location).resolve()
+    # Download caches link a model and its data to files in one other folder.
+    folders = model_path.parent.resolve(), model_path.resolve().parent
+    if not any(path.is_relative_to(folder) for folder in folders):
+        raise ValueError(f"its data file '{location}' lies outside the model's folder")
+    if not path.is_file():
+        raise FileNotFoundError(f"its data file '{model_path.parent / location}' is missing")
+
+    dtype = helper.tensor_dtype_to_np_dtype(proto.data_type)
+    count, offset = math.prod(proto.dims), int(fields.get("offset", 0))
+    length = count * dtype.itemsize
+    if int(fields.get("length", length)) != length:
+        raise ValueError(f"its shape needs {length} bytes, but it declares {fields['length']}")
+    if not 0 <= offset <= path.stat().st_size - length:
+        raise ValueError(f"its data file '{location}' has no {length} bytes at offset {offset}")
+    return np.fromfile(path, dtype, count, offset=offset).reshape(proto.dims)

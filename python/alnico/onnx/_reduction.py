@@ -1,0 +1,104 @@
+"""Reductions and softmax."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import alnico as al
+from alnico import Tensor
+from alnico._core import apply
+
+from ._registry import operator
+from ._shape import flatten, normalize_axis, pad, reshape
+from ._values import Ints, cast, is_float
+
+Reduction = Callable[[Tensor, Sequence[int], bool], Tensor]
+
+
+def reduce(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool = True) -> Tensor:
+    """Apply one of alnico's reductions."""
+    return apply(operation, x, axes=list(axes), keepdims=keepdims)
+
+
+def _extreme(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    if empty := [axis for axis in axes if x.shape[axis] == 0]:  # These give the type's limit.
+        limit = al.asarray(math.inf if operation == "min" else -math.inf)
+        identity = limit > 0 if x.dtype == al.bool else cast(limit, x.dtype)
+        x = pad(x, [0] * len(empty) + [1] * len(empty), identity, empty)
+    return reduce(operation, x, axes, keepdims)
+
+
+def _log_sum_exp(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    peak = _extreme("max", x, axes, True)
+    peak = apply("where", abs(peak) == math.inf, 0, peak)
+    result = apply("log", reduce("sum", apply("exp", x - peak), axes)) + peak
+    return result if keepdims else apply("squeeze", result, axes=axes)
+
+
+def _of_sum(before: str | None, after: str | None) -> Reduction:
+    def reduction(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+        total = reduce("sum", apply(before, x) if before else x, axes, keepdims)
+        return apply(after, total) if after else total
+
+    return reduction
+
+
+def _in_floats(reduction: Reduction) -> Reduction:
+    return lambda x, *rest: reduction(x if is_float(x) else cast(x, al.float64), *rest)
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "ReduceL1": _of_sum("abs", None),
+    "ReduceL2": _in_floats(_of_sum("square", "sqrt")),
+    "ReduceLogSum": _in_floats(_of_sum(None, "log")),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+    "ReduceMax": functools.partial(_extreme, "max"),
+    "ReduceMean": _in_floats(functools.partial(reduce, "mean")),
+    "ReduceMin": functools.partial(_extreme, "min"),
+    "ReduceProd": functools.partial(reduce, "prod"),
+    "ReduceSum": _of_sum(None, None),
+    "ReduceSumSquare": _of_sum("square", None),
+}
+
+
+def _reduce_node(
+    reduction: Reduction,
+    x: Tensor,
+    axes: Ints = (),
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    if not axes and not noop_with_empty_axes:
+        axes = range(x.ndim)
+    axes = sorted({normalize_axis(axis, x.ndim) for axis in axes})
+    return cast(reduction(x, axes, bool(keepdims)), x.dtype)
+
+
+def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:
+    return apply(operation, x, axis=axis)
+
+
+def _flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
+    """Before opset 13, softmax covers `axis` and all the axes after it."""
+    if normalize_axis(axis, x.ndim) == x.ndim - 1:
+        return _softmax(operation, x)
+    return reshape(_softmax(operation, flatten(x, axis=axis)), *x.shape)
+
+
+for _name, _reduction in _REDUCTIONS.items():
+    operator(_name)(functools.partial(_reduce_node, _reduction))
+
+for _name, _operation in ("Softmax", "softmax"), ("LogSoftmax", "log_softmax"):
+    operator(_name)(functools.partial(_flat_softmax, _operation))
+    operator(_name, since=13)(functools.partial(_softmax, _operation))
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(x: Tensor) -> Tensor:
+    return reduce("mean", x, range(2, x.ndim))
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(x: Tensor) -> Tensor:
+    return reduce("max", x, range(2, x.ndim))

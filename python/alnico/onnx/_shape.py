@@ -1,0 +1,282 @@
+"""Operators that make tensors from shapes, or rearrange elements."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import alnico as al
+from alnico import Tensor
+from alnico._core import apply, same_size, size_broadcast, size_max, size_min
+
+from ._registry import operator, require
+from ._values import (
+    AnyValue,
+    Dim,
+    Int,
+    Ints,
+    Offsets,
+    SizeArray,
+    Sizes,
+    Value,
+    cast,
+    from_elements,
+    is_float,
+    is_known,
+    to_number,
+    to_sizes,
+    to_tensor,
+)
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    """Check an axis, and count a negative one from the end."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def reshape(x: Tensor, *shape: Dim) -> Tensor:
+    """`x` with the given sizes."""
+    return apply("reshape", x, shape=shape)
+
+
+def along(axis: int, rank: int, vector: Tensor) -> Tensor:
+    """A vector shaped to broadcast along one axis of a tensor of the given rank."""
+    return reshape(vector, math.prod(vector.shape), *[1] * (rank - axis - 1))
+
+
+def iota(count: Dim) -> Tensor:
+    """The integers from 0 up to `count`."""
+    return apply("iota", count=count)
+
+
+@operator("Identity")
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@operator("Dropout")
+def dropout(
+    x: Tensor, ratio: Tensor | float = 0.5, training_mode: Int = 0, *, seed: int = 0
+) -> tuple[Tensor, Tensor]:
+    require("training_mode", training_mode, (False,))
+    return x, apply("broadcast_to", al.asarray(True), shape=x.shape)
+
+
+@operator("Constant")
+def constant(
+    *,
+    value: Tensor | None = None,
+    value_int: int | None = None,
+    value_ints: list[int] | None = None,
+    value_float: float | None = None,
+    value_floats: list[float] | None = None,
+) -> Tensor:
+    for numbers, dtype in zip(
+        (value_int, value_ints, value_float, value_floats), ("i8", "i8", "f4", "f4"), strict=True
+    ):
+        if numbers is not None:
+            return al.asarray(np.array(numbers, dtype))
+    if value is None:
+        raise ValueError("it has no value")
+    return value
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(shape: Sizes, *, value: Tensor | None = None) -> Tensor:
+    return apply("broadcast_to", al.asarray(0.0) if value is None else reshape(value), shape=shape)
+
+
+@operator("Shape")
+def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Value:
+    return from_elements(x.shape[start:end])
+
+
+@operator("Size")
+def size_of(x: Tensor) -> Value:
+    return from_elements(math.prod(x.shape))
+
+
+@operator("Range")
+def arange(start: AnyValue, limit: AnyValue, delta: AnyValue, *, stash_type: int = 1) -> Tensor:
+    require("stash_type", stash_type, (1,))
+    first, step = reshape(to_tensor(start)), reshape(to_tensor(delta))
+    whole = not is_float(start) or all(
+        isinstance(x, SizeArray) or (is_known(x) and to_number(x).is_integer())
+        for x in (start, limit, delta)
+    )
+    if whole and is_known(delta):
+        (low,), (high,), (stride,) = (to_sizes(x, signed=True) for x in (start, limit, delta))
+        count = size_max((high - low + stride - (1 if to_number(delta) > 0 else -1)) // stride, 0)
+    else:
+        span = cast(to_tensor(limit), al.float64) - cast(first, al.float64)
+        (count,) = to_sizes(apply("maximum", apply("ceil", span / cast(step, al.float64)), 0))
+    dtype = al.float32 if first.dtype in (al.float16, al.bfloat16) else first.dtype
+    return cast(cast(iota(count), dtype) * step + first, first.dtype)
+
+
+@operator("Reshape")
+def reshape_to(x: Tensor, shape: AnyValue, *, allowzero: int = 0) -> Tensor:
+    if isinstance(shape, Tensor) and not is_known(shape):
+        # The special values 0 and -1 are resolved before the sizes are read.
+        if not allowzero:
+            old = [*x.shape, *[0] * shape.shape[0]][: shape.shape[0]]
+            shape = apply("where", shape == 0, to_tensor(from_elements(old)), shape)
+        free = to_tensor(size_of(x)) // abs(apply("prod", shape))
+        return reshape(x, *to_sizes(apply("where", shape == -1, free, shape)))
+    sizes = to_sizes(shape)
+    if not allowzero:
+        sizes = [x.shape[axis] if same_size(size, 0) else size for axis, size in enumerate(sizes)]
+    return reshape(x, *sizes)
+
+
+@operator("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    axis = axis if axis == x.ndim else normalize_axis(axis, x.ndim)
+    return reshape(x, math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+@operator("Squeeze")
+def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
+    if axes is None:
+        if not all(isinstance(size, int) for size in x.shape):
+            raise NotImplementedError(
+                f"without 'axes', the rank of its result depends on the unknown sizes in {x.shape}"
+                "; give the inputs' sizes in shapes="
+            )
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    return apply("squeeze", x, axes=axes)
+
+
+@operator("Unsqueeze")
+def unsqueeze(x: Tensor, axes: Ints) -> Tensor:
+    return apply("expand_dims", x, axes=axes)
+
+
+@operator("Transpose")
+def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    return apply("permute_dims", x, axes=list(reversed(range(x.ndim))) if perm is None else perm)
+
+
+@operator("Expand")
+def expand(x: Tensor, shape: Sizes) -> Tensor:
+    rank = max(x.ndim, len(shape))
+    old, new = ([1] * (rank - len(sizes)) + list(sizes) for sizes in (x.shape, shape))
+    if any(
+        isinstance(a, int) and isinstance(b, int) and 1 != a != b != 1
+        for a, b in zip(old, new, strict=True)
+    ):
+        raise ValueError(f"shapes {x.shape} and {tuple(shape)} do not broadcast")
+    return apply("broadcast_to", x, shape=list(map(size_broadcast, old, new)))
+
+
+@operator("Tile")
+def tile(x: Tensor, repeats: Sizes) -> Tensor:
+    if len(repeats) != x.ndim:
+        raise ValueError(f"expected {x.ndim} repeats, got {len(repeats)}")
+    for axis, count in enumerate(repeats):
+        if not same_size(count, 1):
+            before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+            copies = expand(unsqueeze(x, [axis]), [*before, count, size, *after])
+            x = reshape(copies, *before, count * size, *after)
+    return x
+
+
+@operator("Concat")
+def concat(*parts: Tensor, axis: int) -> Tensor:
+    return apply("concat", *parts, axis=axis)
+
+
+@operator("Slice")
+def slice_axes(
+    x: Tensor, starts: Offsets, ends: Offsets, axes: Ints | None = None, steps: Ints | None = None
+) -> Tensor:
+    axes = range(len(starts)) if axes is None else axes
+    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
+        size = x.shape[normalize_axis(axis, x.ndim)]
+        if step < 0 and not same_size(start, -1):
+            start = size_max(start, -size)  # ONNX starts at the first element, Python before it.
+        x = apply("slice", x, axis=axis, start=start, stop=end, step=step)
+    return x
+
+
+@operator("Split")
+def split_axis(
+    x: Tensor, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> list[Tensor]:
+    size = x.shape[normalize_axis(axis, x.ndim)]
+    if split is None:
+        chunk = (size + outputs - 1) // outputs
+        split = [size_max(size_min(chunk, size - i * chunk), 0) for i in range(outputs)]
+    total = sum(split)
+    if len(split) != outputs or num_outputs not in (0, outputs):
+        raise ValueError(f"{num_outputs or len(split)} parts do not match {outputs} outputs")
+    if isinstance(total, int) and isinstance(size, int) and total != size:
+        raise ValueError(f"parts of sizes {list(split)} do not add up to {size}")
+    return [
+        apply("slice", x, axis=axis, start=sum(split[:i]), stop=sum(split[: i + 1]))
+        for i in range(outputs)
+    ]
+
+
+@operator("Pad")
+def pad(
+    x: Tensor,
+    pads: Offsets,
+    value: Tensor | float = 0,
+    axes: Ints | None = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    require("mode", mode, ("constant", "reflect", "edge", "wrap"))
+    axes = range(x.ndim) if axes is None else [normalize_axis(axis, x.ndim) for axis in axes]
+    if len(pads) != 2 * len(axes):
+        raise ValueError(f"expected {2 * len(axes)} pads, got {len(pads)}")
+    before: list[Dim] = [0] * x.ndim
+    after = before.copy()
+    for axis, low, high in zip(axes, pads, pads[len(axes) :], strict=False):
+        before[axis], after[axis] = size_max(low, 0), size_max(high, 0)
+        if not (same_size(before[axis], low) and same_size(after[axis], high)):  # These crop.
+            stop = size_max(x.shape[axis] + size_min(high, 0), 0)
+            x = apply("slice", x, axis=axis, start=size_max(-low, 0), stop=stop)
+    if mode == "constant":
+        if isinstance(value, Tensor):
+            value = 0 if 0 in value.shape else reshape(value)
+        return apply("pad", x, value, before=before, after=after)
+
+    for axis in axes:
+        if same_size(before[axis] + after[axis], 0):
+            continue
+        last = x.shape[axis] - 1
+        source = iota(before[axis] + last + 1 + after[axis]) - before[axis]
+        if mode == "edge":
+            source = apply("minimum", apply("maximum", source, 0), last)
+        elif mode == "wrap":
+            source = source % (last + 1)
+        else:
+            source = abs((source + last) % size_max(2 * last, 1) - last)
+        x = apply("take", x, source, axis=axis)
+    return x
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    require("mode", mode, ("DCR", "CRD"))
+    batch, channels, height, width = x.shape
+    depth, block = channels // blocksize**2, (blocksize, blocksize)
+    if mode == "DCR":
+        x = transpose(reshape(x, batch, *block, depth, height, width), perm=[0, 3, 4, 1, 5, 2])
+    else:
+        x = transpose(reshape(x, batch, depth, *block, height, width), perm=[0, 1, 4, 2, 5, 3])
+    return reshape(x, batch, depth, height * blocksize, width * blocksize)
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    require("mode", mode, ("DCR", "CRD"))
+    batch, channels, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    x = reshape(x, batch, channels, rows, blocksize, columns, blocksize)
+    x = transpose(x, perm=[0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
+    return reshape(x, batch, channels * blocksize**2, rows, columns)

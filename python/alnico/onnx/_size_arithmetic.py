@@ -1,0 +1,129 @@
+"""Operators on arrays of unknown sizes, which give sizes again.
+
+Whatever is declined here runs on tensors instead, and its result is read back when the model runs.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import alnico as al
+from alnico._core import same_size, size_max, size_min
+
+from ._reader import read_dtype
+from ._values import Dim, SizeArray, Value, from_elements, is_float, is_known, is_small, to_numbers
+
+Run = Callable[[Sequence[Value | None]], Sequence[Value]]
+
+
+# A truth value is 0 or 1. It becomes a plain int wherever the sizes' ranges decide it.
+def _less(a: Dim, b: Dim) -> Dim:
+    return size_min(size_max(b - a, 0), 1)
+
+
+def _equal(a: Dim, b: Dim) -> Dim:
+    return 1 - _less(a, b) - _less(b, a)
+
+
+def _truncating_divide(a: Dim, b: Dim) -> Dim:
+    return size_max(a, 0) // b - size_max(-a, 0) // b
+
+
+_COMPARISONS: dict[str, Callable[..., Dim]] = {
+    "Equal": _equal,
+    "Less": _less,
+    "Greater": lambda a, b: _less(b, a),
+    "LessOrEqual": lambda a, b: 1 - _less(b, a),
+    "GreaterOrEqual": lambda a, b: 1 - _less(a, b),
+}
+_ARITHMETIC: dict[str, Callable[..., Dim]] = {
+    "Add": lambda a, b: a + b,
+    "Sub": lambda a, b: a - b,
+    "Mul": lambda a, b: a * b,
+    "Div": _truncating_divide,
+    "Mod": lambda a, b: a % b,
+    "Neg": lambda a: -a,
+    "Abs": lambda a: size_max(a, -a),
+    "Min": lambda *sizes: functools.reduce(size_min, sizes),
+    "Max": lambda *sizes: functools.reduce(size_max, sizes),
+    "Not": lambda a: 1 - a,
+    "And": size_min,
+    "Or": size_max,
+    "Where": lambda condition, a, b: condition * a + (1 - condition) * b,
+}
+# Operators that only move the elements of their first input, or for Concat of every input.
+_MOVES = frozenset(
+    {"Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"}
+    | {"Tile", "Transpose", "Unsqueeze"}
+)
+
+
+def evaluate_on_sizes(
+    name: str, inputs: Sequence[Value | None], attributes: dict[str, Any], run: Run
+) -> Sequence[Value] | None:
+    """The results of an operator with unknown sizes among its inputs, if they are sizes too."""
+    if not any(isinstance(x, SizeArray) for x in inputs):
+        return None
+    count = 1 if (name in _MOVES and name != "Concat") or name == "ReduceProd" else len(inputs)
+    data, rest = inputs[:count], inputs[count:]
+    arrays = [array for x in data if (array := _elements(x)) is not None]
+    if len(arrays) < count or not all(x is None or is_known(x) for x in rest):
+        return None
+    last = data[-1]
+    assert last is not None
+
+    if name in _MOVES:
+        return _move(arrays, last.dtype, lambda positions: run([*positions, *rest]))
+    if name == "Cast" and attributes.keys() <= {"to", "saturate"}:
+        dtype = read_dtype(attributes["to"])
+        wide = dtype in (al.int32, al.int64, al.float32, al.float64)
+        return [from_elements(arrays[0], dtype)] if wide else None
+    if name == "ReduceProd" and arrays[0].ndim == 1 and not attributes.get("noop_with_empty_axes"):
+        (result,) = run([al.asarray(np.ones(arrays[0].shape)), *rest])
+        assert isinstance(result, al.Tensor)
+        product = np.array(math.prod(arrays[0]), dtype=object)
+        return [from_elements(product.reshape([1] * result.ndim), last.dtype)]
+
+    function = _COMPARISONS.get(name) or _ARITHMETIC.get(name)
+    if not function or any(attributes.values()):
+        return None
+    if name in ("Div", "Mod") and (is_float(last) or not all(map(_is_size, arrays[1].flat))):
+        return None
+    elements = np.frompyfunc(function, len(arrays), 1)(*arrays)
+    return [from_elements(elements, al.bool if name in _COMPARISONS else last.dtype)]
+
+
+def _is_size(number: Dim) -> bool:
+    return not same_size(number, 0) and same_size(size_min(number, 0), 0)
+
+
+def _elements(value: Value | None) -> np.ndarray | None:
+    """The value as an array of ints and sizes, if it is one."""
+    if isinstance(value, SizeArray):
+        return value.elements
+    if value is None or not is_known(value):
+        return None
+    numbers = to_numbers(value)
+    if not all(float(number).is_integer() for number in numbers):
+        return None
+    if is_float(value) and any(abs(number) > 2**24 for number in numbers):
+        return None
+    return np.array([int(number) for number in numbers], dtype=object).reshape(value.shape)
+
+
+def _move(arrays: list[np.ndarray], dtype: al.DType, run: Run) -> Sequence[Value] | None:
+    """Run the operator on the elements' positions, to see where each one goes."""
+    pool = np.concatenate([array.ravel() for array in arrays])
+    positions, start = [], 0
+    for array in arrays:
+        positions.append(al.asarray(np.arange(start, start + array.size).reshape(array.shape)))
+        start += array.size
+    moved = []
+    for result in run(positions):
+        if not isinstance(result, al.Tensor) or not is_small(result):
+            return None
+        moved.append(from_elements(pool[result.numpy()], dtype))
+    return moved

@@ -1,0 +1,122 @@
+"""What flows along a model's edges while it is imported, and the forms that operators ask for.
+
+Exporters compute shapes with ordinary operators, but the compiler needs them as sizes. So a value
+is one of three things: a small eager tensor, on which operators run at once; a small array of sizes
+of which some are unknown; or a tensor in the graph.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+import alnico as al
+from alnico import Tensor
+from alnico._core import apply, is_traced
+
+# The most elements that a value outside the graph may have: room for any shape or list of pads.
+SMALL = 64
+
+Dim = int | al.Size
+
+
+@dataclass(frozen=True)
+class SizeArray:
+    """An array of ints and unknown sizes that stands for a tensor of type `dtype`."""
+
+    elements: np.ndarray
+    dtype: al.DType
+
+
+Value = Tensor | SizeArray
+
+
+def from_elements(elements: Any, dtype: al.DType = al.int64) -> Value:
+    """The value that holds these ints and sizes."""
+    array = np.asarray(elements, dtype=object)
+    if any(isinstance(element, al.Size) for element in array.flat):
+        return SizeArray(array, dtype)
+    return cast(al.asarray(array.astype(np.int64)), dtype)
+
+
+def is_known(value: Value) -> bool:
+    """Whether the value is an eager tensor."""
+    return isinstance(value, Tensor) and not is_traced(value)
+
+
+def is_small(x: Tensor) -> bool:
+    """Whether an eager tensor may stay outside the graph."""
+    return math.prod(x.shape) <= SMALL
+
+
+def is_float(x: Value) -> bool:
+    """Whether the value has a real floating-point type."""
+    return x.dtype in (al.float16, al.bfloat16, al.float32, al.float64)
+
+
+def cast(x: Tensor, dtype: al.DType) -> Tensor:
+    """`x` in a type that it may already have."""
+    return x if x.dtype == dtype else apply("astype", x, dtype=dtype)
+
+
+def to_tensor(value: Value) -> Tensor:
+    """The value as a tensor."""
+    if isinstance(value, Tensor):
+        return value
+    sizes = apply("sizes", values=list(value.elements.flat), shape=value.elements.shape)
+    return cast(sizes, value.dtype)
+
+
+def to_numbers(value: Value) -> list[Any]:
+    """The elements of a value that must be known on import."""
+    x = to_tensor(value)
+    if 0 in x.shape:
+        return []
+    if is_traced(x):
+        raise NotImplementedError("it must be a constant")
+    return list((cast(x, al.float64) if is_float(x) else x).numpy().ravel().tolist())
+
+
+def to_number(value: Value) -> Any:
+    """The only element of a value that must be known on import."""
+    return _only(to_numbers(value))
+
+
+def to_sizes(value: Value, *, signed: bool = False) -> list[Dim]:
+    """The elements of a value as sizes. Those of a tensor in the graph are read when it runs."""
+    if isinstance(value, SizeArray):
+        return list(value.elements.flat)
+    if is_known(value):
+        return [int(number) for number in to_numbers(value)]
+    count = math.prod(value.shape)
+    if not isinstance(count, int) or count > SMALL:
+        raise NotImplementedError(f"it must have a known length of at most {SMALL}")
+    flat = apply("reshape", cast(value, al.int64), shape=[count])
+    if not signed:
+        return [apply("read_size", apply("take", flat, i)).shape[0] for i in range(count)]
+    # A size is never negative, so each sign is read on its own. The limit keeps sums in range.
+    flat = apply("minimum", apply("maximum", flat, -(2**60)), 2**60)
+    above, below = (to_sizes(apply("maximum", part, 0)) for part in (flat, -flat))
+    return [a - b for a, b in zip(above, below, strict=True)]
+
+
+def _to_offsets(value: Value) -> list[Dim]:
+    return to_sizes(value, signed=True)
+
+
+def _only(items: list[Any]) -> Any:
+    if len(items) != 1:
+        raise ValueError(f"expected one element, got {len(items)}")
+    return items[0]
+
+
+# An operator's parameter gets a tensor, unless it is annotated with one of these.
+Int = Annotated[int, to_number]
+Ints = Annotated[Sequence[int], to_numbers]
+Floats = Annotated[Sequence[float], to_numbers]
+Count = Annotated[Dim, lambda value: _only(to_sizes(value))]
+Sizes = Annotated[Sequence[Dim], to_sizes]
+Offsets = Annotated[Sequence[Dim], _to_offsets]
+AnyValue = Annotated[Value, lambda value: value]
