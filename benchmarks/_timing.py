@@ -1,0 +1,60 @@
+"""Timing beside a peer, and the table that reports it."""
+
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import alnico as al
+
+THREADS = 2
+# Long enough for one library's spinning workers to go to sleep before the next is timed.
+PAUSE_SECONDS = 0.15
+
+
+def seconds(function: Callable[[], object]) -> float:
+    """The time of one call."""
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def compare(
+    *functions: Callable[[], object], rounds: int = 7, block_seconds: float = 0.4
+) -> list[float]:
+    """The median seconds per call of each function, over alternating blocks of calls."""
+    samples: list[list[float]] = [[] for _ in functions]
+    for _ in range(rounds):
+        for function, times in zip(functions, samples, strict=True):
+            time.sleep(PAUSE_SECONDS)
+            function()  # Wakes the workers and refills the caches.
+            deadline = time.perf_counter() + block_seconds
+            times.append(seconds(function))
+            while time.perf_counter() < deadline:
+                times.append(seconds(function))
+    return [statistics.median(times) for times in samples]
+
+
+def describe_machine() -> str:
+    """The CPU, and how alnico uses it."""
+    if sys.platform == "darwin":
+        name = subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True)
+    else:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        names = (line.partition(":")[2] for line in lines if line.startswith("model name"))
+        name = next(names, platform.machine())
+    return f"{name.strip()}, {al.cpu_instruction_set()} kernels, {al.get_num_threads()} threads"
+
+
+def print_row(cells: Sequence[str]) -> None:
+    """Print one row of a Markdown table."""
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_heading(cells: Sequence[str]) -> None:
+    """Print the first rows of a Markdown table."""
+    print_row(cells)
+    print_row(["---"] * len(cells))
