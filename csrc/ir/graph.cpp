@@ -103,11 +103,24 @@ std::string Graph::name(ValueId id) const {
   return node.is(ops::placeholder) ? node.attrs["name"].text() : "";
 }
 
+Call Graph::call(const Node& node) const {
+  const auto self = std::const_pointer_cast<Graph>(shared_from_this());
+  Call result{node.op, {}, node.attrs, node.regions};
+  for (ValueId id : node.inputs) result.inputs.emplace_back(self, id);
+  return result;
+}
+
 std::vector<int> Graph::use_counts() const {
+  return use_counts(outputs, [](ValueId) { return false; });
+}
+
+std::vector<int> Graph::use_counts(const std::vector<ValueId>& wanted,
+                                   FunctionRef<bool(ValueId)> given) const {
   std::vector<int> counts(values_.size());
-  for (ValueId id : outputs) ++counts[id];
+  for (ValueId id : wanted) ++counts[id];
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (!is_live(*node, counts)) continue;
+    const auto is_needed = [&](ValueId id) { return counts[id] > 0 && !given(id); };
+    if (std::ranges::none_of(node->results, is_needed)) continue;
     for (ValueId id : node->inputs) ++counts[id];
     for (ValueId id : node->size_sources) ++counts[id];
   }

@@ -40,8 +40,14 @@ class Graph final : public Builder, public std::enable_shared_from_this<Graph> {
   // The name of a placeholder, and otherwise empty.
   std::string name(ValueId id) const;
 
+  // A node as a call on this graph's values, for inspection.
+  Call call(const Node& node) const;
+
   // How often the outputs, and the nodes that they need, use each value.
   std::vector<int> use_counts() const;
+  // The same for other outputs. The nodes behind the values that are `given` are not needed.
+  std::vector<int> use_counts(const std::vector<ValueId>& wanted,
+                              FunctionRef<bool(ValueId)> given) const;
 
   // The signature. The inputs are placeholders.
   std::vector<ValueId> inputs, outputs;

@@ -1,0 +1,32 @@
+// The rewrites that all back ends share. Each returns a new graph without the dead nodes of the
+// old.
+#pragma once
+
+#include "ir/backend.h"
+
+namespace alnico {
+
+enum class Folding {
+  small,    // Scalars, shapes and views: what patterns match on, and what each plan may keep.
+  weights,  // Also whatever is not much larger than the constants it comes from.
+};
+
+// Evaluates nodes that depend only on constants, by eager dispatch.
+GraphPtr fold_constants(const Graph& graph, Folding extent);
+
+// Removes identities and common subexpressions, and merges neighbouring views.
+GraphPtr simplify(const Graph& graph);
+
+// Replaces the exported spellings of layer norm, GELU and softmax with those operations.
+GraphPtr recognize_layers(const Graph& graph);
+GraphPtr recognize_attention(const Graph& graph);
+
+// Folds the per-channel scales and shifts that follow a convolution, such as a batch norm, into
+// its weights and one bias.
+GraphPtr fold_into_convolutions(const Graph& graph);
+
+// The whole pipeline: once for each executable, and then once for each set of sizes.
+GraphPtr optimize(GraphPtr graph, const Backend& backend, int level);
+GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, int level);
+
+}  // namespace alnico

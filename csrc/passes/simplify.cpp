@@ -1,0 +1,95 @@
+#include "ir/builtin.h"
+#include "ops/convolution.h"
+#include "ops/elementwise.h"
+#include "ops/normalization.h"
+#include "ops/shape.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace alnico {
+namespace {
+
+Value value_of(const Match& match, const Value& sibling) { return {sibling.graph(), match.id}; }
+
+// A convolution pads with zeros by itself.
+void absorb_padding(Call& conv) {
+  const Match x = Match::of(conv[0]);
+  if (!x.is(ops::pad) || x[1].scalar() != 0.0) return;
+  const Dims &before = x.attr("before").dims(), &after = x.attr("after").dims();
+  if (before.slice(0, 2) != Dims{0, 0} || after.slice(0, 2) != Dims{0, 0}) return;
+  Dims pads = conv.attr("pads").dims();
+  for (int i = 0, axes = pads.size() / 2; i < axes; ++i) {
+    pads[i] = pads[i] + before[i + 2];
+    pads[i + axes] = pads[i + axes] + after[i + 2];
+  }
+  conv.attrs.set("pads", pads);
+  conv.inputs[0] = value_of(x[0], conv[0]);
+}
+
+// Rewrites a call into a cheaper one that gives the same values.
+void reduce_strength(Call& call) {
+  if (call.inputs.empty()) return;
+  const Match x = Match::of(call[0]);
+  if (call.op == &ops::reshape && x.is(ops::reshape)) {
+    call.inputs[0] = value_of(x[0], call[0]);
+  } else if (call.op == &ops::permute_dims && x.is(ops::permute_dims)) {
+    call.attrs.set("axes", select(x.attr("axes").integers(), call.attr("axes").integers()));
+    call.inputs[0] = value_of(x[0], call[0]);
+  } else if (call.op == &ops::pow && Match::of(call[1]).scalar() == 2.0 &&
+             call[1].rank() <= call[0].rank()) {
+    call = {&ops::multiply, {call[0], call[0]}};
+  } else if (call.op == &ops::conv) {
+    absorb_padding(call);
+  }
+}
+
+// Whether a call gives its first operand back.
+bool is_identity(const Call& call) {
+  const Op* op = call.op;
+  if (op == &ops::copy) return true;
+  if (op == &ops::concat) return call.inputs.size() == 1;
+  if (op == &ops::astype) return call.attr("dtype").dtype() == call[0].dtype();
+  if (op == &ops::reshape || op == &ops::broadcast_to)
+    return call.attr("shape").dims() == call[0].shape();
+  if (op == &ops::permute_dims) return std::ranges::is_sorted(call.attr("axes").integers());
+  if (op == &ops::multiply || op == &ops::divide) {
+    return Match::of(call[1]).scalar() == 1.0 && call[1].rank() <= call[0].rank();
+  }
+  return false;
+}
+
+struct CallHash {
+  size_t operator()(const Call& call) const {
+    size_t hash = reinterpret_cast<uintptr_t>(call.op);
+    for (const Value& input : call.inputs) hash = hash_combine(hash, input.id());
+    for (const auto& entry : call.attrs) hash = hash_combine(hash, entry.value.hash());
+    return hash;
+  }
+};
+
+struct SameCall {
+  bool operator()(const Call& a, const Call& b) const {
+    return a.op == b.op && a.attrs == b.attrs && a.regions == b.regions &&
+           std::ranges::equal(a.inputs, b.inputs, {}, &Value::id, &Value::id);
+  }
+};
+
+}  // namespace
+
+GraphPtr simplify(const Graph& graph) {
+  std::unordered_map<Call, Values, CallHash, SameCall> emitted;
+  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
+    if (node.is(ops::constant)) return {};  // A graph shares equal constants by itself.
+    // With given statistics it is a scale and a shift, which other rules fold and fuse.
+    if (node.is(ops::batch_norm)) return expand(rewriter, node);
+    Call call = rewriter.translate(node);
+    reduce_strength(call);
+    if (is_identity(call)) return {call[0]};
+    Values& results = emitted[call];
+    if (results.empty()) results = emit(std::move(call));
+    return results;
+  });
+}
+
+}  // namespace alnico
