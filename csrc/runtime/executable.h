@@ -5,6 +5,8 @@
 
 namespace alnico {
 
+class PlanCache;
+
 struct Port {
   std::string name;
   Type type;
@@ -49,8 +51,6 @@ class Executable {
   Report profile(std::span<const Tensor> inputs, int repeats) const;
 
  private:
-  class Plans;
-
   Bindings bind(std::span<const Type> given) const;
   Bindings bind(std::span<const Shape> shapes) const;
   Tensors execute(std::span<const Tensor> inputs, Report* report) const;
@@ -58,10 +58,7 @@ class Executable {
   GraphPtr source_;
   CompileOptions options_;
   std::vector<Port> inputs_, outputs_;
-  std::vector<std::unique_ptr<Plans>> stages_;
-  // Stages pass tensors through numbered slots. The inputs fill the first ones.
-  int slot_count_ = 0;
-  std::vector<int> output_slots_;
+  std::vector<std::unique_ptr<PlanCache>> stages_;
 };
 
 // The part of a graph that computes `outputs` from `inputs`, as a graph of its own. Any traced

@@ -1,0 +1,37 @@
+alnico_layer(alnico_cpu .)
+alnico_layer(alnico_cpu_kernels kernels)
+alnico_layer(alnico_cpu_bind bind)
+# At -O2, GCC vectorises only loops that need no remainder.
+foreach(layer alnico_cpu_kernels alnico_cpu_bind)
+  target_compile_options(${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endforeach()
+
+# Builds simd/ for one instruction set, as the table `simd_<name>`. Further arguments are flags.
+function(alnico_simd name)
+  add_library(alnico_simd_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/backends/cpu/simd/table.cpp)
+  target_include_directories(alnico_simd_${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+  target_compile_definitions(alnico_simd_${name} PRIVATE ALNICO_SIMD_TABLE=simd_${name}
+                                                         ALNICO_SIMD_NAME="${name}")
+  target_compile_options(alnico_simd_${name} PRIVATE ${ARGN})
+endfunction()
+
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(CMAKE_OSX_ARCHITECTURES)
+  set(processor ${CMAKE_OSX_ARCHITECTURES})
+endif()
+if(processor MATCHES "^(aarch64|arm64)$")
+  set(sets neon)
+elseif(processor MATCHES "^(x86_64|AMD64|amd64)$")
+  set(sets baseline avx2 avx512)
+else()
+  set(sets baseline)
+endif()
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx512f -mavx512dq -mfma)
+
+add_library(alnico_simd INTERFACE)
+foreach(set IN LISTS sets)
+  alnico_simd(${set} ${flags_${set}})
+  target_sources(alnico_simd INTERFACE $<TARGET_OBJECTS:alnico_simd_${set}>)
+endforeach()
+target_link_libraries(alnico PRIVATE alnico_simd)

@@ -1,0 +1,75 @@
+#include "backends/cpu/backend.h"
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/packing.h"
+#include "backends/cpu/program.h"
+#include "passes/rewriter.h"
+
+namespace alnico::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  bool supports(const Call& call) const override {
+    const Kernel* kernel = find_kernel(*call.op);
+    return kernel && kernel->supports(call);
+  }
+
+  Tensors evaluate(const Call& call, const Types& results) const override {
+    const Kernel& kernel = *find_kernel(*call.op);
+    SmallVector<View, 3> inputs;
+    for (const Value& input : call.inputs)
+      inputs.emplace_back(input.tensor().layout(), input.tensor().storage()->data);
+    if (kernel.run_dynamic) return kernel.run_dynamic(inputs, call.attrs);
+
+    Tensors tensors;
+    SmallVector<View, 1> outputs;
+    for (const Type& type : results) {
+      const Tensor& tensor =
+          tensors.emplace_back(Tensor::empty(kernel.result_layout(inputs, call.attrs, type)));
+      outputs.emplace_back(tensor.layout(), tensor.storage()->data);
+    }
+    if (std::ranges::all_of(outputs, [](const View& view) { return view.shape.contains(0); }))
+      return tensors;
+    if (kernel.run) {
+      kernel.run({inputs, outputs, call.attrs, {}});
+      return tensors;
+    }
+    Formula formula;
+    SmallVector<int, Formula::kMaxOperands> operands;
+    for (const View& input : inputs) operands.push_back(formula.add_input(input.dtype));
+    if (kernel.reducer) {
+      reduce(kernel.reducer(inputs[0].dtype), formula, inputs, inputs[0].shape,
+             call.attr("axes").integers(), outputs[0]);
+    } else {
+      formula.add_instruction(kernel.tile(inputs.back().dtype, call.attrs), outputs[0].dtype,
+                              operands);
+      map(formula, inputs, outputs[0]);
+    }
+    return tensors;
+  }
+
+  GraphPtr prepare(const Graph& graph) const override {
+    // Half types are widened now, so that their weights are converted and packed only once.
+    const GraphPtr widened = rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
+      const auto is_narrow = [&](ValueId id) { return is_half(graph.type(id).dtype); };
+      const bool widens = !node.op->view && std::ranges::any_of(node.inputs, is_narrow) &&
+                          find_kernel(*node.op) && !supports(graph.call(node));
+      return widens ? expand(rewriter, node) : Values();
+    });
+    return pack_weights(*widened);
+  }
+
+  std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
+    return compile_program(std::move(graph), options.optimization_level > 0);
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const Backend& instance = *new CpuBackend;
+  return instance;
+}
+
+}  // namespace alnico::cpu

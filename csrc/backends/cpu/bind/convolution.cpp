@@ -1,0 +1,87 @@
+#include "ops/convolution.h"
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/channelwise.h"
+#include "backends/cpu/packing.h"
+
+namespace alnico::cpu {
+namespace {
+
+Shape kernel_of(const Shape& filter) { return filter.slice(2, filter.size()); }
+
+Window window_of(const Attrs& attrs, const Shape& kernel) {
+  return {kernel, attrs["strides"].integers(), attrs["dilations"].integers(),
+          attrs["pads"].integers()};
+}
+
+Window pool_window(const Attrs& attrs) { return window_of(attrs, attrs["kernel"].integers()); }
+
+void run_conv(const Launch& launch) {
+  const View &weights = launch.inputs[1], &out = launch.outputs[0];
+  const Window window = window_of(launch.attrs, kernel_of(weights.shape));
+  const int64_t groups = launch.attrs["groups"].integer();
+  Filter filter{weights.shape, groups,
+                choose_conv_method(weights.shape, groups, window.strides, window.dilations,
+                                   kernel_of(out.shape))};
+  // Transforming weights for a single use pays only over many pixels.
+  if (filter.method != ConvMethod::depthwise && out.size() / out.shape[1] < 1024)
+    filter.method = ConvMethod::direct;
+  const Buffer packed(packed_size(filter) * sizeof(float));
+  pack_filter(packed.data<float>(), weights, filter);
+  conv(launch.inputs[0], packed.data<float>(), filter, window, out, launch.epilogue);
+}
+
+void run_packed_conv(const Launch& launch) {
+  const Filter filter = filter_of(launch.attrs);
+  conv(launch.inputs[0], launch.inputs[1].data<float>(), filter,
+       window_of(launch.attrs, kernel_of(filter.shape)), launch.outputs[0], launch.epilogue);
+}
+
+const char* method_name(const Attrs& attrs) {
+  constexpr const char* kNames[] = {"direct", "depthwise", "winograd2", "winograd4"};
+  return kNames[attrs["method"].integer()];
+}
+
+Shape order(Views, const Attrs&, const Shape& result) { return channels_last(result.size()); }
+double filter_flops(const Shape& filter) {
+  return 2.0 * element_count(filter.slice(1, filter.size()));
+}
+std::optional<int> channel_axis(const Call&) { return 1; }
+
+Kernel pool(void (*run)(const Launch&)) {
+  return {
+      .accepts = [](const Call& call) { return is_float32(call) && call[0].rank() <= 5; },
+      .run = run,
+      .order = order,
+      .flops = [](Views,
+                  const Attrs& attrs) { return 1.0 * element_count(attrs["kernel"].integers()); }};
+}
+
+const Registration registration = {
+    {ops::conv,
+     {.accepts = is_float32,
+      .run = run_conv,
+      .order = order,
+      .flops = [](Views inputs, const Attrs&) { return filter_flops(inputs[1].shape); },
+      .bias_axis = channel_axis}},
+    {packed_conv_op,
+     {.run = run_packed_conv,
+      .order = order,
+      .method = method_name,
+      .flops = [](Views, const Attrs& attrs) { return filter_flops(attrs["shape"].integers()); },
+      .bias_axis = channel_axis}},
+    {pack_filter_op,
+     {.run =
+          [](const Launch& l) {
+            pack_filter(l.outputs[0].data<float>(), l.inputs[0], filter_of(l.attrs));
+          }}},
+    {ops::max_pool,
+     pool([](const Launch& l) { max_pool(l.inputs[0], pool_window(l.attrs), l.outputs[0]); })},
+    {ops::avg_pool, pool([](const Launch& l) {
+       avg_pool(l.inputs[0], pool_window(l.attrs), l.attrs["count_include_pad"].flag(),
+                l.outputs[0]);
+     })},
+};
+
+}  // namespace
+}  // namespace alnico::cpu

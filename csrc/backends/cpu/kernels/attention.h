@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cpu/simd/table.h"
+#include "core/layout.h"
+
+namespace alnico::cpu {
+
+struct AttentionOptions {
+  float scale;
+  float fill;  // The score where a bool mask is false.
+  bool causal;
+  ZeroRows zero_rows;
+};
+
+// float32 attention, as in ops/attention.h, over a block of queries at a time: memory is linear in
+// the length. The last axis of `out` has stride 1. `mask` may be null.
+void attention(const View& query, const View& key, const View& value, const View* mask,
+               const AttentionOptions& options, const View& out);
+
+}  // namespace alnico::cpu

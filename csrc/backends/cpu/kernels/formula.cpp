@@ -1,0 +1,135 @@
+#include "backends/cpu/kernels/formula.h"
+
+#include <bit>
+
+#include "core/threads.h"
+
+namespace alnico::cpu {
+namespace {
+
+// From this size on, gathering a transposed input element by element would miss the cache.
+constexpr int64_t kTransposeBytes = 64 << 10;
+
+bool is_scalar(const StridedLoop<1>& loop) {
+  return loop.axes().size() == 1 && loop.inner().strides[0] == 0;
+}
+
+}  // namespace
+
+int Formula::add_input(DType dtype) { return add_instruction(nullptr, dtype, {}); }
+
+int Formula::add_instruction(TileFunction function, DType dtype, std::span<const int> operands) {
+  const int index = registers_.size();
+  Register result{dtype, function};
+  for (int operand : operands) {
+    result.operands[result.operand_count++] = operand;
+    registers_[operand].last_reader = index;
+  }
+  registers_.push_back(result);
+  widest_ = std::max(widest_, size_of(dtype));
+  return index;
+}
+
+Sources::Sources(std::span<const View> inputs, const Shape& shape, const Shape& order) {
+  const auto loop_over = [&](const Layout& input) {
+    if (input.shape == shape && std::ranges::is_sorted(order))
+      return StridedLoop<1>(shape, {&input.strides});
+    const Layout walked = input.broadcast_to(shape).permuted(order);
+    return StridedLoop<1>(walked.shape, {&walked.strides});
+  };
+  for (const View& input : inputs) {
+    Source& source = sources_.emplace_back(Source{input.data(), loop_over(input), {}});
+    const auto is_adjacent = [](const auto& axis) { return axis.strides[0] == 1; };
+    if (source.loop.inner().strides[0] > 1 && input.shape == shape &&
+        input.bytes() >= kTransposeBytes && std::ranges::any_of(source.loop.axes(), is_adjacent)) {
+      source.copy = Buffer(input.bytes());
+      const View dense(Layout::dense(input.dtype, shape, order), source.copy.data());
+      copy(dense, input);
+      source.data = dense.data();
+      source.loop = loop_over(dense);
+    }
+  }
+}
+
+Evaluator::Evaluator(const Formula& formula, const Sources& sources)
+    : formula_(formula), sources_(sources) {
+  // Inputs keep their tiles. A result takes the lowest free one, so that a long chain needs few.
+  uint32_t taken = 0;
+  for (int i = 0; i < formula.registers_.size(); ++i) {
+    const Formula::Register& current = formula.registers_[i];
+    tile_of_[i] = std::countr_one(taken);
+    taken |= 1u << tile_of_[i];
+    for (int k = 0; k < current.operand_count; ++k) {
+      const Formula::Register& operand = formula.registers_[current.operands[k]];
+      if (operand.function && operand.last_reader == i)
+        taken &= ~(1u << tile_of_[current.operands[k]]);
+    }
+  }
+}
+
+const void* Evaluator::read(int input, int64_t begin, int64_t count) {
+  const auto& [data, loop, copy] = sources_.sources_[input];
+  const int size = size_of(formula_.registers_[input].dtype);
+  const int64_t stride = loop.inner().strides[0];
+  std::byte* next = tiles_[input];
+  const void* values = next;
+  if (count <= filled_ && is_scalar(loop)) return values;
+  loop.for_each_run(begin, begin + count, [&](const auto& at, int64_t length) {
+    if (length == count && stride == 1) {
+      values = data + at[0] * size;
+    } else {
+      copy_run(next, 1, data + at[0] * size, stride, length, size);
+      next += length * size;
+    }
+  });
+  return values;
+}
+
+const void* Evaluator::run(int64_t count, void* out) {
+  filled_ = std::max(filled_, count);
+  const int last = formula_.registers_.size() - 1;
+  for (int i = sources_.sources_.size(); i <= last; ++i) {
+    const Formula::Register& current = formula_.registers_[i];
+    const void* operands[Formula::kMaxOperands];
+    for (int k = 0; k < current.operand_count; ++k) operands[k] = values_[current.operands[k]];
+    void* result = i == last && out ? out : tiles_[tile_of_[i]];
+    current.function(result, operands, count);
+    values_[i] = result;
+  }
+  return values_[last];
+}
+
+const void* Evaluator::evaluate(int64_t begin, int64_t count, void* out) {
+  for (int i = 0; i < sources_.sources_.size(); ++i) values_[i] = read(i, begin, count);
+  return run(count, out);
+}
+
+void Evaluator::apply(float* values, int64_t count) {
+  const int64_t tile = formula_.tile_length();
+  for (int i = 1; i < sources_.sources_.size(); ++i) values_[i] = read(i, 0, std::min(tile, count));
+  for (int64_t i = 0; i < count; i += tile) {
+    values_[0] = values + i;
+    run(std::min(tile, count - i), values + i);
+  }
+}
+
+void map(const Formula& formula, std::span<const View> inputs, const View& out) {
+  const Sources sources(inputs, out.shape,
+                        out.is_contiguous() ? axis_range(0, out.rank()) : out.memory_order());
+  const int64_t size = out.size(), tile = formula.tile_length();
+  parallel_for(ceil_div(size, tile), tile, [&](int64_t first, int64_t last) {
+    Evaluator evaluator(formula, sources);
+    for (int64_t begin = first * tile; begin < std::min(last * tile, size); begin += tile) {
+      evaluator.evaluate(begin, std::min(tile, size - begin),
+                         out.data() + begin * size_of(out.dtype));
+    }
+  });
+}
+
+Shape leading_order(std::span<const View> inputs, const Shape& shape) {
+  if (shape.size() < 2) return axis_range(0, shape.size());
+  const auto stored = [](const View& input) { return input.without_repeats().size(); };
+  return std::ranges::max_element(inputs, {}, stored)->broadcast_to(shape).memory_order();
+}
+
+}  // namespace alnico::cpu

@@ -1,0 +1,88 @@
+// Chains of elementwise operations, run one small tile at a time so that intermediates stay in L1.
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/kernels/readable.h"
+#include "backends/cpu/simd/table.h"
+#include "core/strided_loop.h"
+
+namespace alnico::cpu {
+
+// A straight-line program. Registers number the inputs and then the instructions' results, and the
+// last register is the result.
+class Formula {
+ public:
+  static constexpr int kMaxRegisters = 32;
+  static constexpr int kMaxOperands = 3;
+  static constexpr int kTileBytes = 2048;
+
+  // Inputs come first. Each returns the new register.
+  int add_input(DType dtype);
+  int add_instruction(TileFunction function, DType dtype, std::span<const int> operands);
+
+  DType dtype() const { return registers_.back().dtype; }
+  // The most elements in a tile.
+  int64_t tile_length() const { return kTileBytes / widest_; }
+
+ private:
+  friend class Evaluator;
+  struct Register {
+    DType dtype;
+    TileFunction function = nullptr;
+    std::array<uint8_t, kMaxOperands> operands = {};
+    uint8_t operand_count = 0;
+    uint8_t last_reader = 0;
+  };
+
+  SmallVector<Register, 4> registers_;
+  int widest_ = 1;
+};
+
+// A formula's inputs, broadcast to one shape and seen as flat lists of elements.
+class Sources {
+ public:
+  // `order` nests the axes, outermost first.
+  Sources(std::span<const View> inputs, const Shape& shape, const Shape& order);
+
+ private:
+  friend class Evaluator;
+  struct Source {
+    const std::byte* data;
+    StridedLoop<1> loop;
+    Buffer copy;  // Holds `data` if the input had to be transposed.
+  };
+
+  SmallVector<Source, 3> sources_;
+};
+
+// One thread's scratch space for a formula.
+class Evaluator {
+ public:
+  Evaluator(const Formula& formula, const Sources& sources);
+
+  // The results at positions [begin, begin + count), at most a tile. They are written to `out` if
+  // it is given and the formula has instructions, and otherwise last until the next call.
+  const void* evaluate(int64_t begin, int64_t count, void* out = nullptr);
+  // Replaces `values` with the formula of them as its first input. All other inputs are scalars.
+  void apply(float* values, int64_t count);
+
+ private:
+  const void* read(int input, int64_t begin, int64_t count);
+  const void* run(int64_t count, void* out);
+
+  const Formula& formula_;
+  const Sources& sources_;
+  const void* values_[Formula::kMaxRegisters];
+  uint8_t tile_of_[Formula::kMaxRegisters];
+  int64_t filled_ = 0;  // How many elements of each scalar's tile are set.
+  alignas(kAlignment) std::byte tiles_[Formula::kMaxRegisters][Formula::kTileBytes];
+};
+
+// `out` is dense, in any order of axes.
+void map(const Formula& formula, std::span<const View> inputs, const View& out);
+
+// The order of axes in which to lay out a result of this shape: that of the largest input.
+Shape leading_order(std::span<const View> inputs, const Shape& shape);
+
+}  // namespace alnico::cpu

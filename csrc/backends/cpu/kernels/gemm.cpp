@@ -1,0 +1,188 @@
+#include "backends/cpu/kernels/gemm.h"
+
+#include "backends/cpu/kernels/simd.h"
+#include "core/threads.h"
+
+namespace alnico::cpu {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kResidentBytes = 256 << 10;  // What each operand may keep in L2.
+constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a panel from L2.
+constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
+
+// A count cut into nearly equal parts.
+struct Split {
+  int64_t total, parts;
+
+  int64_t start(int64_t part) const { return total * part / parts; }
+};
+
+// A stretch of the depth that the microkernel takes in one go: several whole segments, or part of
+// one.
+struct DepthBlock {
+  int64_t segment, segments, offset, depth;
+};
+
+class Blocking {
+ public:
+  explicit Blocking(const Gemm& g) : g_(g), set_(simd()) {
+    const int64_t limit = set_.depth_block;
+    const Split within{g.depth, std::max<int64_t>(ceil_div(g.depth, limit), 1)};
+    const Split across{
+        g.segments,
+        ceil_div(g.segments, std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1))};
+    for (int64_t i = 0; i < across.parts; ++i) {
+      for (int64_t j = 0; j < within.parts; ++j) {
+        depth_blocks_.push_back({across.start(i), across.start(i + 1) - across.start(i),
+                                 within.start(j), within.start(j + 1) - within.start(j)});
+      }
+    }
+
+    // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
+    // as L2 allows, since each one reads b from memory again.
+    const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
+    const bool b_stays =
+        packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
+    const int64_t block_rows = b_stays ? kMinRows
+                                       : std::clamp(kResidentBytes / (4 * std::min(depth, limit)),
+                                                    3 * kMinRows, 6 * kMinRows);
+    tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
+    row_blocks_ = {tiles_.parts, ceil_div(g.rows, block_rows)};
+    const int64_t panels = ceil_div(g.columns, set_.panel);
+    const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts) * set_.panel;
+    column_blocks_ = {panels, ceil_div(panels, std::max<int64_t>(kResidentBytes / block_bytes, 1))};
+
+    const int64_t threads = available_threads();
+    const double work = 1.0 * g.batch * std::max<int64_t>(g.rows, kTileRows) * g.columns * depth;
+    const auto wanted = static_cast<int64_t>(
+        std::min<double>(threads == 1 ? 1 : threads * kTasksPerThread, work / kMinTaskWork));
+    if (!b_stays) refine(column_blocks_, wanted, threads);
+    refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
+  }
+
+  int64_t tasks() const { return g_.batch * row_blocks_.parts * column_blocks_.parts; }
+
+  void run(int64_t index, const Epilogue& epilogue) const {
+    const Task task = locate(index);
+    const int64_t top = tiles_.start(task.first_tile), rows = tiles_.start(task.last_tile) - top;
+    SmallVector<const float*, 512> starts(rows * g_.segments);
+    g_.locate_rows(top, rows, starts.data());
+    SmallVector<uint8_t, 64> heights;
+    for (int64_t t = task.first_tile; t < task.last_tile; ++t)
+      heights.push_back(tiles_.start(t + 1) - tiles_.start(t));
+    const int64_t corner = task.member.c_offset + top * g_.c_stride;
+
+    for (const DepthBlock& block : depth_blocks_) {
+      const bool is_first = &block == depth_blocks_.begin(),
+                 is_last = &block == &depth_blocks_.back();
+      // Later blocks add to the partial sums in c, and the last one clamps.
+      Finish finish = is_first ? epilogue.finish : Finish{nullptr, g_.c};
+      finish.low = is_last ? epilogue.finish.low : Finish().low;
+      finish.high = is_last ? epilogue.finish.high : Finish().high;
+
+      for (int64_t column = task.left; column < task.right; column += set_.panel) {
+        GemmTile tile;
+        tile.a = starts.data() + block.segment * rows;
+        tile.a_stride = rows;
+        tile.a_offset = task.member.a_offset + block.offset;
+        tile.segments = block.segments;
+        tile.depth = block.depth;
+        tile.b = panel(task, column, block);
+        tile.columns = std::min<int64_t>(set_.panel, g_.columns - column);
+        tile.c_stride = g_.c_stride;
+        // Between them, these tiles fetch the part of b that comes next. This thread most likely
+        // goes on with the next task.
+        const float* next = tile.b;
+        if (column + set_.panel < task.right) {
+          next = panel(task, column + set_.panel, block);
+        } else if (!is_last) {
+          next = panel(task, task.left, (&block)[1]);
+        } else if (index + 1 < tasks()) {
+          const Task after = locate(index + 1);
+          next = panel(after, after.left, depth_blocks_[0]);
+        }
+        tile.prefetch = reinterpret_cast<const char*>(next);
+        tile.prefetch_step = std::min(ceil_div(4 * set_.panel, heights.size()), kCacheLine);
+
+        int64_t offset = corner + column;
+        for (int height : heights) {
+          tile.rows = height;
+          tile.c = g_.c + offset;
+          tile.finish = finish.at(task.member.bias_offset + column, offset);
+          set_.gemm(tile);
+          tile.a += height;
+          tile.prefetch += tile.prefetch_step * block.segments * block.depth;
+          offset += height * g_.c_stride;
+        }
+      }
+    }
+    epilogue.activate(g_.c + corner + task.left, rows, task.right - task.left, g_.c_stride);
+  }
+
+ private:
+  struct Task {
+    Gemm::Member member;
+    int64_t first_tile, last_tile, left, right;
+  };
+
+  // Cuts finer until there are enough tasks, and they share out evenly.
+  void refine(Split& split, int64_t wanted, int64_t threads) {
+    while (split.parts < split.total &&
+           (tasks() < wanted ||
+            (wanted >= threads && tasks() % threads != 0 && tasks() < 8 * threads)))
+      ++split.parts;
+  }
+
+  Task locate(int64_t index) const {
+    const int64_t column = index % column_blocks_.parts,
+                  row = index / column_blocks_.parts % row_blocks_.parts;
+    return {g_.member(index / column_blocks_.parts / row_blocks_.parts), row_blocks_.start(row),
+            row_blocks_.start(row + 1), column_blocks_.start(column) * set_.panel,
+            std::min(column_blocks_.start(column + 1) * set_.panel, g_.columns)};
+  }
+
+  const float* panel(const Task& task, int64_t column, const DepthBlock& block) const {
+    const int64_t width =
+        g_.columns - column >= set_.panel ? set_.panel : round_up(g_.columns - column, set_.lanes);
+    return g_.b + task.member.b_offset + column * g_.segments * g_.depth +
+           (block.segment * g_.depth + block.offset) * width;
+  }
+
+  const Gemm& g_;
+  const Simd& set_;
+  SmallVector<DepthBlock, 16> depth_blocks_;
+  Split tiles_, row_blocks_, column_blocks_;  // Of rows, tiles and panels.
+};
+
+}  // namespace
+
+int64_t packed_size(int64_t depth, int64_t columns) {
+  return checked_multiply(depth, round_up(columns, simd().lanes));
+}
+
+void pack_matrices(float* packed, const View& b) {
+  const Simd& set = simd();
+  const int axis = b.rank() - 2;
+  const int64_t depth = b.shape[axis], columns = b.shape[axis + 1],
+                panels = ceil_div(columns, set.panel);
+  const StridedLoop<1> batch(b.shape.slice(0, axis), {&b.strides});
+  parallel_for(batch.size() * panels, depth * set.panel, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      const int64_t matrix = i / panels, column = i % panels * set.panel;
+      set.pack(packed + matrix * packed_size(depth, columns) + column * depth,
+               b.data<float>() + batch.at(matrix)[0] + column * b.strides[axis + 1], depth,
+               std::min<int64_t>(set.panel, columns - column), b.strides[axis],
+               b.strides[axis + 1]);
+    }
+  });
+}
+
+void gemm(const Gemm& product, const Epilogue& epilogue) {
+  if (product.batch == 0 || product.rows == 0 || product.columns == 0) return;
+  const Blocking blocking(product);
+  parallel_tasks(blocking.tasks(), [&](int64_t index) { blocking.run(index, epilogue); });
+}
+
+}  // namespace alnico::cpu

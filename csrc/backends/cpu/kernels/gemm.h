@@ -1,0 +1,34 @@
+// The blocked, threaded float32 matrix product behind matmul and every convolution but the
+// depthwise.
+#pragma once
+
+#include "backends/cpu/kernels/epilogue.h"
+#include "core/function_ref.h"
+
+namespace alnico::cpu {
+
+// A right operand is packed into panels of `simd().panel` columns, one after another.
+int64_t packed_size(int64_t depth, int64_t columns);
+// Packs each matrix of `b`, of shape (..., depth, columns), in row-major order of the batch axes.
+void pack_matrices(float* packed, const View& b);
+
+// A batch of products c = a @ b. A row of `a` is `segments` runs of `depth` adjacent elements.
+struct Gemm {
+  // How one product of the batch differs from the first.
+  struct Member {
+    int64_t a_offset = 0, b_offset = 0, c_offset = 0, bias_offset = 0;
+  };
+
+  int64_t batch, rows, columns, segments, depth;
+  // Writes the start of segment s of row `first + r` to starts[s * count + r].
+  FunctionRef<void(int64_t first, int64_t count, const float** starts)> locate_rows;
+  FunctionRef<Member(int64_t index)> member;
+  const float* b;
+  float* c;
+  int64_t c_stride;
+};
+
+// The order of the additions depends on the depth alone, never on the thread count.
+void gemm(const Gemm& product, const Epilogue& epilogue);
+
+}  // namespace alnico::cpu

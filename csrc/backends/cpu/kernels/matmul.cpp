@@ -1,0 +1,117 @@
+#include "backends/cpu/kernels/matmul.h"
+
+#include "backends/cpu/kernels/gemm.h"
+#include "core/element.h"
+#include "core/threads.h"
+
+namespace alnico::cpu {
+namespace {
+
+View with_axis(View view, int axis) {
+  view.shape.insert(axis, 1);
+  view.strides.insert(axis, 1);
+  return view;
+}
+
+// The strides of a stack of matrices along broadcast batch axes.
+Shape batch_strides(const Layout& matrices, const Shape& batch) {
+  const int axes = matrices.rank() - 2;
+  return Layout{matrices.dtype, matrices.shape.slice(0, axes), matrices.strides.slice(0, axes)}
+      .broadcast_to(batch)
+      .strides;
+}
+
+// Multiplies the rows of `a`, over `row_axes` axes before the last, by each packed matrix.
+void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const float* b,
+              const View& out, const Epilogue& epilogue) {
+  const int last = a.rank() - 1;
+  const Shape strides = a.strides.slice(last - row_axes, last);
+  const StridedLoop<1> rows(a.shape.slice(last - row_axes, last), {&strides});
+  const int64_t columns = out.shape.back();
+  const auto locate_rows = [&](int64_t first, int64_t count, const float** starts) {
+    rows.for_each_run(first, first + count, [&](const auto& at, int64_t length) {
+      for (int64_t i = 0; i < length; ++i)
+        *starts++ = a.data<float>() + at[0] + i * rows.inner().strides[0];
+    });
+  };
+  const auto member = [&](int64_t index) {
+    const auto [a_offset, b_offset] = batch.at(index);
+    return Gemm::Member{a_offset, b_offset, index * rows.size() * columns};
+  };
+  gemm({batch.size(), rows.size(), columns, 1, a.shape[last], locate_rows, member, b,
+        out.data<float>(), columns},
+       epilogue);
+}
+
+void matmul_float32(const View& a, const View& b, const Shape& batch, const View& out,
+                    const Epilogue& epilogue) {
+  // A matrix that broadcasting repeats is packed once.
+  const int axes = b.rank() - 2;
+  Layout distinct = b.without_repeats();
+  distinct.shape[axes] = b.shape[axes];
+  distinct.shape[axes + 1] = b.shape[axes + 1];
+  Shape packed_shape = distinct.shape.slice(0, axes);
+  packed_shape.append({1, packed_size(b.shape[axes], b.shape[axes + 1])});
+  const Layout packed = Layout::contiguous(DType::float32, packed_shape);
+  const Buffer buffer(packed.bytes());
+  pack_matrices(buffer.data<float>(), b.with(distinct));
+
+  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(packed, batch);
+  if (axes == 0) return matmul_packed(a, buffer.data<float>(), out, epilogue);
+  multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), buffer.data<float>(), out,
+           epilogue);
+}
+
+// Integers are computed unsigned, in which overflow wraps.
+template <class T>
+void matmul_plain(const View& a, const View& b, const Shape& batch, const View& out) {
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  constexpr int64_t kBlock = 256;  // Of columns, and of the terms in a partial sum.
+  const int64_t rows = a.shape[a.rank() - 2], depth = a.shape.back(), columns = b.shape.back();
+  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(b, batch);
+  const StridedLoop<2> members(batch, {&a_strides, &b_strides});
+  parallel_for(members.size() * rows, depth * columns, [&](int64_t first, int64_t last) {
+    T partial[kBlock];
+    std::fill(out.data<T>() + first * columns, out.data<T>() + last * columns, T{});
+    for (int64_t left = 0; left < columns; left += kBlock) {
+      const int64_t width = std::min(kBlock, columns - left);
+      for (int64_t top = 0; top < depth; top += kBlock) {
+        for (int64_t row = first; row < last; ++row) {
+          const auto [a_offset, b_offset] = members.at(row / rows);
+          const T* x = a.data<T>() + a_offset + row % rows * a.strides[a.rank() - 2];
+          std::fill_n(partial, width, T{});
+          for (int64_t k = top; k < std::min(top + kBlock, depth); ++k) {
+            const T* y = b.data<T>() + b_offset + k * b.strides[b.rank() - 2] + left;
+            for (int64_t j = 0; j < width; ++j)
+              partial[j] = static_cast<T>(Wide(partial[j]) + Wide(x[k]) * Wide(y[j]));
+          }
+          T* z = out.data<T>() + row * columns + left;
+          for (int64_t j = 0; j < width; ++j) z[j] = static_cast<T>(Wide(z[j]) + Wide(partial[j]));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue) {
+  multiply(Readable::rows(a), a.rank() - 1, StridedLoop<2>({}, {}), b, out, epilogue);
+}
+
+void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
+  if (b.rank() == 1) return matmul(a, with_axis(b, 1), with_axis(out, out.rank()), epilogue);
+  if (a.rank() == 1) return matmul(with_axis(a, 0), b, with_axis(out, out.rank() - 1), epilogue);
+  const Shape batch = out.shape.slice(0, out.rank() - 2);
+  const Readable left = Readable::rows(a);
+  if (out.dtype == DType::float32) return matmul_float32(left, b, batch, out, epilogue);
+  visit_dtype(out.dtype, [&]<class T>() {
+    if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
+      matmul_plain<std::make_unsigned_t<T>>(left, Readable::rows(b), batch, out);
+    } else if constexpr (!Half<T> && !std::is_same_v<T, bool> && !std::is_same_v<T, float>) {
+      matmul_plain<T>(left, Readable::rows(b), batch, out);
+    }
+  });
+}
+
+}  // namespace alnico::cpu

@@ -1,0 +1,132 @@
+#include "backends/cpu/kernels/reduce.h"
+
+#include <cstring>
+
+#include "core/element.h"
+#include "core/threads.h"
+
+namespace alnico::cpu {
+namespace {
+
+// Terms are reduced in chunks, and then the chunks' results in the same way. That shares one long
+// axis among threads and keeps sums accurate.
+constexpr int64_t kRowsPerChunk = 128;
+constexpr int64_t kColumnsPerTask = 4096;
+constexpr int64_t kMinColumns = 8;  // Fewer would not fill a vector.
+
+// The terms in the order that `sources` walks them, as (outer, length, inner).
+struct Terms {
+  const Formula& formula;
+  const Sources& sources;
+  int64_t outer, length, inner;
+};
+
+// For inner == 1: each tile of a long row is a chunk, and short rows share a tile.
+void reduce_rows(const Reducer& reducer, const Terms& terms, int64_t chunks, std::byte* out) {
+  const int size = size_of(terms.formula.dtype());
+  const int64_t tile = terms.formula.tile_length(), chunk_length = std::min(tile, terms.length);
+  parallel_for(terms.outer * chunks, chunk_length, [&](int64_t first, int64_t last) {
+    Evaluator evaluator(terms.formula, terms.sources);
+    const int64_t rows_per_tile = tile / chunk_length;
+    for (int64_t i = first, row = first / chunks, chunk = first % chunks; i < last;
+         i += rows_per_tile) {
+      const int64_t rows = std::min(rows_per_tile, last - i),
+                    length = std::min(tile, terms.length - chunk * tile);
+      reducer.rows(out + i * size,
+                   evaluator.evaluate(row * terms.length + chunk * tile, rows * length), rows,
+                   length);
+      if (++chunk == chunks) {
+        chunk = 0;
+        row += rows;
+      }
+    }
+  });
+}
+
+void reduce_columns(const Reducer& reducer, const Terms& terms, int64_t chunks, std::byte* out) {
+  const int size = size_of(terms.formula.dtype());
+  const int64_t tile = terms.formula.tile_length(), spans = ceil_div(terms.inner, kColumnsPerTask);
+  const int64_t cost =
+      std::min(terms.length, kRowsPerChunk) * std::min(terms.inner, kColumnsPerTask);
+  parallel_for(terms.outer * chunks * spans, cost, [&](int64_t first, int64_t last) {
+    Evaluator evaluator(terms.formula, terms.sources);
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t result = task / spans, left = task % spans * kColumnsPerTask,
+                    top = result % chunks * kRowsPerChunk;
+      const int64_t right = std::min(left + kColumnsPerTask, terms.inner);
+      for (int64_t row = top; row < std::min(top + kRowsPerChunk, terms.length); ++row) {
+        const int64_t start = (result / chunks * terms.length + row) * terms.inner;
+        for (int64_t column = left; column < right; column += tile) {
+          const int64_t count = std::min(tile, right - column);
+          std::byte* partial = out + (result * terms.inner + column) * size;
+          const void* operands[] = {partial, evaluator.evaluate(start + column, count)};
+          if (row == top) {
+            std::memcpy(partial, operands[1], count * size);
+          } else {
+            reducer.combine(partial, operands, count);
+          }
+        }
+      }
+    }
+  });
+}
+
+void reduce_terms(const Reducer& reducer, const Terms& terms, std::byte* out) {
+  const auto pass = terms.inner == 1 ? reduce_rows : reduce_columns;
+  const int64_t chunks =
+      ceil_div(terms.length, terms.inner == 1 ? terms.formula.tile_length() : kRowsPerChunk);
+  if (chunks == 1) return pass(reducer, terms, chunks, out);
+
+  const Layout layout =
+      Layout::contiguous(terms.formula.dtype(), {terms.outer * chunks * terms.inner});
+  const Buffer buffer(layout.bytes());
+  pass(reducer, terms, chunks, buffer.data());
+  const View partials(layout, buffer.data());
+  Formula identity;
+  identity.add_input(layout.dtype);
+  reduce_terms(
+      reducer,
+      {identity, Sources({&partials, 1}, layout.shape, {0}), terms.outer, chunks, terms.inner},
+      out);
+}
+
+}  // namespace
+
+void reduce(const Reducer& reducer, const Formula& formula, std::span<const View> inputs,
+            const Shape& shape, const Shape& axes, const View& out) {
+  const int64_t length = element_count(select(shape, axes));
+  if (length == 0) {
+    return visit_dtype(out.dtype, [&]<class T>() {
+      std::fill_n(out.data<T>(), out.size(), convert<T>(reducer.identity));
+    });
+  }
+
+  // The kept axes go in the output's order, and the reduced ones in the input's.
+  Shape kept_axes, kept, reduced, within;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (out.rank() == shape.size() || !axes.contains(axis)) kept_axes.push_back(axis);
+  }
+  for (int64_t axis : select(kept_axes, out.memory_order())) {
+    if (!axes.contains(axis)) kept.push_back(axis);
+  }
+  for (int64_t axis : leading_order(inputs, shape)) {
+    if (axes.contains(axis)) reduced.push_back(axis);
+    if (axes.contains(axis) && shape[axis] > 1) within.clear();
+    if (!axes.contains(axis)) within.push_back(axis);
+  }
+  // Kept axes that lie within all the reduced ones are walked innermost too.
+  int split = kept.size();
+  while (split > 0 && (within.contains(kept[split - 1]) || shape[kept[split - 1]] == 1)) --split;
+  int64_t inner = element_count(select(shape, kept.slice(split, kept.size())));
+  if (inner < kMinColumns) {
+    split = kept.size();
+    inner = 1;
+  }
+  Shape order = kept.slice(0, split);
+  order.append(reduced);
+  order.append(kept.slice(split, kept.size()));
+  reduce_terms(reducer, {formula, Sources(inputs, shape, order), out.size() / inner, length, inner},
+               out.data());
+}
+
+}  // namespace alnico::cpu

@@ -1,0 +1,19 @@
+// Choosing an instruction set at run time.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/simd/table.h"
+
+namespace alnico::cpu {
+
+// The sets that this machine can run, lowest first.
+std::vector<const Simd*> usable_simd();
+
+// The highest of them, unless ALNICO_ISA names another.
+const Simd& simd();
+
+// For tests. Weights packed for one set mean nothing to another.
+void force_simd(const Simd& set);
+
+}  // namespace alnico::cpu

@@ -1,0 +1,82 @@
+#include "backends/cpu/kernels/window.h"
+
+namespace alnico::cpu {
+
+Shape channels_last(int rank) {
+  Shape order = axis_range(0, rank);
+  order.erase(1);
+  order.push_back(1);
+  return order;
+}
+
+Readable channels_adjacent(const View& x) {
+  return {x, x.shape[1] <= 1 || x.strides[1] == 1, channels_last(x.rank())};
+}
+
+WindowLocator::WindowLocator(const View& x, const Window& window, const Shape& out_shape,
+                             const float* outside)
+    : data_(x.data<float>()), outside_(outside), image_pitch_(x.strides[0]), pixels_(out_shape[0]) {
+  const int rank = window.kernel.size();
+  for (int i = 0; i < rank; ++i) {
+    axes_[3 - rank + i] = {x.shape[i + 2],        out_shape[i + 2],    window.kernel[i],
+                           window.strides[i],     window.dilations[i], window.pads[i],
+                           window.pads[i + rank], x.strides[i + 2]};
+    pixels_ *= out_shape[i + 2];
+  }
+  const auto& [d, h, w] = axes_;
+  for (int64_t i = 0; i < d.kernel; ++i) {
+    for (int64_t j = 0; j < h.kernel; ++j) {
+      for (int64_t k = 0; k < w.kernel; ++k) {
+        offsets_.push_back(i * d.dilation * d.pitch + j * h.dilation * h.pitch +
+                           k * w.dilation * w.pitch);
+      }
+    }
+  }
+}
+
+void WindowLocator::locate(int64_t first, int64_t count, const float** cells) const {
+  const auto& [d, h, w] = axes_;
+  const auto is_inside = [](const Axis& axis, int64_t at) { return at >= 0 && at < axis.size; };
+  // One output row at a time, along which each tap moves evenly.
+  for (int64_t done = 0, length; done < count; done += length) {
+    const int64_t row = (first + done) / w.positions, column = first + done - row * w.positions;
+    const int64_t plane = row / h.positions, image = plane / d.positions;
+    const int64_t z = (plane - image * d.positions) * d.stride - d.before;
+    const int64_t y = (row - plane * h.positions) * h.stride - h.before,
+                  x = column * w.stride - w.before;
+    const int64_t origin = image * image_pitch_ + z * d.pitch + y * h.pitch + x * w.pitch;
+    length = std::min(count - done, w.positions - column);
+    for (int64_t i = 0, tap = 0; i < d.kernel; ++i) {
+      for (int64_t j = 0; j < h.kernel; ++j) {
+        const bool row_inside =
+            is_inside(d, z + i * d.dilation) && is_inside(h, y + j * h.dilation);
+        const uint64_t width = row_inside ? w.size : 0;
+        for (int64_t k = 0; k < w.kernel; ++k, ++tap) {
+          const float** line = cells + tap * count + done;
+          const int64_t step = w.stride, jump = step * w.pitch;
+          int64_t at = x + k * w.dilation, offset = origin + offsets_[tap];
+          for (int64_t p = 0; p < length; ++p, at += step, offset += jump) {
+            line[p] = static_cast<uint64_t>(at) < width ? data_ + offset : outside_;
+          }
+        }
+      }
+    }
+  }
+}
+
+int64_t WindowLocator::count_inside(int64_t pixel, bool padded) const {
+  int64_t count = 1;
+  for (int i = 2; i >= 0; --i) {
+    const Axis& axis = axes_[i];
+    const int64_t start = pixel % axis.positions * axis.stride - axis.before;
+    const int64_t low = padded ? -axis.before : 0, high = axis.size + (padded ? axis.after : 0);
+    const auto taps_before = [&](int64_t at) {
+      return std::clamp<int64_t>(ceil_div(at - start, axis.dilation), 0, axis.kernel);
+    };
+    count *= taps_before(high) - taps_before(low);
+    pixel /= axis.positions;
+  }
+  return count;
+}
+
+}  // namespace alnico::cpu

@@ -1,0 +1,48 @@
+// The geometry of convolution and pooling. Tensors have the shape (batch, channels, spatial...),
+// and kernels read and write them with the channels innermost.
+#pragma once
+
+#include "backends/cpu/kernels/readable.h"
+
+namespace alnico::cpu {
+
+// One entry per spatial axis, of which there are at most 3. `pads` has those before, then those
+// after.
+struct Window {
+  Shape kernel, strides, dilations, pads;
+};
+
+Shape channels_last(int rank);
+
+// `x`, with adjacent channels.
+Readable channels_adjacent(const View& x);
+
+// Finds the input pixels under each output pixel. Output pixels are numbered over the batch and
+// the spatial axes, and taps over the kernel, both row-major.
+class WindowLocator {
+ public:
+  // Cells in the padding are `outside`, which holds a value for each channel.
+  WindowLocator(const View& x, const Window& window, const Shape& out_shape, const float* outside);
+
+  int64_t taps() const { return offsets_.size(); }
+  int64_t pixels() const { return pixels_; }
+
+  // Writes tap t of pixel `first + p` to cells[t * count + p].
+  void locate(int64_t first, int64_t count, const float** cells) const;
+  // How many of a pixel's taps lie in the input, or with `padded`, in it or its padding.
+  int64_t count_inside(int64_t pixel, bool padded) const;
+
+ private:
+  struct Axis {
+    int64_t size = 1, positions = 1, kernel = 1, stride = 1, dilation = 1, before = 0, after = 0;
+    int64_t pitch = 0;  // The input's stride.
+  };
+
+  const float* data_;
+  const float* outside_;
+  int64_t image_pitch_, pixels_;
+  Axis axes_[3];
+  Shape offsets_;
+};
+
+}  // namespace alnico::cpu

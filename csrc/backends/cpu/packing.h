@@ -1,0 +1,19 @@
+// The CPU's own operations, which take weights in the layouts that its kernels read.
+#pragma once
+
+#include "backends/cpu/kernels/conv.h"
+#include "ir/graph.h"
+
+namespace alnico::cpu {
+
+extern const Op pack_matrix_op;    // b
+extern const Op packed_matmul_op;  // a, packed; shape, which is that of b
+extern const Op pack_filter_op;    // weight; shape, groups, method
+extern const Op packed_conv_op;    // x, packed; those of conv, and shape and method
+
+Filter filter_of(const Attrs& attrs);
+
+// Gives float32 products and convolutions with constant weights their packed forms.
+GraphPtr pack_weights(const Graph& graph);
+
+}  // namespace alnico::cpu

@@ -1,0 +1,119 @@
+#include "backends/cpu/program.h"
+
+#include <chrono>
+
+#include "backends/cpu/schedule.h"
+#include "passes/arena.h"
+
+namespace alnico::cpu {
+namespace {
+
+using Kind = BufferInfo::Kind;
+
+class CpuProgram final : public Program {
+ public:
+  CpuProgram(GraphPtr graph, bool fuse)
+      : graph_(std::move(graph)), schedule_(make_schedule(*graph_, fuse)) {
+    place_temporaries();
+  }
+
+  Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const override {
+    Tensors results;
+    for (const Layout& layout : schedule_.outputs) results.push_back(Tensor::empty(layout));
+    const Buffer arena(arena_.bytes);
+    const auto resolve = [&](const std::vector<Operand>& operands, SmallVector<View, 6>& views) {
+      views.clear();
+      for (const auto& [layout, id] : operands) {
+        const BufferInfo& buffer = schedule_.buffers[id];
+        views.emplace_back(layout, buffer.kind == Kind::constant ? buffer.data
+                                   : buffer.kind == Kind::input  ? inputs[buffer.index].data()
+                                   : buffer.kind == Kind::output ? results[buffer.index].data()
+                                   : buffer.bytes > 0 ? arena.data() + arena_.offsets[slots_[id]]
+                                                      : arena.data());
+      }
+    };
+
+    using Clock = std::chrono::steady_clock;
+    SmallVector<View, 6> in, out;
+    for (size_t i = 0; i < schedule_.steps.size(); ++i) {
+      const Step& step = schedule_.steps[i];
+      const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
+      resolve(step.inputs, in);
+      resolve(step.outputs, out);
+      try {
+        step.run(in, out);
+      } catch (Error& error) {
+        error.add_context(step.name);
+        throw;
+      }
+      if (!seconds.empty())
+        seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
+    }
+    return results;
+  }
+
+  std::vector<StepReport> steps() const override {
+    const auto types_of = [](const std::vector<Operand>& operands) {
+      std::vector<Type> types;
+      for (const Operand& operand : operands)
+        types.push_back({operand.layout.dtype, to_dims(operand.layout.shape)});
+      return types;
+    };
+    std::vector<StepReport> reports;
+    for (const Step& step : schedule_.steps) {
+      reports.push_back(
+          {step.name, Device(), types_of(step.inputs), types_of(step.outputs), step.flops});
+    }
+    return reports;
+  }
+
+  int64_t arena_bytes() const override { return arena_.bytes; }
+
+ private:
+  // Gives each temporary buffer a slot of the arena, from the step that writes it to its last
+  // reader.
+  void place_temporaries() {
+    const auto& [buffers, steps, outputs] = schedule_;
+    const int count = static_cast<int>(steps.size());
+    std::vector<int> last_use(buffers.size());
+    for (int i = 0; i < count; ++i) {
+      for (const Operand& operand : steps[i].inputs) last_use[operand.buffer] = i;
+    }
+    const auto can_overwrite = [&](int i) {
+      const Step& step = steps[i];
+      if (step.overwrites < 0) return false;
+      const auto& [layout, id] = step.inputs[step.overwrites];
+      return buffers[id].kind == Kind::temporary && last_use[id] == i && layout.offset == 0 &&
+             std::ranges::count(step.inputs, id, &Operand::buffer) == 1;
+    };
+
+    std::vector<Lifetime> lifetimes;
+    slots_.resize(buffers.size());
+    for (int i = 0; i < count; ++i) {
+      for (const auto& [layout, id] : steps[i].outputs) {
+        if (buffers[id].kind != Kind::temporary) continue;
+        if (can_overwrite(i)) {
+          slots_[id] = slots_[steps[i].inputs[steps[i].overwrites].buffer];
+        } else {
+          slots_[id] = static_cast<int>(lifetimes.size());
+          lifetimes.push_back({buffers[id].bytes, i, i});
+        }
+        lifetimes[slots_[id]].last_step = std::max(last_use[id], i);
+      }
+    }
+    arena_ = plan_arena(lifetimes);
+  }
+
+  GraphPtr graph_;
+  Schedule schedule_;
+  std::vector<int> slots_;
+  Arena arena_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> compile_program(GraphPtr graph, bool fuse) {
+  return std::make_unique<CpuProgram>(std::move(graph), fuse);
+}
+
+}  // namespace alnico::cpu

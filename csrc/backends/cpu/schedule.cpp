@@ -1,0 +1,214 @@
+#include "backends/cpu/schedule.h"
+
+#include "backends/cpu/fusion.h"
+
+namespace alnico::cpu {
+namespace {
+
+using Kind = BufferInfo::Kind;
+
+// A chain of elementwise nodes, and the values that it reads.
+struct Chain {
+  Formula formula;
+  ValueIds inputs;
+};
+
+// `first`, if it is set, becomes the first input.
+Chain make_chain(const Graph& graph, const std::vector<const Node*>& nodes, ValueId first) {
+  Chain chain;
+  ValueIds results;
+  for (const Node* node : nodes) results.push_back(node->result());
+  const auto read = [&](ValueId id) {
+    if (results.contains(id) || chain.inputs.contains(id)) return;
+    chain.inputs.push_back(id);
+    chain.formula.add_input(graph.type(id).dtype);
+  };
+  if (first >= 0) read(first);
+  for (const Node* node : nodes) std::ranges::for_each(node->inputs, read);
+
+  ValueIds registers = chain.inputs;
+  registers.append(results);
+  for (const Node* node : nodes) {
+    SmallVector<int, Formula::kMaxOperands> operands;
+    for (ValueId id : node->inputs)
+      operands.push_back(std::ranges::find(registers, id) - registers.begin());
+    const TileFunction function =
+        find_kernel(*node->op)->tile(graph.type(node->inputs.back()).dtype, node->attrs);
+    chain.formula.add_instruction(function, graph.type(node->result()).dtype, operands);
+  }
+  return chain;
+}
+
+std::vector<View> layouts_of(const std::vector<Operand>& operands) {
+  std::vector<View> views;
+  for (const Operand& operand : operands) views.emplace_back(operand.layout, nullptr);
+  return views;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Graph& graph) : graph_(graph), operands_(graph.value_count()) {}
+
+  Schedule run(bool fuse) {
+    for (size_t i = 0; i < graph_.inputs.size(); ++i) {
+      const Type& type = graph_.type(graph_.inputs[i]);
+      const Layout layout = Layout::contiguous(type.dtype, to_shape(type.shape));
+      operands_[graph_.inputs[i]] = {
+          layout, add_buffer({Kind::input, layout.bytes(), static_cast<int>(i)})};
+    }
+    for (const Group& group : group_nodes(graph_, fuse)) {
+      if (group.head && group.head->op->view) {
+        add_view(*group.head);
+      } else if (group.head && find_kernel(*group.head->op)->run) {
+        add_kernel(group);
+      } else {
+        add_chain(group);
+      }
+    }
+    for (ValueId id : graph_.outputs) add_output(operand(id));
+    return std::move(schedule_);
+  }
+
+ private:
+  int add_buffer(const BufferInfo& info) {
+    schedule_.buffers.push_back(info);
+    return static_cast<int>(schedule_.buffers.size()) - 1;
+  }
+
+  Operand temporary(const Layout& layout) {
+    return {layout, add_buffer({Kind::temporary, layout.bytes()})};
+  }
+
+  const Operand& operand(ValueId id) {
+    if (operands_[id].buffer < 0) {
+      const Tensor& tensor = *graph_.constant(id);
+      operands_[id] = {tensor.layout(), add_buffer({Kind::constant, tensor.storage()->bytes, 0,
+                                                    tensor.storage()->data})};
+    }
+    return operands_[id];
+  }
+
+  Operand copied(const Operand& source, const Layout& layout) {
+    const auto run = [](Views inputs, Views outputs) { copy(outputs[0], inputs[0]); };
+    return schedule_.steps.emplace_back(Step{{source}, {temporary(layout)}, -1, run, "copy"})
+        .outputs[0];
+  }
+
+  Operand row_major_copy(const Operand& source) {
+    return copied(source, Layout::contiguous(source.layout.dtype, source.layout.shape));
+  }
+
+  void add_view(const Node& node) {
+    const Shape shape = to_shape(graph_.type(node.result()).shape);
+    Operand base = operand(node.inputs[0]);
+    if (!node.op->view(base.layout, node.attrs, shape)) base = row_major_copy(base);
+    operands_[node.result()] = {*node.op->view(base.layout, node.attrs, shape), base.buffer};
+  }
+
+  void add_output(Operand result) {
+    const BufferInfo& home = schedule_.buffers[result.buffer];
+    const bool is_whole = result.layout.is_contiguous() && result.layout.offset == 0 &&
+                          result.layout.bytes() == home.bytes;
+    if (home.kind != Kind::temporary || !is_whole) result = row_major_copy(result);
+    BufferInfo& buffer = schedule_.buffers[result.buffer];
+    buffer.kind = Kind::output;
+    buffer.index = static_cast<int>(schedule_.outputs.size());
+    schedule_.outputs.push_back(Layout::contiguous(result.layout.dtype, result.layout.shape));
+  }
+
+  // Elementwise nodes, or a reduction of them.
+  void add_chain(const Group& group) {
+    const Node* head = group.head;
+    const ValueId terms = head ? head->inputs[0] : group.chain.back()->result();
+    const Chain chain = make_chain(graph_, group.chain, group.chain.empty() ? terms : -1);
+    Step step;
+    for (ValueId id : chain.inputs) step.inputs.push_back(operand(id));
+    const Shape shape = to_shape(graph_.type(terms).shape);
+    const Shape order = leading_order(layouts_of(step.inputs), shape);
+    const Formula& formula = chain.formula;
+    step.flops = 1.0 * element_count(shape) * group.nodes().size();
+    if (!head) {
+      step.run = [formula](Views inputs, Views outputs) { map(formula, inputs, outputs[0]); };
+      return add_step(group, std::move(step), {Layout::dense(formula.dtype(), shape, order)});
+    }
+    step.run = [formula, shape, reducer = find_kernel(*head->op)->reducer(formula.dtype()),
+                axes = head->attrs["axes"].integers()](Views inputs, Views outputs) {
+      reduce(reducer, formula, inputs, shape, axes, outputs[0]);
+    };
+    const Shape result = to_shape(graph_.type(head->result()).shape);
+    add_step(group, std::move(step),
+             {Layout::dense(formula.dtype(), result, reduced_order(order, head->attrs))});
+  }
+
+  // The step's inputs are the kernel's, the bias, the residual, and then those of the activation.
+  void add_kernel(const Group& group) {
+    const Node& head = *group.head;
+    const Kernel& kernel = *find_kernel(*head.op);
+    Step step;
+    for (ValueId id : head.inputs) step.inputs.push_back(operand(id));
+    const std::vector<View> views = layouts_of(step.inputs);
+    std::vector<Layout> results;
+    for (ValueId id : head.results)
+      results.push_back(kernel.result_layout(views, head.attrs, graph_.type(id)));
+    if (kernel.flops) step.flops = kernel.flops(views, head.attrs) * results[0].size();
+
+    const bool has_bias = group.bias >= 0, has_residual = group.residual >= 0;
+    if (has_bias) {
+      const Operand& bias = operand(group.bias);
+      step.inputs.push_back(bias.layout.is_contiguous() ? bias : row_major_copy(bias));
+    }
+    if (has_residual) {
+      const Operand& residual = operand(group.residual);
+      step.overwrites = static_cast<int>(step.inputs.size());
+      step.inputs.push_back(
+          residual.layout.has_strides_of(results[0]) ? residual : copied(residual, results[0]));
+    }
+    std::optional<Formula> activation;
+    if (!group.chain.empty()) {
+      const Chain chain = make_chain(
+          graph_, group.chain, (group.finish.empty() ? &head : group.finish.back())->result());
+      activation = chain.formula;
+      for (int i = 1; i < chain.inputs.size(); ++i) step.inputs.push_back(operand(chain.inputs[i]));
+    }
+
+    step.run = [&kernel, &head, has_bias, has_residual, activation, low = group.low,
+                high = group.high](Views inputs, Views outputs) {
+      const View* extra = inputs.data() + head.inputs.size();
+      Epilogue epilogue{{nullptr, nullptr, low, high}};
+      if (has_bias) epilogue.finish.bias = (extra++)->data<float>();
+      if (has_residual) epilogue.finish.residual = (extra++)->data<float>();
+      std::optional<Sources> scalars;
+      if (activation) {
+        SmallVector<View, 4> sources = {outputs[0]};
+        sources.append({extra, inputs.data() + inputs.size()});
+        epilogue.activation = &*activation;
+        epilogue.scalars = &scalars.emplace(sources, outputs[0].shape, outputs[0].memory_order());
+      }
+      kernel.run({inputs.first(head.inputs.size()), outputs, head.attrs, epilogue});
+    };
+    add_step(group, std::move(step), results);
+  }
+
+  void add_step(const Group& group, Step step, const std::vector<Layout>& results) {
+    const std::vector<const Node*> nodes = group.nodes();
+    for (const Node* node : nodes) {
+      const Kernel& kernel = *find_kernel(*node->op);
+      step.name += cat(step.name.empty() ? "" : "+", node->op->name);
+      if (kernel.method) step.name += cat("[", kernel.method(node->attrs), "]");
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      step.outputs.push_back(operands_[nodes.back()->results[i]] = temporary(results[i]));
+    }
+    if (std::ranges::any_of(results, &Layout::size)) schedule_.steps.push_back(std::move(step));
+  }
+
+  const Graph& graph_;
+  std::vector<Operand> operands_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const Graph& graph, bool fuse) { return Scheduler(graph).run(fuse); }
+
+}  // namespace alnico::cpu

@@ -1,0 +1,43 @@
+// A graph as a list of steps over numbered buffers, with every layout chosen.
+#pragma once
+
+#include <functional>
+
+#include "backends/cpu/kernel.h"
+#include "ir/backend.h"
+
+namespace alnico::cpu {
+
+// A value's place in memory. Views share their buffer with what they view.
+struct Operand {
+  Layout layout;
+  int buffer = -1;
+};
+
+struct BufferInfo {
+  enum class Kind { input, constant, temporary, output };
+  Kind kind;
+  int64_t bytes;
+  int index = 0;              // Of an input or output.
+  std::byte* data = nullptr;  // Of a constant.
+};
+
+struct Step {
+  std::vector<Operand> inputs, outputs;
+  // Which input the output may overwrite if nothing needs it afterwards, or -1.
+  int overwrites = -1;
+  std::function<void(Views inputs, Views outputs)> run;
+  std::string name;
+  double flops = 0;
+};
+
+// It refers to the graph's nodes and constants.
+struct Schedule {
+  std::vector<BufferInfo> buffers;
+  std::vector<Step> steps;
+  std::vector<Layout> outputs;
+};
+
+Schedule make_schedule(const Graph& graph, bool fuse);
+
+}  // namespace alnico::cpu

@@ -1,0 +1,117 @@
+// Kernels over contiguous rows: elementwise maps, reductions, softmax and layer norm.
+#pragma once
+
+#include "backends/cpu/simd/math.h"
+#include "backends/cpu/simd/table.h"
+
+namespace alnico::cpu {
+namespace {
+
+ALNICO_INLINE Vec subtract(Vec a, Vec b) { return a - b; }
+ALNICO_INLINE Vec multiply(Vec a, Vec b) { return a * b; }
+ALNICO_INLINE Vec divide(Vec a, Vec b) { return a / b; }
+
+template <Vec (*f)(Vec)>
+[[gnu::flatten]] void unary(void* out, const void* const* in, int64_t count) {
+  const auto* x = static_cast<const float*>(in[0]);
+  for_each_vector(count, [&](int64_t i, int64_t lanes) {
+    store(static_cast<float*>(out) + i, f(load(x + i, lanes)), lanes);
+  });
+}
+
+template <Vec (*f)(Vec, Vec)>
+[[gnu::flatten]] void binary(void* out, const void* const* in, int64_t count) {
+  const auto *a = static_cast<const float*>(in[0]), *b = static_cast<const float*>(in[1]);
+  for_each_vector(count, [&](int64_t i, int64_t lanes) {
+    store(static_cast<float*>(out) + i, f(load(a + i, lanes), load(b + i, lanes)), lanes);
+  });
+}
+
+// Combines `term(index, lanes)` over a row, and leaves the result in each lane. Lanes beyond the
+// row must give `identity`. Four chains hide the latency, and blocks keep long sums accurate.
+template <Vec (*combine)(Vec, Vec), class Term>
+ALNICO_INLINE Vec fold(int64_t length, float identity, Term term) {
+  constexpr int64_t kBlock = 256 * kLanes;
+  Vec total = splat(identity);
+  for (int64_t i = 0; i < length;) {
+    const int64_t end = length - i > kBlock ? i + kBlock : length;
+    Vec chains[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      ALNICO_UNROLL
+      for (int c = 0; c < 4; ++c) chains[c] = combine(chains[c], term(i + c * kLanes, kLanes));
+    }
+    for (; i < end; i += kLanes) chains[0] = combine(chains[0], term(i, end - i));
+    total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+  }
+  return across_lanes<combine>(total);
+}
+
+// `Sign` is that of the identity, which is an infinity unless it is 0.
+template <Vec (*combine)(Vec, Vec), int Sign>
+[[gnu::flatten]] void reduce_rows(void* out, const void* in, int64_t rows, int64_t length) {
+  constexpr float kIdentity = Sign == 0 ? 0 : Sign * kInfinity;
+  for (int64_t r = 0; r < rows; ++r) {
+    const float* x = static_cast<const float*>(in) + r * length;
+    static_cast<float*>(out)[r] = fold<combine>(length, kIdentity, [&](int64_t i, int64_t lanes) {
+      return load(x + i, lanes, kIdentity);
+    })[0];
+  }
+}
+
+// Writes exp(x - peak) / sum(exp(x - peak)), and returns the sum.
+template <Vec (*exponential)(Vec)>
+ALNICO_INLINE float normalize_exponentials(float* out, const float* x, int64_t length, Vec peak) {
+  const Vec sum = fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
+    const Vec e = exponential(load(x + i, lanes, -kInfinity) - peak);
+    store(out + i, e, lanes);
+    return e;
+  });
+  const Vec scale = 1.0f / sum;
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    store(out + i, load(out + i, lanes) * scale, lanes);
+  });
+  return sum[0];
+}
+
+// The peak passes over a NaN, which reaches the whole row through the sum instead.
+[[gnu::flatten]] void softmax(float* out, const float* x, int64_t length) {
+  const Vec peak = fold<at_least>(
+      length, -kInfinity, [&](int64_t i, int64_t lanes) { return load(x + i, lanes, -kInfinity); });
+  normalize_exponentials<exp>(out, x, length, peak);
+}
+
+[[gnu::flatten]] void attention_weights(float* scores, int64_t length, float scale,
+                                        const float* mask, ZeroRows zero_rows) {
+  const Vec peak = fold<at_least>(length, -kInfinity, [&](int64_t i, int64_t lanes) {
+    Vec x = load(scores + i, lanes) * scale;
+    if (mask) x += load(mask + i, lanes);
+    store(scores + i, x, lanes);
+    return lanes >= kLanes ? x : load(scores + i, lanes, -kInfinity);
+  });
+  bool zeroed = zero_rows == ZeroRows::masked && peak[0] == -kInfinity;
+  for (int64_t i = 0; zeroed && i < length; ++i) zeroed = scores[i] == -kInfinity;
+  const float sum = normalize_exponentials<exp_flushed>(scores, scores, length, peak);
+  if (zeroed || (zero_rows == ZeroRows::nan && sum != sum))
+    __builtin_memset(scores, 0, length * sizeof(float));
+}
+
+[[gnu::flatten]] void layer_norm(float* out, const float* x, int64_t length, const float* weight,
+                                 const float* bias, float eps) {
+  const auto count = static_cast<float>(length);
+  const Vec mean =
+      fold<add>(length, 0, [&](int64_t i, int64_t lanes) { return load(x + i, lanes); }) / count;
+  const Vec squares = fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
+    const Vec centered = load(x + i, lanes, mean[0]) - mean;
+    return centered * centered;
+  });
+  const float scale = 1 / __builtin_sqrtf(squares[0] / count + eps);
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    Vec y = (load(x + i, lanes) - mean) * scale;
+    if (weight) y *= load(weight + i, lanes);
+    if (bias) y += load(bias + i, lanes);
+    store(out + i, y, lanes);
+  });
+}
+
+}  // namespace
+}  // namespace alnico::cpu

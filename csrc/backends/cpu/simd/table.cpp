@@ -1,0 +1,45 @@
+// The build defines ALNICO_SIMD_TABLE and ALNICO_SIMD_NAME for each instruction set.
+#include "backends/cpu/simd/table.h"
+
+#include "backends/cpu/simd/gemm.h"
+#include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/window.h"
+#include "backends/cpu/simd/winograd.h"
+
+namespace alnico::cpu {
+
+extern constinit const Simd ALNICO_SIMD_TABLE = {
+    .name = ALNICO_SIMD_NAME,
+    .lanes = kLanes,
+    .panel = kPanelVectors * kLanes,
+    .depth_block = kDepthBlock,
+    .gemm = gemm<>,
+    .pack = pack,
+    .depthwise = window<WindowOp::depthwise>,
+    .max_pool = window<WindowOp::max>,
+    .avg_pool = window<WindowOp::average>,
+    .winograd2 = {winograd_input<2>, winograd_output<2>},
+    .winograd4 = {winograd_input<4>, winograd_output<4>},
+    .softmax = softmax,
+    .attention_weights = attention_weights,
+    .layer_norm = layer_norm,
+    .add = binary<add>,
+    .subtract = binary<subtract>,
+    .multiply = binary<multiply>,
+    .divide = binary<divide>,
+    .maximum = binary<maximum>,
+    .minimum = binary<minimum>,
+    .sqrt = unary<sqrt>,
+    .exp = unary<exp>,
+    .log = unary<log>,
+    .tanh = unary<tanh>,
+    .erf = unary<erf>,
+    .sigmoid = unary<sigmoid>,
+    .gelu = unary<gelu>,
+    .gelu_tanh = unary<gelu_tanh>,
+    .sum = reduce_rows<add, 0>,
+    .max = reduce_rows<maximum, -1>,
+    .min = reduce_rows<minimum, 1>,
+};
+
+}  // namespace alnico::cpu

@@ -1,0 +1,98 @@
+// The innermost float32 loops, as a table that each instruction set fills in.
+//
+// This folder is compiled once per instruction set. It keeps to internal linkage and away from the
+// standard library, whose inline functions the linker could otherwise share between sets.
+#pragma once
+
+#include <cstdint>
+
+namespace alnico::cpu {
+
+// The most rows that the matrix microkernel handles at once.
+inline constexpr int kTileRows = 6;
+
+// What happens to a result on its way out: clamp(result + bias + residual, low, high).
+struct Finish {
+  const float* bias = nullptr;      // One per channel.
+  const float* residual = nullptr;  // Laid out as the output, and may be the output itself.
+  float low = -__builtin_inff(), high = __builtin_inff();
+
+  [[gnu::always_inline]] Finish at(int64_t channel, int64_t offset) const {
+    return {bias ? bias + channel : nullptr, residual ? residual + offset : nullptr, low, high};
+  }
+};
+
+// c = a @ b for one tile. Each row of `a` is a list of segments, so that a convolution's window
+// needs no copy: segment s of row r starts at a[s * a_stride + r] + a_offset.
+struct GemmTile {
+  const float* const* a;
+  int64_t a_stride, a_offset;
+  int64_t segments, depth;  // `depth` is that of one segment.
+  const float* b;           // Packed, with `columns` rounded up to whole vectors.
+  int rows, columns;
+  float* c;
+  int64_t c_stride;
+  Finish finish;
+  // Memory that a later tile needs. It moves on by `prefetch_step` bytes for each row of `b`.
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+// One output pixel for each list of `taps` cells: tap t of pixel p is cells[t * stride + p].
+struct WindowRun {
+  const float* const* cells;
+  int64_t stride, taps, pixels, channels;
+  const float* weights;  // [tap][channel] for a depthwise convolution, [pixel] for an average.
+  float* out;
+  Finish finish;
+};
+
+// Winograd's transforms for tiles of `size` x `size` outputs of a 3x3 convolution. The (size + 2)^2
+// points of a transformed tile lie `stride` apart, and are padded to whole vectors.
+struct WinogradTransforms {
+  void (*input)(const float* const* cells, int64_t channels, float* points, int64_t stride);
+  // Output pixel i is at out + offsets[i], or outside the image if that is negative.
+  void (*output)(const float* points, int64_t stride, int64_t channels, float* out,
+                 const int64_t* offsets, const Finish&);
+};
+
+// The points at which F(4, 3) interpolates are 0, infinity and these with both signs. They lose
+// less precision than the usual 1 and 2.
+inline constexpr float kWinogradNear = 0.625f, kWinogradFar = 1.5f;
+
+enum class ZeroRows { none, masked, nan };
+
+// Applies an elementwise operation to `count` contiguous elements.
+using TileFunction = void (*)(void* out, const void* const* in, int64_t count);
+// Reduces each of `rows` contiguous rows of `length` elements, at least one, to an element.
+using RowReduction = void (*)(void* out, const void* in, int64_t rows, int64_t length);
+
+struct Simd {
+  const char* name;
+  int lanes;
+  int panel;        // The most columns that the matrix microkernel handles at once.
+  int depth_block;  // The rows of a panel to work through before moving to the next tile.
+
+  void (*gemm)(const GemmTile&);
+  // Copies up to one panel of columns to rows that are padded with zeros to whole vectors.
+  void (*pack)(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
+               int64_t column_stride);
+
+  void (*depthwise)(const WindowRun&);
+  void (*max_pool)(const WindowRun&);
+  void (*avg_pool)(const WindowRun&);
+  WinogradTransforms winograd2, winograd4;
+
+  void (*softmax)(float* out, const float* x, int64_t length);
+  // In place: softmax(scores * scale + mask), with negligible weights flushed to zero.
+  void (*attention_weights)(float* scores, int64_t length, float scale, const float* mask,
+                            ZeroRows);
+  void (*layer_norm)(float* out, const float* x, int64_t length, const float* weight,
+                     const float* bias, float eps);
+
+  TileFunction add, subtract, multiply, divide, maximum, minimum;
+  TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh;
+  RowReduction sum, max, min;
+};
+
+}  // namespace alnico::cpu

@@ -1,0 +1,26 @@
+#include "runtime/devices.h"
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/simd.h"
+
+namespace alnico {
+
+std::vector<Device> usable_devices() { return {Device()}; }
+
+const Backend& backend_for(Device device) {
+  if (device.kind != Device::Kind::cpu) {
+    fail(ErrorKind::runtime, "device '", device, "' is not usable: this build of alnico has no ",
+         device.kind == Device::Kind::metal ? "Metal" : "CUDA", " back end");
+  }
+  return cpu::backend();
+}
+
+std::string cpu_instruction_set() { return cpu::simd().name; }
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Simd* set : cpu::usable_simd()) names.push_back(set->name);
+  return names;
+}
+
+}  // namespace alnico
