@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(alnico VERSION 0.1.0 LANGUAGES CXX)
 
 option(ALNICO_WERROR "Treat warnings as errors" OFF)
+option(ALNICO_TESTS "Build the C++ tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -19,3 +20,8 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
 
 add_subdirectory(third_party)
 add_subdirectory(csrc)
+
+if(ALNICO_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

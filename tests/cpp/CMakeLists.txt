@@ -1,0 +1,10 @@
+# The kernels need only the core, so they can be cross-compiled and tested without Python.
+add_executable(kernel_tests main.cpp test_math.cpp test_products.cpp test_rows.cpp)
+target_link_libraries(kernel_tests PRIVATE alnico_core alnico_cpu_kernels alnico_simd)
+
+if(TARGET alnico_simd_avx2)
+  alnico_simd(avx512_on_avx2 -mavx2 -mfma -DALNICO_WIDE_VECTORS -Wno-psabi)
+  target_link_libraries(kernel_tests PRIVATE alnico_simd_avx512_on_avx2)
+endif()
+
+add_test(NAME kernels COMMAND kernel_tests)
