@@ -48,6 +48,10 @@ class Backend {
   // Runs one supported call now. Its inputs are tensors with any strides.
   virtual Tensors evaluate(const Call& call, const Types& results) const = 0;
 
+  // The same for a call with one result, written over `target`, which is one of its inputs and
+  // overlaps no other. Returns false, having done nothing, if it has no such kernel.
+  virtual bool evaluate_in_place(const Call&, const Tensor& /*target*/) const { return false; }
+
   // Rewrites a graph, once per executable, into the back end's own operations. Sizes may still be
   // unknown. Constants are folded afterwards, so packing a weight is just another operation.
   virtual GraphPtr prepare(const Graph& graph) const = 0;

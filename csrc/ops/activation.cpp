@@ -4,6 +4,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
+#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -85,6 +86,32 @@ const Op hardsigmoid = activation(
       return {minimum({maximum({line, 0}), 1})};
     });
 
+const Op logsigmoid = activation("logsigmoid", {}, [](const Call& call) -> Values {
+  return {minimum({call[0], 0}) - log1p({exp({-abs({call[0]})})})};
+});
+
+const Op elu = activation("elu", {{"alpha", real, 1.0}}, [](const Call& call) -> Values {
+  const Value& x = call[0];
+  return {where({less({0, x}), x, expm1({x}) * call.attr("alpha").real()})};
+});
+
+const Op prelu({
+    .name = "prelu",
+    .inputs = {2},
+    .decompose = [](const Call& call) -> Values {
+      const Value& x = call[0];
+      require_rank("slopes", call[1], 0, 1);
+      const Dim count = product(call[1].shape()), channels = x.rank() > 1 ? x.size(1) : 1;
+      if (surely_differ(count, 1) && surely_differ(count, channels)) {
+        fail(ErrorKind::value, "expected 1 or ", channels, " slopes for shape ", x.shape(),
+             ", got ", count);
+      }
+      Dims shape(x.rank(), 1);
+      if (x.rank() > 1) shape[1] = count;
+      return {where({less({x, 0}), x * reshape({call[1]}, {{"shape", shape}}), x})};
+    },
+});
+
 const Op gelu = activation("gelu", {{"approximate", text, "none"}}, decompose_gelu, infer_gelu);
 
 const Op softmax = along_axis("softmax", [](const Call& call) -> Values {
@@ -96,5 +123,8 @@ const Op log_softmax = along_axis("log_softmax", [](const Call& call) -> Values 
   const Value x = shifted(call);
   return {x - log({reduce_keeping(sum, exp({x}), call.attr("axis"))})};
 });
+
+const Op softmin = along_axis(
+    "softmin", [](const Call& call) -> Values { return {softmax({-call[0]}, call.attrs)}; });
 
 }  // namespace alnico::ops

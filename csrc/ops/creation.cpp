@@ -1,10 +1,115 @@
 #include "ops/creation.h"
 
+#include <cmath>
+
+#include "ops/elementwise.h"
 #include "ops/shape.h"
 
 namespace alnico::ops {
 
 using enum Attr::Kind;
+
+namespace {
+
+constexpr int64_t kLongest = int64_t{1} << 61;
+
+DType chosen_dtype(const Call& call, DType fallback) {
+  return call.attr("dtype").is_none() ? fallback : call.attr("dtype").dtype();
+}
+
+// The length of a range of floats.
+Dim count_floats(const Call& call) {
+  const auto number = [&](int i) {
+    return call[i].tensor() ? call[i].tensor().item() : call[i].unknown_size().value();
+  };
+  const double count = std::ceil((number(1) - number(0)) / number(2));
+  if (!(count < kLongest)) fail(ErrorKind::value, "a range of ", count, " elements is too long");
+  return static_cast<int64_t>(std::max(count, 0.0));
+}
+
+Dim count_integers(const Call& call) {
+  if (call[0].tensor() && call[1].tensor() && call[2].tensor()) {
+    const auto number = [&](int i) -> __int128 {  // The bounds may be 2^64 apart.
+      if (call[i].dtype() == DType::uint64) return *call[i].tensor().data<uint64_t>();
+      return *cast(call[i], DType::int64).tensor().data<int64_t>();
+    };
+    const __int128 step = number(2),
+                   count = (number(1) - number(0) + step - (step > 0 ? 1 : -1)) / step;
+    return static_cast<int64_t>(std::clamp<__int128>(count, 0, kLongest));
+  }
+  const auto size = [&](int i) -> Dim {
+    return call[i].tensor() ? *cast(call[i], DType::int64).tensor().data<int64_t>()
+                            : call[i].unknown_size();
+  };
+  return alnico::max(0 - floor_div(size(0) - size(1), size(2)), 0);
+}
+
+Values decompose_arange(const Call& call) {
+  for (const Value& input : call.inputs) {
+    if (!input.is_literal()) fail(ErrorKind::type, "expected numbers, got a tensor");
+    require_kind("numbers", input.dtype(), kOrdered);
+  }
+  if (call[2].tensor() && call[2].tensor().item() == 0)
+    fail(ErrorKind::value, "the step must not be zero");
+  const bool has_float =
+      std::ranges::any_of(call.inputs, [](const Value& x) { return is_kind(x.dtype(), kFloat); });
+  const DType dtype = chosen_dtype(call, has_float ? DType::float32 : DType::int64);
+  // Integers wrap around in 64 bits, which leaves every element that fits its type right.
+  const DType wide = has_float                          ? DType::float64
+                     : call[0].dtype() == DType::uint64 ? DType::uint64
+                                                        : DType::int64;
+  const auto widen = [&](const Value& x) {
+    return cast(cast(x, has_float ? wide : x.dtype()), wide);
+  };
+  const auto is = [](const Value& x, double value) {
+    return x.tensor() && x.tensor().item() == value;
+  };
+  Value range =
+      cast(iota({}, {{"count", has_float ? count_floats(call) : count_integers(call)}}), wide);
+  if (!is(call[2], 1)) range = range * widen(call[2]);
+  if (!is(call[0], 0)) range = range + widen(call[0]);
+  return {cast(range, dtype)};
+}
+
+Values decompose_linspace(const Call& call) {
+  require_rank("a start", call[0], 0, 0);
+  require_rank("a stop", call[1], 0, 0);
+  const DType natural = promote_literal(call.common_dtype(), DType::float32);
+  const DType wide = promote(natural, DType::float64), dtype = chosen_dtype(call, natural);
+  const Value start = cast(call[0], wide), stop = cast(call[1], wide);
+  const Dim& count = call.attr("count").dim();
+  const Dim steps = alnico::max(count - call.attr("endpoint").flag(), 1);
+  const Value position = iota({}, {{"count", count}});
+  // The ends are exact, even if the distance between them overflows.
+  const Value inner = start + cast(position, DType::float64) * ((stop - start) / steps);
+  return {cast(where({equal({position, 0}), start, where({equal({position, steps}), stop, inner})}),
+               dtype)};
+}
+
+// Compares each column of a matrix with the one in which its row meets diagonal k.
+Value against_diagonal(const Op& relation, const Dim& rows, const Dim& columns, const Attr& k) {
+  const Dim offset = k.dim().known() ? std::clamp(k.integer(), -kLongest, kLongest) : k.dim();
+  const Value diagonal = expand_dims({iota({}, {{"count", rows}}) + offset}, {{"axes", 1}});
+  return relation({iota({}, {{"count", columns}}), diagonal});
+}
+
+template <const Op& relation>
+OpRecord triangle(std::string_view name) {
+  const auto decompose = [](const Call& call) -> Values {
+    const Value& x = call[0];
+    require_rank("a tensor", x, 2);
+    return {where({against_diagonal(relation, x.size(-2), x.size(-1), call.attr("k")), x, false})};
+  };
+  return {.name = name, .inputs = {1}, .attributes = {{"k", integer, 0}}, .decompose = decompose};
+}
+
+}  // namespace
+
+Value positions_along(const Value& x, int axis) {
+  Dims shape(x.rank(), 1);
+  shape[axis] = x.size(axis);
+  return reshape({iota({}, {{"count", shape[axis]}})}, {{"shape", shape}});
+}
 
 const Op iota({
     .name = "iota",
@@ -28,6 +133,37 @@ const Op full({
       return {copy({broadcast_to({call[0]}, {{"shape", call.attr("shape")}})})};
     },
 });
+
+const Op arange({
+    .name = "arange",
+    .inputs = {3},
+    .attributes = {{"dtype", dtype, Attr()}},
+    .decompose = decompose_arange,
+});
+
+const Op linspace({
+    .name = "linspace",
+    .inputs = {2},
+    .attributes = {{"count", integer}, {"endpoint", flag, true}, {"dtype", dtype, Attr()}},
+    .decompose = decompose_linspace,
+});
+
+const Op eye({
+    .name = "eye",
+    .inputs = {0},
+    .attributes = {{"rows", integer},
+                   {"columns", integer},
+                   {"k", integer, 0},
+                   {"dtype", dtype, DType::float32}},
+    .decompose = [](const Call& call) -> Values {
+      const Value ones = against_diagonal(equal, call.attr("rows").dim(),
+                                          call.attr("columns").dim(), call.attr("k"));
+      return {cast(ones, call.attr("dtype").dtype())};
+    },
+});
+
+const Op tril = triangle<less_equal>("tril");
+const Op triu = triangle<greater_equal>("triu");
 
 const Op read_size({
     .name = "read_size",

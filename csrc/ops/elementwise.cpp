@@ -1,5 +1,10 @@
 #include "ops/elementwise.h"
 
+#include <cmath>
+#include <numbers>
+
+#include "ops/shape.h"
+
 namespace alnico::ops {
 namespace {
 
@@ -9,10 +14,15 @@ Types infer_predicate(Call& call) {
   return broadcast_result(call, DType::bool_);
 }
 
-Types infer_abs(Call& call) {
-  const DType dtype = call.promote();
+template <Kinds kinds>
+Types infer_real_valued(Call& call) {
+  const DType dtype = call.promote(kinds);
   if (!is_kind(dtype, kComplex)) return broadcast_result(call, dtype);
   return broadcast_result(call, dtype == DType::complex64 ? DType::float32 : DType::float64);
+}
+
+Types infer_complex(Call& call) {
+  return broadcast_result(call, promote(call.promote(kFloat), DType::complex64));
 }
 
 Types infer_where(Call& call) {
@@ -22,6 +32,12 @@ Types infer_where(Call& call) {
 
 OpRecord primitive(std::string_view name, int arity, Types (*infer)(Call&)) {
   return {.name = name, .inputs = {arity}, .infer = infer, .elementwise = true};
+}
+
+OpRecord composite(std::string_view name, int arity, Types (*infer)(Call&),
+                   Values (*decompose)(const Call&)) {
+  return {
+      .name = name, .inputs = {arity}, .infer = infer, .decompose = decompose, .elementwise = true};
 }
 
 OpRecord shorthand(std::string_view name, int arity, Values (*decompose)(const Call&)) {
@@ -38,6 +54,66 @@ Values on_truth(const Call& call) {
   Values truths;
   for (const Value& input : call.inputs) truths.push_back(cast(input, DType::bool_));
   return {op(truths)};
+}
+
+bool is_complex(const Value& x) { return is_kind(x.dtype(), kComplex); }
+
+Values identity(const Call& call) { return {copy({call[0]})}; }
+
+Values zeros_like(const Call& call) {
+  return {copy({broadcast_to({cast(0, call[0].dtype())}, {{"shape", call[0].shape()}})})};
+}
+
+Values decompose_sign(const Call& call) {
+  const Value& x = call[0];
+  if (is_complex(x)) {
+    const Value size = abs({x});
+    return {
+        where({equal({x, 0}), 0, make_complex({real_part({x}) / size, imag_part({x}) / size})})};
+  }
+  const Value unit = cast(less({0, x}), x.dtype()) - cast(less({x, 0}), x.dtype());
+  return {is_kind(x.dtype(), kFloat) ? where({isnan({x}), x, unit}) : unit};
+}
+
+// A test of magnitudes, applied to both parts of a complex number.
+template <const Op& relation, const Op& combine>
+Values against_infinity(const Call& call) {
+  const auto test = [](const Value& part) { return relation({abs({part}), HUGE_VAL}); };
+  const Value& x = call[0];
+  return {is_complex(x) ? combine({test(real_part({x})), test(imag_part({x}))}) : test(x)};
+}
+
+Values decompose_logaddexp(const Call& call) {
+  const Value &a = call[0], &b = call[1];
+  // Equal infinities have no difference.
+  const Value excess = where({equal({a, b}), std::numbers::ln2, log1p({exp({-abs({a - b})})})});
+  return {maximum({a, b}) + excess};
+}
+
+Values decompose_masked_fill(const Call& call) {
+  const Value& x = call[0];
+  const auto like_x = [&](const Value& operand) {
+    return operand.rank() == 0 ? operand : broadcast_to({operand}, {{"shape", x.shape()}});
+  };
+  return {where({like_x(call[1]), like_x(cast(call[2], x.dtype())), x})};
+}
+
+Values decompose_clip(const Call& call) {
+  const DType dtype = call[0].dtype();
+  require_kind("a tensor", dtype, kOrdered);
+  // A literal beyond the type's range bounds nothing, and must not be converted to that type.
+  const auto is_beyond = [&](const Value& bound, double side) {
+    if (!bound.is_literal() || !bound.tensor()) return false;
+    const double value = side * bound.tensor().item();
+    return value == HUGE_VAL || (is_kind(bound.dtype(), kInteger) &&
+                                 value > side * cast(side * HUGE_VAL, dtype).tensor().item());
+  };
+  const bool has_lowest = !is_beyond(call[1], -1), has_highest = !is_beyond(call[2], 1);
+  Value x = call[0];
+  if (!has_lowest && !has_highest) return {copy({x})};
+  if (has_lowest) x = maximum({x, call[1]});
+  if (has_highest) x = minimum({x, call[2]});
+  return {promote_literal(dtype, x.dtype()) == dtype ? cast(x, dtype) : x};
 }
 
 }  // namespace
@@ -78,7 +154,7 @@ const Op logical_xor = shorthand("logical_xor", 2, on_truth<bitwise_xor>);
 const Op logical_not = shorthand("logical_not", 1, on_truth<bitwise_invert>);
 
 const Op negative = primitive("negative", 1, infer_elementwise<kNumeric>);
-const Op abs = primitive("abs", 1, infer_abs);
+const Op abs = primitive("abs", 1, infer_real_valued<kAnyKind>);
 const Op floor = primitive("floor", 1, infer_elementwise<kReal>);
 const Op ceil = primitive("ceil", 1, infer_elementwise<kReal>);
 const Op round = primitive("round", 1, infer_elementwise<kNumeric>);
@@ -97,6 +173,55 @@ const Op square =
 const Op reciprocal =
     shorthand("reciprocal", 1, [](const Call& call) -> Values { return {1 / call[0]}; });
 
+const Op expm1 = primitive("expm1", 1, infer_elementwise<kInexact>);
+const Op log1p = primitive("log1p", 1, infer_elementwise<kInexact>);
+const Op log2 = primitive("log2", 1, infer_elementwise<kInexact>);
+const Op log10 = primitive("log10", 1, infer_elementwise<kInexact>);
+const Op tan = primitive("tan", 1, infer_elementwise<kInexact>);
+const Op asin = primitive("asin", 1, infer_elementwise<kInexact>);
+const Op acos = primitive("acos", 1, infer_elementwise<kInexact>);
+const Op atan = primitive("atan", 1, infer_elementwise<kInexact>);
+const Op sinh = primitive("sinh", 1, infer_elementwise<kInexact>);
+const Op cosh = primitive("cosh", 1, infer_elementwise<kInexact>);
+const Op asinh = primitive("asinh", 1, infer_elementwise<kInexact>);
+const Op acosh = primitive("acosh", 1, infer_elementwise<kInexact>);
+const Op atanh = primitive("atanh", 1, infer_elementwise<kInexact>);
+
+const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>);
+const Op hypot = primitive("hypot", 2, infer_elementwise<kFloat>);
+const Op copysign = primitive("copysign", 2, infer_elementwise<kFloat>);
+const Op nextafter = primitive("nextafter", 2, infer_elementwise<kFloat>);
+const Op logaddexp = composite("logaddexp", 2, infer_elementwise<kFloat>, decompose_logaddexp);
+
+const Op bitwise_left_shift = primitive("bitwise_left_shift", 2, infer_elementwise<kInteger>);
+const Op bitwise_right_shift = primitive("bitwise_right_shift", 2, infer_elementwise<kInteger>);
+
+const Op positive = shorthand("positive", 1, identity);
+const Op sign = composite("sign", 1, infer_elementwise<kNumeric>, decompose_sign);
+const Op signbit = composite("signbit", 1, infer_predicate<kFloat>, [](const Call& call) -> Values {
+  return {less({copysign({1, call[0]}), 0})};
+});
+const Op isinf =
+    composite("isinf", 1, infer_predicate<kInexact>, against_infinity<equal, bitwise_or>);
+const Op isfinite =
+    composite("isfinite", 1, infer_predicate<kInexact>, against_infinity<less, bitwise_and>);
+
+const Op real_part = primitive("real_part", 1, infer_real_valued<kComplex>);
+const Op imag_part = primitive("imag_part", 1, infer_real_valued<kComplex>);
+const Op make_complex = primitive("complex", 2, infer_complex);
+const Op any_real = shorthand("real", 1, [](const Call& call) -> Values {
+  return is_complex(call[0]) ? Values{real_part({call[0]})} : identity(call);
+});
+const Op any_imag = shorthand("imag", 1, [](const Call& call) -> Values {
+  return is_complex(call[0]) ? Values{imag_part({call[0]})} : zeros_like(call);
+});
+const Op conj = shorthand("conj", 1, [](const Call& call) -> Values {
+  const Value& x = call[0];
+  return is_complex(x) ? Values{make_complex({real_part({x}), -imag_part({x})})} : identity(call);
+});
+
 const Op where = primitive("where", 3, infer_where);
+const Op masked_fill = shorthand("masked_fill", 3, decompose_masked_fill);
+const Op clip = shorthand("clip", 3, decompose_clip);
 
 }  // namespace alnico::ops

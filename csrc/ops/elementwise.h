@@ -12,7 +12,16 @@ extern const Op bitwise_and, bitwise_or, bitwise_xor, bitwise_invert;
 extern const Op logical_and, logical_or, logical_xor, logical_not;
 extern const Op negative, abs, floor, ceil, round, trunc, isnan;
 extern const Op sqrt, exp, log, tanh, erf, sin, cos, square, reciprocal;
+extern const Op expm1, log1p, log2, log10, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh;
+extern const Op atan2, hypot, copysign, nextafter, logaddexp;
+extern const Op bitwise_left_shift, bitwise_right_shift;
+extern const Op positive, sign, signbit, isinf, isfinite;
+extern const Op real_part, imag_part;  // Of complex numbers. "real" and "imag" take any type.
+extern const Op make_complex;          // real part, imaginary part; named "complex"
+extern const Op conj;
 extern const Op where;
+extern const Op masked_fill;  // x, mask, value
+extern const Op clip;         // x, lowest, highest; an infinite literal sets no bound
 
 // The shape rule of an elementwise operation on operands of the given kinds.
 Types broadcast_result(const Call& call, DType dtype);

@@ -1,6 +1,78 @@
 #include "ops/linalg.h"
 
+#include "ops/elementwise.h"
+#include "ops/manipulation.h"
+#include "ops/reduction.h"
+#include "ops/shape.h"
+
 namespace alnico::ops {
+
+using enum Attr::Kind;
+
+namespace {
+
+// An operand of tensordot as a matrix, with the summed axes as its columns.
+struct Flattened {
+  Dims kept, summed;
+  Value matrix;
+
+  Flattened(const Value& x, const Attr& given) {
+    const Shape axes = normalize_axes(given, x.rank());
+    Shape order;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (!axes.contains(axis)) order.push_back(axis);
+    }
+    kept = select(x.shape(), order);
+    summed = select(x.shape(), axes);
+    order.append(axes);
+    matrix = reshape({permute_dims({x}, {{"axes", order}})},
+                     {{"shape", Dims{product(kept), product(summed)}}});
+  }
+};
+
+Values decompose_tensordot(const Call& call) {
+  const Flattened a(call[0], call.attr("a_axes")), b(call[1], call.attr("b_axes"));
+  if (shapes_differ(a.summed, b.summed)) {
+    fail(ErrorKind::value, "cannot sum sizes ", a.summed, " against sizes ", b.summed);
+  }
+  Dims shape = a.kept;
+  shape.append(b.kept);
+  return {reshape({matmul({a.matrix, matrix_transpose({b.matrix})})}, {{"shape", shape}})};
+}
+
+// Moves both operands' vectors to the last axis, and gives the type of their elementwise product.
+Type align_vectors(Call& call) {
+  const DType type = call.promote(kNumeric);
+  if (call.attr("axis").integer() != -1) {
+    for (Value& x : call.inputs)
+      x = moveaxis({x}, {{"source", call.attr("axis")}, {"destination", -1}});
+    call.attrs.set("axis", -1);
+  }
+  if (surely_differ(call[0].size(-1), call[1].size(-1))) {
+    fail(ErrorKind::value, "expected vectors of one length, got ", call[0].size(-1), " and ",
+         call[1].size(-1));
+  }
+  return broadcast_result(call, type)[0];
+}
+
+Values decompose_cross(const Call& call) {
+  Call aligned = call;
+  const Dim length = align_vectors(aligned).shape.back();
+  if (surely_differ(length, 3))
+    fail(ErrorKind::value, "expected vectors of length 3, got ", length);
+  const auto term = [&](int i, int j) {
+    const auto part = [&](int operand, int index) {
+      Dims shape = aligned[operand].shape();
+      shape.back() = 3;  // An unknown length is checked once it is known.
+      return pick({reshape({aligned[operand]}, {{"shape", shape}})},
+                  {{"axis", -1}, {"index", index}});
+    };
+    return part(0, i) * part(1, j) - part(0, j) * part(1, i);
+  };
+  return {stack({term(1, 2), term(2, 0), term(0, 1)}, call.attrs)};
+}
+
+}  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b) {
   const int a_batch = std::max(a.size() - 2, 0), b_batch = std::max(b.size() - 2, 0);
@@ -19,6 +91,35 @@ const Op matmul({
     .infer = [](Call& call) -> Types {
       return {{call.promote(kNumeric), matmul_shape(call[0].shape(), call[1].shape())}};
     },
+});
+
+const Op tensordot({
+    .name = "tensordot",
+    .inputs = {2},
+    .attributes = {{"a_axes", integers}, {"b_axes", integers}},
+    .decompose = decompose_tensordot,
+});
+
+const Op vecdot({
+    .name = "vecdot",
+    .inputs = {2},
+    .attributes = {{"axis", integer, -1}},
+    .infer = [](Call& call) -> Types {
+      Type result = align_vectors(call);
+      result.shape.pop_back();
+      return {result};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const Value a = is_kind(call[0].dtype(), kComplex) ? conj({call[0]}) : call[0];
+      return {sum({a * call[1]}, {{"axes", -1}})};
+    },
+});
+
+const Op cross({
+    .name = "cross",
+    .inputs = {2},
+    .attributes = {{"axis", integer, -1}},
+    .decompose = decompose_cross,
 });
 
 }  // namespace alnico::ops

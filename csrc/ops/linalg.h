@@ -1,11 +1,14 @@
-// Products of matrices.
+// Products of matrices and vectors.
 #pragma once
 
 #include "ir/op.h"
 
 namespace alnico::ops {
 
-extern const Op matmul;  // a, b, as in NumPy
+extern const Op matmul;     // a, b, as in NumPy
+extern const Op tensordot;  // a, b; a_axes, b_axes, which are summed over in pairs
+extern const Op vecdot;     // a, b; axis. `a` is conjugated.
+extern const Op cross;      // a, b; axis
 
 // The shape of a product. Fails if the shapes surely do not fit.
 Dims matmul_shape(const Dims& a, const Dims& b);

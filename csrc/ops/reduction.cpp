@@ -1,6 +1,10 @@
 #include "ops/reduction.h"
 
+#include <cmath>
+
+#include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -35,6 +39,69 @@ OpRecord reduction(std::string_view name, Types (*infer)(Call&),
           .decompose = decompose};
 }
 
+Dim reduced_count(const Call& call) {
+  return product(select(call[0].shape(), call.attr("axes").integers()));
+}
+
+OpRecord spread(std::string_view name, Values (*decompose)(const Call&)) {
+  OpRecord record = reduction(name, infer_reduction<kFloat, true>, decompose);
+  record.attributes.push_back({"correction", real, 0.0});
+  return record;
+}
+
+// Centring first keeps the sum from cancelling when the mean is large.
+Values decompose_variance(const Call& call) {
+  const Value centered = call[0] - reduce_keeping(mean, call[0], call.attr("axes"));
+  const Value total = sum({centered * centered},
+                          {{"axes", call.attr("axes")}, {"keepdims", call.attr("keepdims")}});
+  const double freedom = reduced_count(call).value() - call.attr("correction").real();
+  return {total / (freedom > 0 ? freedom : NAN)};
+}
+
+Types infer_truth(Call& call) {
+  call.inputs[0] = cast(call[0], DType::bool_);
+  return infer_reduction<kBool, true>(call);
+}
+
+template <const Op& extreme, bool if_empty>
+Values decompose_truth(const Call& call) {
+  if (reduced_count(call) != 0) return {extreme({call[0]}, call.attrs)};
+  Call canonical = call;
+  return {full({if_empty}, {{"shape", infer_truth(canonical)[0].shape}})};
+}
+
+Types infer_position(Call& call) {
+  const Attr& axis = call.attr("axis");
+  if (!axis.is_none()) call.axis(call[0].rank());
+  Call extreme{
+      &max,
+      call.inputs,
+      {{"axes", axis.is_none() ? axis : Dims{axis.dim()}}, {"keepdims", call.attr("keepdims")}}};
+  const Dims shape = infer_reduction<kOrdered, false>(extreme)[0].shape;
+  call.inputs = extreme.inputs;
+  return {{DType::int64, shape}};
+}
+
+template <const Op& extreme>
+OpRecord position(std::string_view name) {
+  const auto decompose = [](const Call& call) -> Values {
+    const bool flattens = call.attr("axis").is_none();
+    const Value x = flattens ? flatten(call[0]) : call[0];
+    const int axis = flattens ? 0 : call.attr("axis").integer();
+    Value hits = equal({x, reduce_keeping(extreme, x, axis)});
+    if (is_kind(x.dtype(), kFloat)) hits = bitwise_or({hits, isnan({x})});
+    const Value first =
+        min({where({hits, positions_along(x, axis), x.size(axis)})}, {{"axes", axis}});
+    Call canonical = call;
+    return {reshape({first}, {{"shape", infer_position(canonical)[0].shape}})};
+  };
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"axis", integer, Attr()}, {"keepdims", flag, false}},
+          .infer = infer_position,
+          .decompose = decompose};
+}
+
 }  // namespace
 
 const Op sum = reduction("sum", infer_reduction<kNumeric, true>);
@@ -43,8 +110,32 @@ const Op max = reduction("max", infer_reduction<kOrdered, false>);
 const Op min = reduction("min", infer_reduction<kOrdered, false>);
 
 const Op mean = reduction("mean", infer_reduction<kInexact, true>, [](const Call& call) -> Values {
-  const Dim count = product(select(call[0].shape(), call.attr("axes").integers()));
-  return {sum({call[0]}, call.attrs) / count};
+  return {sum({call[0]}, call.attrs) / reduced_count(call)};
+});
+
+const Op variance = spread("var", decompose_variance);
+const Op standard_deviation = spread(
+    "std", [](const Call& call) -> Values { return {sqrt({variance({call[0]}, call.attrs)})}; });
+
+const Op any = reduction("any", infer_truth, decompose_truth<max, false>);
+const Op all = reduction("all", infer_truth, decompose_truth<min, true>);
+const Op count_nonzero = reduction("count_nonzero", nullptr, [](const Call& call) -> Values {
+  return {sum({cast(cast(call[0], DType::bool_), DType::int64)}, call.attrs)};
+});
+
+const Op argmax = position<max>("argmax");
+const Op argmin = position<min>("argmin");
+
+const Op widen({
+    .name = "widen",
+    .inputs = {1},
+    .attributes = {{"dtype", dtype, Attr()}},
+    .decompose = [](const Call& call) -> Values {
+      const Value& x = call[0];
+      if (!call.attr("dtype").is_none()) return {cast(x, call.attr("dtype").dtype())};
+      if (is_kind(x.dtype(), kInexact)) return {x};
+      return {cast(x, is_kind(x.dtype(), kUnsigned) ? DType::uint64 : DType::int64)};
+    },
 });
 
 }  // namespace alnico::ops

@@ -6,6 +6,16 @@
 namespace alnico::ops {
 
 extern const Op sum, prod, max, min, mean;
+extern const Op variance, standard_deviation;  // Also `correction`. Named "var" and "std".
+
+// These give bool, and int64.
+extern const Op any, all, count_nonzero;
+// x; axis (None to flatten), keepdims. The position of the first extreme, or of the first NaN.
+extern const Op argmax, argmin;
+
+// x; dtype. Casts x to the type in which the Array API adds or multiplies it up: `dtype`, which by
+// default widens bool and integers to 64 bits.
+extern const Op widen;
 
 // Applies one of them and keeps the reduced axes, with size 1.
 inline Value reduce_keeping(const Op& op, const Value& x, Attr axes) {

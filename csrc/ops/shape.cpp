@@ -109,6 +109,31 @@ const Op slice({
     },
 });
 
+const Op pick({
+    .name = "pick",
+    .inputs = {1},
+    .attributes = {{"axis", integer}, {"index", integer}},
+    .infer = [](Call& call) -> Types {
+      Type result = call[0].type();
+      const int axis = call.axis(result.rank());
+      const Dim &index = call.attr("index").dim(), &size = result.shape[axis];
+      const bool is_endless = surely_less(kEndless, index) || surely_less(index, -kEndless);
+      if (is_endless || surely_less(size - 1, index) || surely_less(index, 0 - size)) {
+        fail(ErrorKind::index, "index ", index, " is out of range for an axis of size ", size);
+      }
+      result.shape.erase(axis);
+      return {result};
+    },
+    .view = [](const Layout& x, const Attrs& attrs, const Shape&) -> std::optional<Layout> {
+      const int axis = attrs["axis"].integer();
+      const int64_t index = attrs["index"].integer();
+      Layout result = x.sliced(axis, index < 0 ? index + x.shape[axis] : index, 1);
+      result.shape.erase(axis);
+      result.strides.erase(axis);
+      return result;
+    },
+});
+
 const Op unfold({
     .name = "unfold",
     .inputs = {1},

@@ -8,6 +8,27 @@
 namespace alnico::cpu {
 namespace {
 
+SmallVector<View, 3> views_of(const Call& call) {
+  SmallVector<View, 3> views;
+  for (const Value& input : call.inputs)
+    views.emplace_back(input.tensor().layout(), input.tensor().storage()->data);
+  return views;
+}
+
+void launch(const Kernel& kernel, Views inputs, Views outputs, const Attrs& attrs) {
+  if (std::ranges::all_of(outputs, [](const View& view) { return view.shape.contains(0); })) return;
+  if (kernel.run) return kernel.run({inputs, outputs, attrs, {}});
+  Formula formula;
+  SmallVector<int, Formula::kMaxOperands> operands;
+  for (const View& input : inputs) operands.push_back(formula.add_input(input.dtype));
+  if (kernel.reducer) {
+    return reduce(kernel.reducer(inputs[0].dtype), formula, inputs, inputs[0].shape,
+                  attrs["axes"].integers(), outputs[0]);
+  }
+  formula.add_instruction(kernel.tile(inputs.back().dtype, attrs), outputs[0].dtype, operands);
+  map(formula, inputs, outputs[0]);
+}
+
 class CpuBackend final : public Backend {
  public:
   bool supports(const Call& call) const override {
@@ -17,9 +38,7 @@ class CpuBackend final : public Backend {
 
   Tensors evaluate(const Call& call, const Types& results) const override {
     const Kernel& kernel = *find_kernel(*call.op);
-    SmallVector<View, 3> inputs;
-    for (const Value& input : call.inputs)
-      inputs.emplace_back(input.tensor().layout(), input.tensor().storage()->data);
+    const auto inputs = views_of(call);
     if (kernel.run_dynamic) return kernel.run_dynamic(inputs, call.attrs);
 
     Tensors tensors;
@@ -29,24 +48,18 @@ class CpuBackend final : public Backend {
           tensors.emplace_back(Tensor::empty(kernel.result_layout(inputs, call.attrs, type)));
       outputs.emplace_back(tensor.layout(), tensor.storage()->data);
     }
-    if (std::ranges::all_of(outputs, [](const View& view) { return view.shape.contains(0); }))
-      return tensors;
-    if (kernel.run) {
-      kernel.run({inputs, outputs, call.attrs, {}});
-      return tensors;
-    }
-    Formula formula;
-    SmallVector<int, Formula::kMaxOperands> operands;
-    for (const View& input : inputs) operands.push_back(formula.add_input(input.dtype));
-    if (kernel.reducer) {
-      reduce(kernel.reducer(inputs[0].dtype), formula, inputs, inputs[0].shape,
-             call.attr("axes").integers(), outputs[0]);
-    } else {
-      formula.add_instruction(kernel.tile(inputs.back().dtype, call.attrs), outputs[0].dtype,
-                              operands);
-      map(formula, inputs, outputs[0]);
-    }
+    launch(kernel, inputs, outputs, call.attrs);
     return tensors;
+  }
+
+  bool evaluate_in_place(const Call& call, const Tensor& target) const override {
+    if (!supports(call)) return false;
+    const Kernel& kernel = *find_kernel(*call.op);
+    const View out = target.view();
+    const bool fits =
+        kernel.tile ? out.permuted(out.memory_order()).is_contiguous() : kernel.updates_in_place;
+    if (fits) launch(kernel, views_of(call), {&out, 1}, call.attrs);
+    return fits;
   }
 
   GraphPtr prepare(const Graph& graph) const override {

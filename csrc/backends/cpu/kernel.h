@@ -39,6 +39,8 @@ struct Kernel {
   double (*flops)(Views inputs, const Attrs&) = nullptr;
   // If it applies an epilogue to this call: the axis of the result along which a bias varies.
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
+  // Whether the output of `run` may be its first input, with that input's strides.
+  bool updates_in_place = false;
 
   bool supports(const Call& call) const;
   Layout result_layout(Views inputs, const Attrs& attrs, const Type& result) const;

@@ -1,0 +1,101 @@
+// The elementwise functions that come from the C library, shifts, and complex numbers' parts.
+#include <cmath>
+#include <numbers>
+
+#include "backends/cpu/bind/tiles.h"
+#include "ops/elementwise.h"
+
+namespace alnico::cpu {
+namespace {
+
+template <class T>
+T exp_minus_one(T x) {
+  if constexpr (Complex<T>) {
+    if (!(std::abs(x.real()) < 1)) return std::exp(x) - T(1);
+    const auto half_sine = std::sin(x.imag() / 2);
+    return {std::expm1(x.real()) * std::cos(x.imag()) - 2 * half_sine * half_sine,
+            std::exp(x.real()) * std::sin(x.imag())};
+  } else {
+    return std::expm1(x);
+  }
+}
+
+template <class T>
+T log_one_plus(T x) {
+  if constexpr (Complex<T>) {
+    const auto a = x.real(), b = x.imag();
+    if (!(std::abs(x) < 0.5)) return std::log(T(1 + a, b));
+    return {std::log1p(a * (2 + a) + b * b) / 2, std::atan2(b, 1 + a)};
+  } else {
+    return std::log1p(x);
+  }
+}
+
+template <class T>
+T log_two(T x) {
+  if constexpr (Complex<T>) {
+    return std::log(x) / std::numbers::ln2_v<typename T::value_type>;
+  } else {
+    return std::log2(x);
+  }
+}
+
+// As in NumPy, a negative count shifts everything out too.
+template <class T>
+bool shifts_out(T count) {
+  return static_cast<std::make_unsigned_t<T>>(count) >= 8 * sizeof(T);
+}
+
+// Stepping in float32 would round back to where it began.
+template <Half T>
+struct NextHalf {
+  T operator()(T from, T toward) const {
+    const float a = static_cast<float>(from), b = static_cast<float>(toward);
+    if (a == b || std::isunordered(a, b)) return T(a == b ? b : NAN);
+    if (a == 0) from.bits = toward.bits & 0x8000;
+    from.bits += a == 0 || (a < b) == (a > 0) ? 1 : -1;
+    return from;
+  }
+};
+
+TileFunction find_nextafter(DType dtype, const Attrs& attrs) {
+  if (dtype == DType::float16) return map_tile<Float16, NextHalf<Float16>>;
+  if (dtype == DType::bfloat16) return map_tile<BFloat16, NextHalf<BFloat16>>;
+  return elementwise<kFloat>([](auto a, auto b) { return std::nextafter(a, b); })
+      .tile(dtype, attrs);
+}
+
+const Registration registration = {
+    {ops::expm1, elementwise<kInexact>([](auto x) { return exp_minus_one(x); })},
+    {ops::log1p, elementwise<kInexact>([](auto x) { return log_one_plus(x); })},
+    {ops::log2, elementwise<kInexact>([](auto x) { return log_two(x); })},
+    {ops::log10, elementwise<kInexact>([](auto x) { return std::log10(x); })},
+    {ops::tan, elementwise<kInexact>([](auto x) { return std::tan(x); })},
+    {ops::asin, elementwise<kInexact>([](auto x) { return std::asin(x); })},
+    {ops::acos, elementwise<kInexact>([](auto x) { return std::acos(x); })},
+    {ops::atan, elementwise<kInexact>([](auto x) { return std::atan(x); })},
+    {ops::sinh, elementwise<kInexact>([](auto x) { return std::sinh(x); })},
+    {ops::cosh, elementwise<kInexact>([](auto x) { return std::cosh(x); })},
+    {ops::asinh, elementwise<kInexact>([](auto x) { return std::asinh(x); })},
+    {ops::acosh, elementwise<kInexact>([](auto x) { return std::acosh(x); })},
+    {ops::atanh, elementwise<kInexact>([](auto x) { return std::atanh(x); })},
+
+    {ops::atan2, elementwise<kFloat>([](auto a, auto b) { return std::atan2(a, b); })},
+    {ops::hypot, elementwise<kFloat>([](auto a, auto b) { return std::hypot(a, b); })},
+    {ops::copysign, elementwise<kFloat>([](auto a, auto b) { return std::copysign(a, b); })},
+    {ops::nextafter, {.tile = find_nextafter}},
+
+    {ops::bitwise_left_shift, elementwise<kInteger>([]<class T>(T x, T count) -> T {
+       return shifts_out(count) ? 0 : wrapping(x) << count;
+     })},
+    {ops::bitwise_right_shift, elementwise<kInteger>([]<class T>(T x, T count) -> T {
+       return shifts_out(count) ? -std::cmp_less(+x, 0) : x >> count;
+     })},
+
+    {ops::real_part, elementwise<kComplex>([](auto x) { return x.real(); })},
+    {ops::imag_part, elementwise<kComplex>([](auto x) { return x.imag(); })},
+    {ops::make_complex, elementwise<kFloat>([](auto a, auto b) { return std::complex(a, b); })},
+};
+
+}  // namespace
+}  // namespace alnico::cpu
