@@ -34,19 +34,14 @@ py::object placeholder(Graph& graph, const py::iterable& shape, py::handle dtype
   return wrap(graph.placeholder(type, std::move(name)));
 }
 
-Values to_values(const py::iterable& objects) {
-  Values values;
-  for (py::handle object : objects) values.push_back(Arguments().operand(object));
-  return values;
-}
-
 std::unique_ptr<Executable> compile(Graph& graph, const py::iterable& inputs,
                                     const py::iterable& outputs,
                                     std::vector<std::string> output_names, std::string_view device,
                                     int optimization_level, bool efficiency, bool verbose) {
-  Values results = to_values(outputs);
-  for (Value& result : results) result = graph.adopt(result);
-  GraphPtr part = extract(graph, to_values(inputs), results);
+  Values sources, results;
+  for (py::handle output : outputs) results.push_back(Arguments().operand(output));
+  for (py::handle input : inputs) sources.push_back(reference_of(input).original());
+  GraphPtr part = extract(graph, sources, results);
   const CompileOptions options{parse_device(device), optimization_level, efficiency, verbose};
   const py::gil_scoped_release release;
   return std::make_unique<Executable>(std::move(part), options, std::move(output_names));
@@ -150,6 +145,8 @@ void bind_graph(py::module_& module) {
            [](Graph& self, py::handle x) { return wrap(self.adopt(Arguments().operand(x))); })
       .def("value_id",
            [](Graph& self, py::handle x) { return self.adopt(Arguments().operand(x)).id(); })
+      .def("original_id",
+           [](Graph& self, py::handle x) { return self.adopt(reference_of(x).original()).id(); })
       .def("compile", compile);
   module.def("current_graph", [] { return open_graphs.empty() ? nullptr : open_graphs.back(); });
 

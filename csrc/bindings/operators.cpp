@@ -1,6 +1,5 @@
 // Python's operators on tensors, as type slots.
 #include "bindings/arguments.h"
-#include "bindings/exchange.h"
 #include "bindings/tensor.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
@@ -22,6 +21,20 @@ PyObject* binary(PyObject* a, PyObject* b) {
   return guarded([&] { return apply_operator(op, a, b); });
 }
 
+template <const Op& op>
+PyObject* in_place(PyObject* target, PyObject* other) {
+  return guarded([&]() -> py::object {
+    Reference& reference = reference_of(target);
+    reference.prepare_write();
+    Arguments arguments;
+    arguments.operand(target);
+    const Value operand = arguments.try_operand(other);
+    if (!operand) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    arguments.run([&] { reference.update(op, operand); });
+    return py::reinterpret_borrow<py::object>(target);
+  });
+}
+
 // The slots of ** also take a modulus, which tensors do not support.
 template <binaryfunc slot>
 PyObject* without_modulus(PyObject* a, PyObject* b, PyObject* modulus) {
@@ -38,11 +51,9 @@ PyObject* compare(PyObject* a, PyObject* b, int relation) {
 }  // namespace
 
 std::vector<PyType_Slot> operator_slots() {
-  const auto slot = [](int id, auto* function) {
-    return PyType_Slot{id, reinterpret_cast<void*>(function)};
-  };
   return {
       slot(Py_nb_negative, unary<ops::negative>),
+      slot(Py_nb_positive, unary<ops::positive>),
       slot(Py_nb_absolute, unary<ops::abs>),
       slot(Py_nb_invert, unary<ops::bitwise_invert>),
       slot(Py_nb_add, binary<ops::add>),
@@ -56,6 +67,21 @@ std::vector<PyType_Slot> operator_slots() {
       slot(Py_nb_and, binary<ops::bitwise_and>),
       slot(Py_nb_or, binary<ops::bitwise_or>),
       slot(Py_nb_xor, binary<ops::bitwise_xor>),
+      slot(Py_nb_lshift, binary<ops::bitwise_left_shift>),
+      slot(Py_nb_rshift, binary<ops::bitwise_right_shift>),
+      slot(Py_nb_inplace_add, in_place<ops::add>),
+      slot(Py_nb_inplace_subtract, in_place<ops::subtract>),
+      slot(Py_nb_inplace_multiply, in_place<ops::multiply>),
+      slot(Py_nb_inplace_true_divide, in_place<ops::divide>),
+      slot(Py_nb_inplace_floor_divide, in_place<ops::floor_divide>),
+      slot(Py_nb_inplace_remainder, in_place<ops::remainder>),
+      slot(Py_nb_inplace_power, without_modulus<in_place<ops::pow>>),
+      slot(Py_nb_inplace_matrix_multiply, in_place<ops::matmul>),
+      slot(Py_nb_inplace_and, in_place<ops::bitwise_and>),
+      slot(Py_nb_inplace_or, in_place<ops::bitwise_or>),
+      slot(Py_nb_inplace_xor, in_place<ops::bitwise_xor>),
+      slot(Py_nb_inplace_lshift, in_place<ops::bitwise_left_shift>),
+      slot(Py_nb_inplace_rshift, in_place<ops::bitwise_right_shift>),
       slot(Py_tp_richcompare, compare),
   };
 }

@@ -1,10 +1,12 @@
 #include "bindings/tensor.h"
 
+#include <pybind11/stl.h>
 #include <structmember.h>
 
 #include "bindings/arguments.h"
 #include "bindings/exchange.h"
 #include "ops/shape.h"
+#include "runtime/devices.h"
 
 namespace alnico::python {
 namespace {
@@ -12,7 +14,7 @@ namespace {
 struct TensorObject {
   PyObject base;
   PyObject* weak_references;
-  Value value;
+  Reference reference;
 };
 
 PyTypeObject* tensor_class = nullptr;
@@ -20,7 +22,7 @@ PyTypeObject* tensor_class = nullptr;
 void deallocate(PyObject* self) {
   auto* object = reinterpret_cast<TensorObject*>(self);
   if (object->weak_references) PyObject_ClearWeakRefs(self);
-  std::destroy_at(&object->value);
+  std::destroy_at(&object->reference);
   PyObject_Free(self);
   Py_DECREF(tensor_class);
 }
@@ -90,8 +92,10 @@ PyTypeObject* make_tensor_class() {
       {}};
   static PyMemberDef members[] = {
       {"__weaklistoffset__", T_PYSSIZET, sizeof(PyObject), READONLY, nullptr}, {}};
-  const auto slot = [](int id, auto* pointer) { return PyType_Slot{id, (void*)pointer}; };
-  std::vector<PyType_Slot> slots = operator_slots();
+  std::vector<PyType_Slot> slots;
+  for (const auto& part : {operator_slots(), subscript_slots(), scalar_slots()}) {
+    slots.insert(slots.end(), part.begin(), part.end());
+  }
   slots.insert(
       slots.end(),
       {slot(Py_tp_doc, "An array of numbers: eager, or traced as part of a graph."),
@@ -105,28 +109,49 @@ PyTypeObject* make_tensor_class() {
   return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
 }
 
+py::object make_object(Reference reference) {
+  const Dims& shape = reference.value().shape();
+  if (shape.size() > kMaxRank)
+    fail(ErrorKind::value, "a tensor has at most ", kMaxRank, " axes, got shape ", shape);
+  auto* object = PyObject_New(TensorObject, tensor_class);
+  if (!object) throw py::error_already_set();
+  object->weak_references = nullptr;
+  std::construct_at(&object->reference, std::move(reference));
+  return py::reinterpret_steal<py::object>(&object->base);
+}
+
+py::object get_namespace(py::handle, std::optional<std::string> version) {
+  constexpr std::string_view kVersions[] = {"2021.12", "2022.12", "2023.12", "2024.12", "2025.12"};
+  if (version && std::ranges::count(kVersions, *version) == 0) {
+    fail(ErrorKind::value, "expected an Array API version among ", join(kVersions), ", got '",
+         *version, "'");
+  }
+  return py::module_::import("alnico");
+}
+
+py::object to_device(py::object self, std::string_view device, py::handle stream) {
+  if (!stream.is_none()) fail(ErrorKind::value, "to_device: the CPU takes no stream");
+  backend_for(parse_device(device));
+  return self;
+}
+
 }  // namespace
 
 py::handle tensor_type() { return reinterpret_cast<PyObject*>(tensor_class); }
 
-const Value& value_of(py::handle self) {
+Reference& reference_of(py::handle self) {
   if (!is_tensor(self)) fail(ErrorKind::type, "expected a tensor, got ", type_name(self));
-  return reinterpret_cast<TensorObject*>(self.ptr())->value;
+  return reinterpret_cast<TensorObject*>(self.ptr())->reference;
 }
 
 py::object wrap(Value value) {
-  if (value.is_literal()) value = cast(value, value.dtype());
-  if (value.rank() > kMaxRank) {
-    fail(ErrorKind::value, "a tensor has at most ", kMaxRank, " axes, got shape ", value.shape());
-  }
-  auto* object = PyObject_New(TensorObject, tensor_class);
-  if (!object) throw py::error_already_set();
-  object->weak_references = nullptr;
-  std::construct_at(&object->value, std::move(value));
-  return py::reinterpret_steal<py::object>(&object->base);
+  return make_object(Reference(value.is_literal() ? cast(value, value.dtype()) : std::move(value)));
 }
 
-py::object wrap_derived(Value value, py::handle) { return wrap(std::move(value)); }
+py::object wrap_derived(Value value, py::handle source) {
+  if (!value.is_traced() || !is_tensor(source)) return wrap(std::move(value));
+  return make_object(reference_of(source).derive(std::move(value)));
+}
 
 const Tensor& concrete(const Value& value, std::string_view purpose) {
   if (!value.tensor()) {
@@ -147,8 +172,14 @@ void bind_tensor(py::module_& module) {
   module.attr("Tensor") = tensor_type();
   tensor_type().attr("__array_priority__") = 100;  // NumPy's operators defer to ours.
   define_method("__repr__", represent);
+  define_method("__array_namespace__", get_namespace, py::kw_only(), "api_version"_a = py::none());
+  define_method("to_device", to_device, "device"_a, py::pos_only(), py::kw_only(),
+                "stream"_a = py::none(), "The tensor on a device: itself if it is there already.");
+  bind_scalars();
+  bind_storage(module);
 
   module.def("is_traced", [](py::handle x) { return value_of(x).is_traced(); });
+  module.def("was_written", [](py::handle x) { return reference_of(x).was_written(); });
   module.def("as_tensor", [](py::handle object) {
     if (is_tensor(object)) return py::reinterpret_borrow<py::object>(object);
     Arguments arguments;

@@ -3,14 +3,15 @@
 #pragma once
 
 #include "bindings/bindings.h"
+#include "runtime/reference.h"
 
 namespace alnico::python {
 
 py::handle tensor_type();
 inline bool is_tensor(py::handle object) { return py::type::handle_of(object).is(tensor_type()); }
 
-// The present value of a Tensor object.
-const Value& value_of(py::handle self);
+Reference& reference_of(py::handle self);
+inline const Value& value_of(py::handle self) { return reference_of(self).value(); }
 
 // A new Tensor object.
 py::object wrap(Value value);
@@ -22,8 +23,17 @@ const Tensor& concrete(const Value& value, std::string_view purpose);
 
 Shape byte_strides(const Tensor& tensor);
 
-// operators.cpp
+template <class T>
+PyType_Slot slot(int id, T* pointer) {
+  return {id, (void*)pointer};
+}
+
+// The other parts of the type, each in the file of its name.
 std::vector<PyType_Slot> operator_slots();
+std::vector<PyType_Slot> subscript_slots();
+std::vector<PyType_Slot> scalar_slots();
+void bind_scalars();
+void bind_storage(py::module_& module);
 
 template <class Function, class... Extra>
 void define_method(const char* name, Function function, const Extra&... extra) {

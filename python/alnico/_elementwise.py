@@ -1,5 +1,6 @@
 """Functions of each element. Their operands broadcast, and may be Python numbers."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -50,30 +51,72 @@ bitwise_and = _binary("bitwise_and", "`x1 & x2`.")
 bitwise_or = _binary("bitwise_or", "`x1 | x2`.")
 bitwise_xor = _binary("bitwise_xor", "`x1 ^ x2`.")
 bitwise_invert = _unary("bitwise_invert", "`~x`.")
+bitwise_left_shift = _binary(
+    "bitwise_left_shift", "`x1 << x2`. A negative count, or one past the width, gives 0."
+)
+bitwise_right_shift = _binary("bitwise_right_shift", "`x1 >> x2`, which keeps the sign.")
 logical_and = _binary("logical_and", "Whether both elements are nonzero.")
 logical_or = _binary("logical_or", "Whether either element is nonzero.")
 logical_xor = _binary("logical_xor", "Whether exactly one element is nonzero.")
 logical_not = _unary("logical_not", "Whether each element is zero.")
 
+positive = _unary("positive", "`+x`: a copy.")
 negative = _unary("negative", "`-x`.")
 abs = _unary("abs", "The absolute value, which is real for complex numbers.")
+sign = _unary("sign", "-1, 0 or 1, and `x / abs(x)` for complex numbers. NaN stays NaN.")
+signbit = _unary("signbit", "Whether the sign bit is set, as it is for -0.")
+copysign = _binary("copysign", "The magnitude of `x1` with the sign of `x2`.")
+nextafter = _binary("nextafter", "The float next to `x1` in the direction of `x2`.")
 floor = _unary("floor", "Rounds down.")
 ceil = _unary("ceil", "Rounds up.")
 round = _unary("round", "Rounds to the nearest integer, and halves to the even one.")
 trunc = _unary("trunc", "Rounds toward zero.")
 isnan = _unary("isnan", "Whether each element is NaN.")
+isinf = _unary("isinf", "Whether each element, or a part of it, is infinite.")
+isfinite = _unary("isfinite", "Whether each element is neither infinite nor NaN.")
+
+real = _unary("real", "The real part, as a copy.")
+imag = _unary("imag", "The imaginary part, as a copy.")
+conj = _unary("conj", "The complex conjugate.")
 
 square = _unary("square", "`x * x`.")
 reciprocal = _unary("reciprocal", "`1 / x`.")
 sqrt = _unary("sqrt", "The square root.")
+hypot = _binary("hypot", "`sqrt(x1**2 + x2**2)`, without overflow.")
 exp = _unary("exp", "e to the power of `x`.")
+expm1 = _unary("expm1", "`exp(x) - 1`, accurate near 0.")
 log = _unary("log", "The natural logarithm.")
+log1p = _unary("log1p", "`log(1 + x)`, accurate near 0.")
+log2 = _unary("log2", "The logarithm to base 2.")
+log10 = _unary("log10", "The logarithm to base 10.")
+logaddexp = _binary("logaddexp", "`log(exp(x1) + exp(x2))`, without overflow.")
+
 sin = _unary("sin", "The sine of radians.")
 cos = _unary("cos", "The cosine of radians.")
+tan = _unary("tan", "The tangent of radians.")
+asin = _unary("asin", "The inverse sine, in radians.")
+acos = _unary("acos", "The inverse cosine, in radians.")
+atan = _unary("atan", "The inverse tangent, in radians.")
+atan2 = _binary("atan2", "The angle of the point (`x2`, `x1`), from -pi to pi.")
+sinh = _unary("sinh", "The hyperbolic sine.")
+cosh = _unary("cosh", "The hyperbolic cosine.")
 tanh = _unary("tanh", "The hyperbolic tangent.")
+asinh = _unary("asinh", "The inverse hyperbolic sine.")
+acosh = _unary("acosh", "The inverse hyperbolic cosine.")
+atanh = _unary("atanh", "The inverse hyperbolic tangent.")
 erf = _unary("erf", "The error function.")
 
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """`x1` where the condition is true, and `x2` elsewhere."""
     return apply("where", condition, x1, x2)
+
+
+def masked_fill(x: TensorLike, /, mask: TensorLike, value: TensorLike) -> Tensor:
+    """A copy of `x`, of its type and shape, with `value` where the bool mask is true."""
+    return apply("masked_fill", x, mask, value)
+
+
+def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limits each element to a range. NaN in any operand gives NaN."""
+    return apply("clip", x, -math.inf if min is None else min, math.inf if max is None else max)

@@ -56,8 +56,8 @@ class Graph:
     ) -> tuple[Tensor, ...]:
         """Computes `targets`, given values for placeholders or any other tensors of the graph."""
         _require_list("targets", targets)
-        ids = self._graph.value_id
-        key = (tuple(map(ids, feeds)), tuple(map(ids, targets)), device)
+        graph = self._graph
+        key = (tuple(map(graph.original_id, feeds)), tuple(map(graph.value_id, targets)), device)
         executable = self._runs.pop(key, None) or self.compile(list(feeds), targets, device=device)
         self._runs[key] = executable
         for stale in list(self._runs)[:-_RUN_CACHE_SIZE]:

@@ -13,6 +13,7 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv3d",
+    "elu",
     "gelu",
     "hardsigmoid",
     "hardswish",
@@ -20,14 +21,17 @@ __all__ = [
     "leaky_relu",
     "linear",
     "log_softmax",
+    "logsigmoid",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "prelu",
     "relu",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "softmax",
+    "softmin",
 ]
 
 
@@ -41,6 +45,16 @@ def leaky_relu(x: TensorLike, /, negative_slope: float = 0.01) -> Tensor:
     return apply("leaky_relu", x, negative_slope=negative_slope)
 
 
+def prelu(x: TensorLike, /, weight: TensorLike) -> Tensor:
+    """`leaky_relu` with one slope, or one for each channel (axis 1)."""
+    return apply("prelu", x, weight)
+
+
+def elu(x: TensorLike, /, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return apply("elu", x, alpha=alpha)
+
+
 def gelu(x: TensorLike, /, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution's CDF, which "tanh" approximates."""
     return apply("gelu", x, approximate=approximate)
@@ -49,6 +63,11 @@ def gelu(x: TensorLike, /, approximate: str = "none") -> Tensor:
 def sigmoid(x: TensorLike, /) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return apply("sigmoid", x)
+
+
+def logsigmoid(x: TensorLike, /) -> Tensor:
+    """The logarithm of `sigmoid`, without its underflow."""
+    return apply("logsigmoid", x)
 
 
 def hardsigmoid(x: TensorLike, /) -> Tensor:
@@ -69,6 +88,11 @@ def hardswish(x: TensorLike, /) -> Tensor:
 def softmax(x: TensorLike, /, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
     return apply("softmax", x, axis=axis)
+
+
+def softmin(x: TensorLike, /, axis: int = -1) -> Tensor:
+    """`softmax(-x)`."""
+    return apply("softmin", x, axis=axis)
 
 
 def log_softmax(x: TensorLike, /, axis: int = -1) -> Tensor:

@@ -1,0 +1,74 @@
+"""Functions that read and write by index. Those that write return a copy."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from ._core import Tensor, apply, as_tensor
+from ._typing import SizeLike, TensorLike
+
+
+def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> Tensor:
+    """The slices of `x` at `indices` along an axis, or its elements if that is None."""
+    return apply("take", apply("reshape", x, shape=-1) if axis is None else x, indices, axis=axis)
+
+
+def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:
+    """Looks up each of `indices`, which has the rank of `x`, in its own line along an axis."""
+    return apply("take_along_axis", x, indices, axis=axis)
+
+
+def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
+    """For each axis, the coordinates of the nonzero elements, in row-major order."""
+    x = as_tensor(x)
+    columns = apply("nonzero", x)
+    return (columns,) if x.ndim == 1 else cast(tuple[Tensor, ...], columns)
+
+
+def argwhere(x: TensorLike, /) -> Tensor:
+    """The positions of the nonzero elements in row-major order, of shape (count, rank)."""
+    return apply("argwhere", x)
+
+
+def scatter(x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike) -> Tensor:
+    """Sends `values[p]` to position p with `index[p]` as its coordinate along `axis`.
+
+    Of duplicates, the last in row-major order wins.
+    """
+    return apply("scatter", x, index, values, axis=axis)
+
+
+def scatter_add(x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike) -> Tensor:
+    """Like `scatter`, but adds the values. For bools this is OR."""
+    return scatter_reduce(x, axis, index, values, "sum")
+
+
+def scatter_reduce(
+    x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike, reduce: str
+) -> Tensor:
+    """Like `scatter`, but combines old and new by "sum", "prod", "amin" or "amax"."""
+    return apply("scatter", x, index, values, axis=axis, reduce=reduce)
+
+
+def index_add(x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike) -> Tensor:
+    """Adds slice i of `values` to slice `index[i]` along an axis. Duplicates accumulate."""
+    return apply("index_reduce", x, index, values, axis=axis, reduce="sum")
+
+
+def index_put(
+    x: TensorLike, /, indices: Sequence[TensorLike], values: TensorLike, accumulate: bool = False
+) -> Tensor:
+    """A copy after `x[indices] = values`, or with the values added, duplicates included."""
+    return apply("index_put", x, values, *indices, accumulate=accumulate)
+
+
+def slice_scatter(
+    x: TensorLike,
+    /,
+    values: TensorLike,
+    axis: int = 0,
+    start: SizeLike | None = None,
+    stop: SizeLike | None = None,
+    step: int = 1,
+) -> Tensor:
+    """A copy with the slice `start:stop:step` of an axis replaced by `values`."""
+    return apply("slice_scatter", x, values, axis=axis, start=start, stop=stop, step=step)

@@ -1,0 +1,150 @@
+"""Compiling Python functions by tracing them."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from . import _core, _tree
+from ._core import Size, Tensor, as_tensor
+from ._executable import Executable
+from ._graph import Graph
+from ._report import Spec
+
+_CACHE_SIZE = 64
+_COMPILE_OPTIONS = ("device", "optimization_level", "profile", "verbose")
+
+
+class _Trace(NamedTuple):
+    graph: Graph
+    inputs: list[Tensor]
+    results: list[Tensor]
+    structure: _tree.Structure
+
+
+class _Compiled(NamedTuple):
+    # It returns the new values of the written arguments, and then the results.
+    executable: Executable
+    written: list[int]
+    structure: _tree.Structure
+
+
+class Jitted:
+    """A function that is traced and compiled once for each kind of arguments. See `jit`."""
+
+    def __init__(self, function: Callable[..., Any], optimization_level: int) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._level = optimization_level
+        self._compiled = functools.lru_cache(_CACHE_SIZE)(self._specialize)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the function's executable, or, inside another trace, the function itself."""
+        leaves: list[Any] = []
+        structure = _tree.flatten((args, kwargs), _is_tensor, leaves)
+        tensors = [as_tensor(leaf) for leaf in leaves]
+        if _core.current_graph() is not None or any(map(_core.is_traced, tensors)):
+            args, kwargs = _tree.unflatten(structure, iter(tensors))
+            return self._function(*args, **kwargs)
+
+        compiled = self._compiled(structure, tuple([(x.shape, x.dtype) for x in tensors]))
+        for index in compiled.written:
+            if any(
+                _core.may_overlap(tensors[index], x) for x in tensors[:index] + tensors[index + 1 :]
+            ):
+                raise ValueError(
+                    "jit: the function writes to an argument that may share memory with another"
+                )
+        results = iter(compiled.executable(*tensors))
+        for index in compiled.written:
+            # A NumPy array may have been copied on the way in, to fix its byte order.
+            target = leaves[index] if isinstance(leaves[index], np.ndarray) else tensors[index]
+            target[...] = next(results)
+        return _tree.unflatten(compiled.structure, results)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
+        """An executable for arguments in which an `al.Spec`, or an example, stands for each tensor.
+
+        Its inputs are named after the parameters, as in "x" or "weights.bias", and its outputs
+        after the keys of a returned dict. It leaves its inputs unchanged. The options of
+        `Graph.compile` are accepted where the function has no parameter of their name.
+        """
+        signature = inspect.signature(self._function)
+        options: dict[str, Any] = {"optimization_level": self._level}
+        for name in _COMPILE_OPTIONS:
+            if name in kwargs and name not in signature.parameters:
+                options[name] = kwargs.pop(name)
+        bound = signature.bind(*args, **kwargs)
+
+        def call(arguments: dict[str, Any]) -> Any:
+            bound.arguments.update(arguments)
+            return self._function(*bound.args, **bound.kwargs)
+
+        leaves: list[Any] = []
+        structure = _tree.flatten(
+            dict(bound.arguments), lambda x: isinstance(x, Spec) or _is_tensor(x), leaves
+        )
+        specs = [x if isinstance(x, Spec) else as_tensor(x) for x in leaves]
+        trace = _trace(call, structure, [(x.shape, x.dtype) for x in specs], _names(structure))
+        is_named = isinstance(trace.structure, _tree.Branch) and trace.structure.keys is not None
+        named = dict(zip(_names(trace.structure), trace.results, strict=True))
+        return trace.graph.compile(trace.inputs, named if is_named else trace.results, **options)
+
+    def _specialize(self, structure: _tree.Structure, specs: Sequence[Any]) -> _Compiled:
+        trace = _trace(
+            lambda tree: self._function(*tree[0], **tree[1]), structure, specs, [""] * len(specs)
+        )
+        written = [index for index, x in enumerate(trace.inputs) if _core.was_written(x)]
+        outputs = [trace.inputs[index] for index in written] + trace.results
+        executable = trace.graph.compile(trace.inputs, outputs, optimization_level=self._level)
+        return _Compiled(executable, written, trace.structure)
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, optimization_level: int = 1) -> Jitted: ...
+@overload
+def jit(*, optimization_level: int = 1) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, optimization_level: int = 1) -> Any:
+    """Compiles a function of tensors, which may be nested in lists, tuples and dicts.
+
+    The function is traced again whenever a shape, a type or a static argument is new. Arguments
+    other than tensors, arrays and NumPy scalars are static, and must be hashable. Writes to
+    arguments are copied back. Tensors that the function captures are read once, when it is traced.
+    """
+    if function is None:
+        return functools.partial(jit, optimization_level=optimization_level)
+    if not callable(function):
+        raise TypeError(f"jit: expected a function, got {type(function).__name__}")
+    return Jitted(function, optimization_level)
+
+
+def _is_tensor(x: Any) -> bool:
+    return hasattr(type(x), "__dlpack__") or isinstance(x, np.number | np.bool_ | Size)
+
+
+def _names(structure: _tree.Structure) -> list[str]:
+    return [".".join(path) for path in _tree.paths(structure)]
+
+
+def _trace(
+    call: Callable[[Any], Any],
+    arguments: _tree.Structure,
+    specs: Sequence[Any],
+    names: Sequence[str],
+) -> _Trace:
+    results: list[Any] = []
+    with Graph() as graph:
+        inputs = [
+            graph.placeholder(shape, dtype, name)
+            for (shape, dtype), name in zip(specs, names, strict=True)
+        ]
+        structure = _tree.flatten(
+            call(_tree.unflatten(arguments, iter(inputs))), _is_tensor, results
+        )
+    return _Trace(graph, inputs, results, structure)
