@@ -25,9 +25,14 @@ constexpr int64_t kMaxTransfer = int64_t{1} << 30;
   fail(ErrorKind::io, "cannot ", action, " '", path, "': ", reason);
 }
 
+std::string checked_path(std::string path) {
+  if (path.find('\0') != path.npos) fail(ErrorKind::value, "a path must not hold a null character");
+  return path;
+}
+
 }  // namespace
 
-InputFile::InputFile(std::string path) : path_(std::move(path)) {
+InputFile::InputFile(std::string path) : path_(checked_path(std::move(path))) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) fail_errno("read", path_);
@@ -51,7 +56,7 @@ void InputFile::read(int64_t offset, void* target, int64_t bytes) const {
   }
 }
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(std::string path) : path_(checked_path(std::move(path))) {
   // A symbolic link stays one, and its target is replaced.
   std::error_code missing;
   std::filesystem::path target = std::filesystem::canonical(path_, missing);

@@ -95,7 +95,7 @@ def _missing_operators(source: GraphProto, opset: int) -> Iterator[str]:
         if node.domain not in _STANDARD_DOMAINS:
             yield f"{node.domain}.{node.op_type}"
         elif not find_operator(node.op_type, opset):
-            yield node.op_type
+            yield str(node.op_type)  # It is bytes in a damaged file.
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 yield from _missing_operators(attribute.g, opset)

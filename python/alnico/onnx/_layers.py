@@ -10,7 +10,7 @@ from ._reader import read_dtype
 from ._reduction import reduce
 from ._registry import operator, require
 from ._shape import along, expand, iota, normalize_axis, pad, reshape, transpose, unsqueeze
-from ._values import cast
+from ._values import cast, widen
 
 
 @operator("Gemm")
@@ -24,9 +24,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if a.ndim != 2 or b.ndim != 2:
-        raise ValueError(f"expected two matrices, got shapes {a.shape} and {b.shape}")
-    y = (transpose(a) if transA else a) @ (transpose(b) if transB else b)
+    if b.ndim != 2:
+        raise ValueError(f"expected a matrix for B, got shape {b.shape}")
+    y = (a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB else b)
     if alpha != 1:
         y = y * alpha
     if c is not None and beta != 0:
@@ -83,7 +83,7 @@ def layer_norm(
 def rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    wide = _stashed(x if x.dtype == al.float64 else cast(x, al.float32), stash_type)
+    wide = _stashed(widen(x), stash_type)
     power = reduce("mean", wide * wide, range(normalize_axis(axis, x.ndim), x.ndim))
     return cast(wide / apply("sqrt", power + epsilon), scale.dtype) * scale
 
@@ -122,17 +122,18 @@ def group_norm(
 @operator("LpNormalization")
 def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require("p", p, (1, 2))
-    total = reduce("sum", abs(x) if p == 1 else x * x, [axis])
-    return apply("where", total == 0, 0, x / (total if p == 1 else apply("sqrt", total)))
+    total = reduce("sum", apply("abs" if p == 1 else "square", widen(x)), [axis])
+    length = total if p == 1 else apply("sqrt", total)
+    return cast(apply("where", total == 0, 0, x / length), x.dtype)
 
 
 @operator("LRN")
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    squares = pad(x * x, [(size - 1) // 2, size // 2], 0, [1])
+    squares = pad(apply("square", widen(x)), [(size - 1) // 2, size // 2], 0, [1])
     total = reduce("sum", apply("unfold", squares, axis=1, size=size), [-1], keepdims=False)
-    return x / (total * (alpha / size) + bias) ** beta
+    return cast(x / (total * (alpha / size) + bias) ** beta, x.dtype)
 
 
 @operator("Attention", since=23)

@@ -10,7 +10,7 @@ from alnico._core import apply
 
 from ._registry import operator
 from ._shape import flatten, normalize_axis, pad, reshape
-from ._values import Ints, cast, is_float
+from ._values import Ints, cast, is_float, widen
 
 Reduction = Callable[[Tensor, Sequence[int], bool], Tensor]
 
@@ -72,7 +72,7 @@ def _reduce_node(
     if not axes and not noop_with_empty_axes:
         axes = range(x.ndim)
     axes = sorted({normalize_axis(axis, x.ndim) for axis in axes})
-    return cast(reduction(x, axes, bool(keepdims)), x.dtype)
+    return cast(reduction(widen(x), axes, bool(keepdims)), x.dtype)
 
 
 def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:

@@ -26,6 +26,7 @@ from ._values import (
     to_number,
     to_sizes,
     to_tensor,
+    widen,
 )
 
 
@@ -112,8 +113,7 @@ def arange(start: AnyValue, limit: AnyValue, delta: AnyValue, *, stash_type: int
     else:
         span = cast(to_tensor(limit), al.float64) - cast(first, al.float64)
         (count,) = to_sizes(apply("maximum", apply("ceil", span / cast(step, al.float64)), 0))
-    dtype = al.float32 if first.dtype in (al.float16, al.bfloat16) else first.dtype
-    return cast(cast(iota(count), dtype) * step + first, first.dtype)
+    return cast(cast(iota(count), widen(first).dtype) * step + first, first.dtype)
 
 
 @operator("Reshape")
@@ -236,20 +236,19 @@ def pad(
     before: list[Dim] = [0] * x.ndim
     after = before.copy()
     for axis, low, high in zip(axes, pads, pads[len(axes) :], strict=False):
-        before[axis], after[axis] = size_max(low, 0), size_max(high, 0)
-        if not (same_size(before[axis], low) and same_size(after[axis], high)):  # These crop.
-            stop = size_max(x.shape[axis] + size_min(high, 0), 0)
-            x = apply("slice", x, axis=axis, start=size_max(-low, 0), stop=stop)
+        before[axis], after[axis] = low, high
+    grown = [[size_max(count, 0) for count in side] for side in (before, after)]
     if mode == "constant":
         if isinstance(value, Tensor):
             value = 0 if 0 in value.shape else reshape(value)
-        return apply("pad", x, value, before=before, after=after)
+        return _crop(apply("pad", x, value, before=grown[0], after=grown[1]), before, after)
 
-    for axis in axes:
-        if same_size(before[axis] + after[axis], 0):
+    x = _crop(x, before, after)
+    for axis, (low, high) in enumerate(zip(*grown, strict=True)):
+        if same_size(low + high, 0):
             continue
         last = x.shape[axis] - 1
-        source = iota(before[axis] + last + 1 + after[axis]) - before[axis]
+        source = iota(low + last + 1 + high) - low
         if mode == "edge":
             source = apply("minimum", apply("maximum", source, 0), last)
         elif mode == "wrap":
@@ -257,6 +256,15 @@ def pad(
         else:
             source = abs((source + last) % size_max(2 * last, 1) - last)
         x = apply("take", x, source, axis=axis)
+    return x
+
+
+def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
+    """Remove as many elements as the negative pads say."""
+    for axis, sides in enumerate(zip(before, after, strict=True)):
+        low, high = (size_max(-count, 0) for count in sides)
+        if not same_size(low + high, 0):
+            x = apply("slice", x, axis=axis, start=low, stop=size_max(x.shape[axis] - high, 0))
     return x
 
 

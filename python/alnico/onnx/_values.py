@@ -61,6 +61,11 @@ def cast(x: Tensor, dtype: al.DType) -> Tensor:
     return x if x.dtype == dtype else apply("astype", x, dtype=dtype)
 
 
+def widen(x: Tensor) -> Tensor:
+    """`x` in float32 if it has a half type, for work of several steps."""
+    return cast(x, al.float32) if x.dtype in (al.float16, al.bfloat16) else x
+
+
 def to_tensor(value: Value) -> Tensor:
     """The value as a tensor."""
     if isinstance(value, Tensor):
@@ -103,7 +108,9 @@ def to_sizes(value: Value, *, signed: bool = False) -> list[Dim]:
 
 
 def _to_offsets(value: Value) -> list[Dim]:
-    return to_sizes(value, signed=True)
+    # Exporters write the limits of int64 for "to the end", and those overflow in any arithmetic.
+    sizes = to_sizes(value, signed=True)
+    return [min(max(n, -(2**62)), 2**62) if isinstance(n, int) else n for n in sizes]
 
 
 def _only(items: list[Any]) -> Any:
