@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from . import _core, nn
+from . import _core, fft, nn
 from ._core import DType, Size, Tensor
 from ._creation import (
     arange,
@@ -155,6 +155,8 @@ from ._manipulation import (
 from ._reduction import all, any, argmax, argmin, count_nonzero, max, mean, min, prod, std, sum, var
 from ._report import Spec
 from ._safetensors import load_safetensors, save_safetensors
+from ._scan import cummax, cummin, cumulative_prod, cumulative_sum
+from ._sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from ._settings import (
     cpu_instruction_set,
     devices,
@@ -163,6 +165,7 @@ from ._settings import (
     set_num_threads,
     trim_cache,
 )
+from ._sorting import argsort, searchsorted, sort, topk
 
 __version__ = _core.VERSION
 __array_api_version__ = "2025.12"
@@ -186,6 +189,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "argwhere",
     "as_strided",
     "asarray",
@@ -220,6 +224,10 @@ __all__ = [
     "count_nonzero",
     "cpu_instruction_set",
     "cross",
+    "cummax",
+    "cummin",
+    "cumulative_prod",
+    "cumulative_sum",
     "devices",
     "diff",
     "divide",
@@ -232,6 +240,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float16",
@@ -257,6 +266,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jit",
@@ -310,6 +320,7 @@ __all__ = [
     "scatter",
     "scatter_add",
     "scatter_reduce",
+    "searchsorted",
     "set_cache_limit",
     "set_num_threads",
     "sign",
@@ -317,6 +328,7 @@ __all__ = [
     "sin",
     "sinh",
     "slice_scatter",
+    "sort",
     "sqrt",
     "square",
     "squeeze",
@@ -331,6 +343,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "topk",
     "tril",
     "trim_cache",
     "triu",
@@ -340,6 +353,10 @@ __all__ = [
     "uint32",
     "uint64",
     "unfold",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "var",
     "vecdot",

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/sort.h"
 #include "backends/cpu/simd/window.h"
 #include "backends/cpu/simd/winograd.h"
 
@@ -40,6 +41,8 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .sum = reduce_rows<add, 0>,
     .max = reduce_rows<maximum, -1>,
     .min = reduce_rows<minimum, 1>,
+    .sort32 = SortingNetwork<int32_t>::sort,
+    .sort64 = SortingNetwork<int64_t>::sort,
 };
 
 }  // namespace alnico::cpu

@@ -67,6 +67,8 @@ using TileFunction = void (*)(void* out, const void* const* in, int64_t count);
 // Reduces each of `rows` contiguous rows of `length` elements, at least one, to an element.
 using RowReduction = void (*)(void* out, const void* in, int64_t rows, int64_t length);
 
+inline constexpr int64_t kMinSortKeys = 32;
+
 struct Simd {
   const char* name;
   int lanes;
@@ -93,6 +95,10 @@ struct Simd {
   TileFunction add, subtract, multiply, divide, maximum, minimum;
   TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh;
   RowReduction sum, max, min;
+
+  // These use up `keys`. `count` is a power of two, and at least kMinSortKeys.
+  void (*sort32)(int32_t* out, int32_t* keys, int64_t count);
+  void (*sort64)(int64_t* out, int64_t* keys, int64_t count);
 };
 
 }  // namespace alnico::cpu

@@ -1,0 +1,201 @@
+// Every type is mapped to integer keys of the same order, so one network sorts them all.
+#include "backends/cpu/kernels/sort.h"
+
+#include <numeric>
+
+#include "backends/cpu/kernels/lines.h"
+#include "backends/cpu/kernels/readable.h"
+#include "backends/cpu/kernels/simd.h"
+#include "core/element.h"
+#include "core/threads.h"
+
+namespace alnico::cpu {
+namespace {
+
+constexpr int64_t kSortCost = 32;  // For each element.
+
+template <class T>
+using KeyOf = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+template <class Key>
+constexpr Key kFirst = std::numeric_limits<Key>::min();
+template <class Key>
+constexpr Key kLast = std::numeric_limits<Key>::max();
+
+// A negative float's bits count the wrong way. This is its own inverse.
+template <class Key>
+Key straighten(Key bits) {
+  return bits < 0 ? bits ^ kLast<Key> : bits;
+}
+
+// Both zeros get one key, and so do all NaNs.
+template <class T, class Key = KeyOf<T>>
+Key to_key(T x, SortOrder order = {}) {
+  const Key flip = order.descending ? -1 : 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    const Key key = straighten(std::bit_cast<Key>(x + T{0})) ^ flip;
+    return x == x ? key : order.nan_first ? kFirst<Key> : kLast<Key>;
+  } else {
+    return static_cast<Key>(x) ^ (std::is_unsigned_v<T> ? kFirst<Key> : 0) ^ flip;
+  }
+}
+
+template <class T, class Key>
+T from_key(Key key, SortOrder order) {
+  key ^= order.descending ? -1 : 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::bit_cast<T>(straighten(key));
+  } else {
+    return static_cast<T>(key ^ (std::is_unsigned_v<T> ? kFirst<Key> : 0));
+  }
+}
+
+template <class T>
+void load_keys(KeyOf<T>* keys, const Lines& lines, int64_t line, SortOrder order) {
+  const T* x = lines.input<T>(line);
+  const int64_t length = lines.length, stride = lines.input_stride;
+  if (stride == 1) {
+    for (int64_t i = 0; i < length; ++i) keys[i] = to_key(x[i], order);
+  } else {
+    for (int64_t i = 0; i < length; ++i) keys[i] = to_key(x[i * stride], order);
+  }
+}
+
+// Room to sort `length` keys.
+template <class Key>
+class Sorter {
+ public:
+  explicit Sorter(int64_t length)
+      : length_(length),
+        padded_(std::bit_ceil<uint64_t>(std::max(length, kMinSortKeys))),
+        buffer_(checked_multiply(padded_, 2 * sizeof(Key))) {}
+
+  Key* keys() const { return buffer_.data<Key>(); }
+
+  // The first `wanted` keys, in order. The others are lost.
+  const Key* sorted(int64_t wanted) const {
+    Key *first = keys(), *out = first + padded_;
+    if (length_ <= 8 || wanted * 256 <= length_) {
+      std::partial_sort(first, first + wanted, first + length_);
+      return first;
+    }
+    std::fill(first + length_, out, kLast<Key>);
+    if constexpr (sizeof(Key) == 4) {
+      simd().sort32(out, first, padded_);
+    } else {
+      simd().sort64(out, first, padded_);
+    }
+    return out;
+  }
+
+ private:
+  int64_t length_, padded_;
+  Buffer buffer_;
+};
+
+// Copies the zeros and NaNs over those that their keys gave, with their own signs and payloads.
+template <class T>
+void restore_ties(const Lines& lines, int64_t line, const KeyOf<T>* sorted, SortOrder order) {
+  const T* x = lines.input<T>(line);
+  for (const T tie : {T{0}, std::numeric_limits<T>::quiet_NaN()}) {
+    const auto key = to_key(tie, order);
+    auto [next, end] = std::equal_range(sorted, sorted + lines.length, key);
+    T* out = lines.output<T>(line);
+    for (const T* source = x; next != end; source += lines.input_stride) {
+      if (to_key(*source, order) == key) out[(next++ - sorted) * lines.output_stride] = *source;
+    }
+  }
+}
+
+template <class T>
+void sort_lines(const Lines& lines, int64_t first, int64_t last, SortOrder order) {
+  const int64_t length = lines.length, stride = lines.output_stride;
+  const Sorter<KeyOf<T>> sorter(length);
+  for (int64_t line = first; line < last; ++line) {
+    load_keys<T>(sorter.keys(), lines, line, order);
+    const auto* sorted = sorter.sorted(length);
+    T* out = lines.output<T>(line);
+    if (stride == 1) {
+      for (int64_t i = 0; i < length; ++i) out[i] = from_key<T>(sorted[i], order);
+    } else {
+      for (int64_t i = 0; i < length; ++i) out[i * stride] = from_key<T>(sorted[i], order);
+    }
+    if constexpr (std::is_floating_point_v<T>) restore_ties<T>(lines, line, sorted, order);
+  }
+}
+
+// Sorting a key together with its position is stable. Where the two exceed 63 bits, the key's low
+// digit is sorted first and its high digit second. `order` has room for `length` positions.
+template <class Key>
+void find_order(int64_t* order, const Key* keys, int64_t length, int64_t wanted,
+                const Sorter<int64_t>& sorter) {
+  constexpr int kKeyBits = 8 * sizeof(Key);
+  const int position_bits = std::bit_width<uint64_t>(length), digit_bits = 63 - position_bits;
+  int64_t* packed = sorter.keys();
+  std::iota(order, order + length, 0);
+  for (int shift = 0; shift < kKeyBits; shift += digit_bits) {
+    for (int64_t i = 0; i < length; ++i) {
+      const uint64_t key = static_cast<std::make_unsigned_t<Key>>(keys[order[i]] ^ kFirst<Key>);
+      packed[i] = (key >> shift << position_bits | i) & INT64_MAX;
+    }
+    const int64_t count = shift + digit_bits < kKeyBits ? length : wanted;
+    const int64_t* sorted = sorter.sorted(count);
+    for (int64_t i = 0; i < count; ++i)
+      packed[i] = order[sorted[i] & ((int64_t{1} << position_bits) - 1)];
+    std::copy_n(packed, count, order);
+  }
+}
+
+template <class Visitor>
+void visit_ordered(DType dtype, Visitor visitor) {
+  visit_dtype(dtype, [&]<class T>() {
+    if constexpr (std::is_arithmetic_v<T>) visitor.template operator()<T>();
+  });
+}
+
+}  // namespace
+
+void sort(const View& x, int axis, bool descending, const View& out) {
+  const Lines lines(x, out, axis);
+  parallel_for(lines.count(), lines.length * kSortCost, [&](int64_t first, int64_t last) {
+    visit_ordered(x.dtype, [&]<class T>() { sort_lines<T>(lines, first, last, {descending}); });
+  });
+}
+
+void argsort(const View& x, int axis, SortOrder order, const View& out) {
+  const Lines lines(x, out, axis);
+  const int64_t length = lines.length, wanted = out.shape[axis];
+  parallel_for(lines.count(), length * kSortCost, [&](int64_t first, int64_t last) {
+    const Sorter<int64_t> sorter(length);
+    const Buffer keys(length * sizeof(int64_t)), found(length * sizeof(int64_t));
+    for (int64_t line = first; line < last; ++line) {
+      visit_ordered(x.dtype, [&]<class T>() {
+        load_keys<T>(keys.data<KeyOf<T>>(), lines, line, order);
+        find_order(found.data<int64_t>(), keys.data<KeyOf<T>>(), length, wanted, sorter);
+      });
+      int64_t* positions = lines.output<int64_t>(line);
+      for (int64_t i = 0; i < wanted; ++i)
+        positions[i * lines.output_stride] = found.data<int64_t>()[i];
+    }
+  });
+}
+
+void searchsorted(const View& sorted, const View& values, bool right, const View& out) {
+  const Readable sought = Readable::contiguous(values);
+  const int64_t length = sorted.shape[0], stride = sorted.strides[0];
+  parallel_for(out.size(), kSortCost, [&](int64_t first, int64_t last) {
+    visit_ordered(sorted.dtype, [&]<class T>() {
+      const T *table = sorted.data<T>(), *x = sought.data<T>();
+      for (int64_t i = first; i < last; ++i) {
+        const auto key = to_key(x[i]);
+        int64_t low = 0;
+        for (int64_t count = length; count > 0; count /= 2) {
+          const auto middle = to_key(table[(low + count / 2) * stride]);
+          low += (right ? middle <= key : middle < key) ? count - count / 2 : 0;
+        }
+        out.data<int64_t>()[i] = low;
+      }
+    });
+  });
+}
+
+}  // namespace alnico::cpu

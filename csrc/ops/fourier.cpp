@@ -1,0 +1,117 @@
+#include "ops/fourier.h"
+
+#include "ops/elementwise.h"
+#include "ops/manipulation.h"
+#include "ops/shape.h"
+
+namespace alnico::ops {
+namespace {
+
+using enum Attr::Kind;
+
+enum class Form { complex, from_real, to_real };
+
+// Tells the graph the simplest form of a size that it could not work out itself.
+Value with_size(const Value& x, int axis, const Dim& size) {
+  Dims shape = x.shape();
+  shape[axis] = size;
+  return reshape({x}, {{"shape", shape}});
+}
+
+// x, cut or padded with zeros.
+Value resized(const Value& x, int axis, const Dim& size) {
+  if (x.size(axis) == size) return x;
+  Dims after(x.rank());
+  after[axis] = alnico::max(size - x.size(axis), 0);
+  const Value cut = slice({x}, {{"axis", axis}, {"stop", size}});
+  return with_size(pad({cut, 0}, {{"before", Dims(x.rank())}, {"after", after}}), axis, size);
+}
+
+// The whole spectrum of a real signal of length `size`, from its non-negative frequencies.
+Value mirrored(const Value& x, int axis, const Dim& size) {
+  const Value half = resized(x, axis, floor_div(size, 2) + 1);
+  const Value rest =
+      slice({half}, {{"axis", axis}, {"start", floor_div(size - 1, 2)}, {"stop", 0}, {"step", -1}});
+  return with_size(concat({half, conj({rest})}, {{"axis", axis}}), axis, size);
+}
+
+Shape transformed_axes(const Call& call) {
+  const int rank = call[0].rank();
+  const Attr &axes = call.attr("axes"), &sizes = call.attr("sizes");
+  if (sizes.is_none()) return normalize_axes(axes, rank);
+  const int count = sizes.dims().size();
+  const Shape result = normalize_axes(axes.is_none() ? axis_range(-count, 0) : axes, rank);
+  if (result.size() != count) {
+    fail(ErrorKind::value, "sizes ", sizes.dims(), " do not match axes ", result);
+  }
+  return result;
+}
+
+Value normalized(const Value& y, const Dim& count, const Call& call) {
+  const std::string& norm = call.attr("norm").text();
+  if (norm != "backward" && norm != "ortho" && norm != "forward") {
+    fail(ErrorKind::value, "expected 'backward', 'ortho' or 'forward' for 'norm', got '", norm,
+         "'");
+  }
+  if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
+  const bool is_wide = y.dtype() == DType::float64 || y.dtype() == DType::complex128;
+  const Value total = cast(count, is_wide ? DType::float64 : DType::float32);
+  return y / (norm == "ortho" ? sqrt({total}) : total);
+}
+
+template <Form form>
+Values decompose_fft(const Call& call) {
+  if (form == Form::from_real) require_kind("a signal", call[0].dtype(), kOrdered);
+  const Shape axes = transformed_axes(call);
+  if (form != Form::complex && axes.empty()) fail(ErrorKind::value, "expected at least one axis");
+
+  Value x = cast(call[0], promote(call[0].dtype(), DType::complex64));
+  Dim count = 1;
+  for (int step = 0; step < axes.size(); ++step) {
+    // The halved axis comes first or last, so that the other transforms see only the half.
+    const int i = form == Form::to_real ? step : axes.size() - 1 - step, axis = axes[i];
+    const bool is_halved = form != Form::complex && i == axes.size() - 1;
+    const bool mirrors = is_halved && form == Form::to_real;
+    Dim size = call.attr("sizes").is_none() ? -1 : call.attr("sizes").dims()[i];
+    if (size == -1) size = mirrors ? (x.size(axis) - 1) * 2 : x.size(axis);
+    if (surely_less(size, 1)) fail(ErrorKind::value, "expected at least 1 point, got ", size);
+
+    x = dft({(mirrors ? mirrored : resized)(x, axis, size)},
+            {{"axis", axis}, {"inverse", call.attr("inverse")}});
+    if (is_halved) x = mirrors ? real_part({x}) : resized(x, axis, floor_div(size, 2) + 1);
+    count = count * size;
+  }
+  return {axes.empty() ? copy({normalized(x, count, call)}) : normalized(x, count, call)};
+}
+
+template <Form form>
+OpRecord transform(std::string_view name) {
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"sizes", integers, Attr()},
+                         {"axes", integers, Attr()},
+                         {"norm", text, "backward"},
+                         {"inverse", flag, false}},
+          .decompose = decompose_fft<form>};
+}
+
+}  // namespace
+
+const Op dft({
+    .name = "dft",
+    .inputs = {1},
+    .attributes = {{"axis", integer, -1}, {"inverse", flag, false}},
+    .infer = [](Call& call) -> Types {
+      const DType dtype = call.promote(kComplex);
+      if (call[0].size(call.axis(call[0].rank())) == 0) {
+        fail(ErrorKind::value, "expected at least 1 point, got 0");
+      }
+      return {{dtype, call[0].shape()}};
+    },
+});
+
+const Op fft = transform<Form::complex>("fft");
+const Op real_to_hermitian_fft = transform<Form::from_real>("real_to_hermitian_fft");
+const Op hermitian_to_real_fft = transform<Form::to_real>("hermitian_to_real_fft");
+
+}  // namespace alnico::ops

@@ -1,0 +1,74 @@
+#include "ops/sorting.h"
+
+#include "ops/indexing.h"
+
+namespace alnico::ops {
+namespace {
+
+using enum Attr::Kind;
+
+template <bool gives_positions>
+OpRecord ordering(std::string_view name) {
+  const auto infer = [](Call& call) -> Types {
+    const DType dtype = call.promote(kOrdered);
+    call.axis(call[0].rank());
+    return {{gives_positions ? DType::int64 : dtype, call[0].shape()}};
+  };
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"axis", integer, -1}, {"descending", flag, false}},
+          .infer = infer};
+}
+
+std::vector<AttrSpec> selection_attributes() {
+  return {{"k", integer}, {"axis", integer, -1}, {"largest", flag, true}};
+}
+
+}  // namespace
+
+const Op sort = ordering<false>("sort");
+const Op argsort = ordering<true>("argsort");
+
+const Op argtopk({
+    .name = "argtopk",
+    .inputs = {1},
+    .attributes = selection_attributes(),
+    .infer = [](Call& call) -> Types {
+      call.promote(kOrdered);
+      Dims shape = call[0].shape();
+      Dim& size = shape[call.axis(shape.size())];
+      const Dim& k = call.attr("k").dim();
+      if (surely_less(k, 0) || surely_less(size, k)) {
+        fail(ErrorKind::value, "expected 'k' from 0 to the axis's size, ", size, ", got ", k);
+      }
+      size = k;
+      return {{DType::int64, shape}};
+    },
+});
+
+const Op topk({
+    .name = "topk",
+    .inputs = {1},
+    .attributes = selection_attributes(),
+    .decompose = [](const Call& call) -> Values {
+      const Value positions = argtopk({call[0]}, call.attrs);
+      return {take_along_axis({call[0], positions}, {{"axis", call.attr("axis")}}), positions};
+    },
+});
+
+const Op searchsorted({
+    .name = "searchsorted",
+    .inputs = {2},
+    .attributes = {{"side", text, "left"}},
+    .infer = [](Call& call) -> Types {
+      call.promote(kOrdered);
+      require_rank("a sorted tensor", call[0], 1, 1);
+      const std::string& side = call.attr("side").text();
+      if (side != "left" && side != "right") {
+        fail(ErrorKind::value, "expected 'left' or 'right' for 'side', got '", side, "'");
+      }
+      return {{DType::int64, call[1].shape()}};
+    },
+});
+
+}  // namespace alnico::ops
