@@ -14,7 +14,16 @@ except ModuleNotFoundError as error:
 from alnico import Executable
 
 # Importing a family registers its operators.
-from . import _convolution, _elementwise, _indexing, _layers, _reduction, _resize, _shape  # noqa: F401
+from . import (  # noqa: F401
+    _convolution,
+    _einsum,
+    _elementwise,
+    _indexing,
+    _layers,
+    _reduction,
+    _resize,
+    _shape,
+)
 from ._graph import translate
 from ._reader import read_model
 

@@ -9,28 +9,40 @@ from alnico._core import apply
 
 from ._reader import read_dtype
 from ._registry import operator, require
-from ._values import cast, is_float
+from ._values import cast, is_float, widen
 
 # Operators that are one operation, without attributes.
 _UNARY = {
     "Abs": "abs",
+    "Acos": "acos",
+    "Acosh": "acosh",
+    "Asin": "asin",
+    "Asinh": "asinh",
+    "Atan": "atan",
+    "Atanh": "atanh",
     "BitwiseNot": "bitwise_invert",
     "Ceil": "ceil",
     "Cos": "cos",
+    "Cosh": "cosh",
     "Erf": "erf",
     "Exp": "exp",
+    "Expm1": "expm1",
     "Floor": "floor",
     "HardSwish": "hardswish",
     "IsNaN": "isnan",
     "Log": "log",
+    "Log1p": "log1p",
     "Neg": "negative",
     "Not": "logical_not",
     "Reciprocal": "reciprocal",
     "Relu": "relu",
     "Round": "round",
     "Sigmoid": "sigmoid",
+    "Sign": "sign",
     "Sin": "sin",
+    "Sinh": "sinh",
     "Sqrt": "sqrt",
+    "Tan": "tan",
     "Tanh": "tanh",
 }
 _BINARY = {
@@ -89,8 +101,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
         return a % b
     if not is_float(a):
         return a - divide(a, b) * b
-    magnitude = abs(a) % abs(b)
-    return where(a == 0, a * (magnitude + 1), where(a < 0, -magnitude, magnitude))
+    return apply("copysign", abs(a) % abs(b), a)
 
 
 @operator("Pow")
@@ -161,3 +172,30 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 @operator("Softsign")
 def softsign(x: Tensor) -> Tensor:
     return x / (abs(x) + 1)
+
+
+@operator("Softplus")
+def softplus(x: Tensor) -> Tensor:
+    return apply("logaddexp", x, 0)
+
+
+@operator("Mish")
+def mish(x: Tensor) -> Tensor:
+    return cast(x * apply("tanh", softplus(widen(x))), x.dtype)
+
+
+@operator("Elu")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return apply("elu", x, alpha=alpha)
+
+
+@operator("Selu")
+def selu(
+    x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
+) -> Tensor:
+    return elu(x, alpha=alpha) * gamma
+
+
+@operator("Celu")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return where(x > 0, x, apply("expm1", x / alpha) * alpha)

@@ -1,4 +1,4 @@
-"""Reductions and softmax."""
+"""Reductions, running totals and softmax."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ from alnico._core import apply
 
 from ._registry import operator
 from ._shape import flatten, normalize_axis, pad, reshape
-from ._values import Ints, cast, is_float, widen
+from ._values import Int, Ints, cast, is_float, widen
 
 Reduction = Callable[[Tensor, Sequence[int], bool], Tensor]
 
@@ -75,6 +75,26 @@ def _reduce_node(
     return cast(reduction(widen(x), axes, bool(keepdims)), x.dtype)
 
 
+def _position(
+    operation: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    if select_last_index:
+        x = apply("flip", x, axes=[axis])
+    found = apply(operation, x, axis=axis, keepdims=bool(keepdims))
+    return x.shape[axis] - 1 - found if select_last_index else found
+
+
+def _running_total(
+    operation: str, x: Tensor, axis: Int, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    if reverse:
+        x = apply("flip", x, axes=[axis])
+    totals = apply(operation, x, axis=axis, dtype=x.dtype, include_initial=bool(exclusive))
+    if exclusive:
+        totals = apply("slice", totals, axis=axis, stop=x.shape[axis])
+    return apply("flip", totals, axes=[axis]) if reverse else totals
+
+
 def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:
     return apply(operation, x, axis=axis)
 
@@ -88,6 +108,11 @@ def _flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
 
 for _name, _reduction in _REDUCTIONS.items():
     operator(_name)(functools.partial(_reduce_node, _reduction))
+
+operator("ArgMax")(functools.partial(_position, "argmax"))
+operator("ArgMin")(functools.partial(_position, "argmin"))
+operator("CumSum")(functools.partial(_running_total, "cumulative_sum"))
+operator("CumProd")(functools.partial(_running_total, "cumulative_prod"))
 
 for _name, _operation in ("Softmax", "softmax"), ("LogSoftmax", "log_softmax"):
     operator(_name)(functools.partial(_flat_softmax, _operation))

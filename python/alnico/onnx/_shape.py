@@ -175,12 +175,7 @@ def expand(x: Tensor, shape: Sizes) -> Tensor:
 def tile(x: Tensor, repeats: Sizes) -> Tensor:
     if len(repeats) != x.ndim:
         raise ValueError(f"expected {x.ndim} repeats, got {len(repeats)}")
-    for axis, count in enumerate(repeats):
-        if not same_size(count, 1):
-            before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-            copies = expand(unsqueeze(x, [axis]), [*before, count, size, *after])
-            x = reshape(copies, *before, count * size, *after)
-    return x
+    return apply("tile", x, repetitions=repeats)
 
 
 @operator("Concat")

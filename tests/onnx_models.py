@@ -1,0 +1,43 @@
+"""Small ONNX models from text, and their comparison with ONNX Runtime."""
+
+import numpy as np
+import onnx.parser
+import onnxruntime
+from onnx import numpy_helper
+
+import alnico.onnx
+
+
+def parse(text, opset=18, **weights):
+    """A model from a graph in ONNX's text syntax, with these initializers."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> model {text}')
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()
+    )
+    return model
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def assert_close(actual, expected):
+    """Equal to 1e-4 of the largest value, with the same shape and type."""
+    tolerance = 1e-4 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual.numpy(), expected, rtol=0, atol=tolerance, strict=True)
+
+
+def check(model, *feeds, levels=(0, 1)):
+    """Compares a model with ONNX Runtime on each dict of inputs, and returns its executable."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    session = onnxruntime.InferenceSession(source, options)
+    references = [session.run(None, feed) for feed in feeds]
+    for level in levels:
+        executable = alnico.onnx.load(source, optimization_level=level)
+        for feed, reference in zip(feeds, references, strict=True):
+            for actual, expected in zip(executable(**feed), reference, strict=True):
+                assert_close(actual, expected)
+    return executable
