@@ -18,7 +18,7 @@ from _common import model_file, positive, run
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SAMPLE_FILE = Path(__file__).with_name("sentences.txt")
-SAMPLE_QUERIES = ["I can't log in", "how do I sleep better?", "is there life on other worlds?"]
+SAMPLE_QUERIES = ["I can't log in", "how do I sleep better?", "training a young dog"]
 MAX_TOKENS = 256  # The length that the model was published with. Longer lines are cut.
 BATCH = 16
 
