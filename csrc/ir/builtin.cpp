@@ -29,6 +29,10 @@ const Op astype({
     .attributes = {{"dtype", dtype}},
     .infer = [](Call& call) -> Types {
       const DType target = call.attr("dtype").dtype();
+      if (is_kind(call[0].dtype(), kComplex) && is_kind(target, kReal)) {
+        fail(ErrorKind::type, "converting ", call[0].dtype(), " to ", target,
+             " would drop the imaginary part; use real or abs");
+      }
       if (call[0].is_literal()) call.inputs[0] = cast(call[0], target);  // Without rounding twice.
       return {{target, call[0].shape()}};
     },
