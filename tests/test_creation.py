@@ -132,6 +132,21 @@ def test_floats_saturate_in_integer_types(dtype):
     )
 
 
+def test_astype_does_not_drop_imaginary_parts():
+    check_error(TypeError, lambda xp, x: xp.astype(x, "float32"), sample((2,), "complex64"))
+
+
+def test_endless_arguments_are_refused_at_once():
+    endless = []
+    endless.append(endless)
+    with pytest.raises(ValueError, match="16 axes"):
+        al.asarray(endless)
+    with pytest.raises(ValueError, match="too many"):
+        al.zeros(range(10**12))
+    with pytest.raises(OverflowError):
+        al.roll(al.ones(3), 10**30)
+
+
 def test_sizes_are_checked():
     check_error(ValueError, lambda xp: xp.zeros((2, -1)), match="negative")
     check_error(ValueError, lambda xp: xp.zeros((2**40, 2**40)), match="too large")

@@ -92,6 +92,11 @@ def test_exact_unary_functions(name):
         check(named(name), edges(dtype), exact=True)
 
 
+def test_tanh_at_infinity():
+    x = np.array([complex(np.inf, 2), complex(-np.inf, -2)])
+    check(lambda xp, x: xp.imag(xp.tanh(x)), x, want=np.array([0.0, -0.0]), exact=True)
+
+
 def test_signs():
     for dtype in REALS:
         check(named("sign"), edges(dtype))

@@ -66,6 +66,22 @@ def test_awkward_arrays_are_accepted():
     assert al.from_dlpack(OldProducer(unaligned.base.copy())).shape == (12,)
 
 
+def test_any_nonzero_byte_is_true():
+    flags = np.array([255, 0, 2], "uint8").view(bool)
+    assert (al.sum(flags).item(), al.logical_not(flags).tolist()) == (2, [False, True, False])
+
+
+def test_numpy_works_on_tensors():
+    x, array = al.asarray([1.0, 4.0]), np.ones(2, "float32")
+    alias = array
+    array += x
+    assert array is alias
+    assert array.tolist() == [2, 5]
+    assert (np.sqrt(x).tolist(), np.max(x), np.zeros(1, x.dtype).dtype) == ([1, 2], 4, np.float32)
+    assert x.dtype == np.float32 != al.float64
+    assert al.jit(lambda x: np.float32(2) * x + array @ x)(x).tolist() == [24, 30]
+
+
 def test_read_only_memory_stays_read_only():
     array = np.arange(3.0)
     array.flags.writeable = False

@@ -1,5 +1,6 @@
 """Tracing Python functions."""
 
+import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,6 +72,16 @@ def test_methods_and_nesting():
     x = al.zeros(2)
     assert twice(x).tolist() == x.tolist() == [3, 3]
     assert Model.bump.__doc__ == "Adds the weight."
+
+
+@al.jit
+def pick(x, key):
+    return x[key]
+
+
+def test_jitted_functions_pickle():
+    assert pickle.loads(pickle.dumps(pick))(al.arange(3), slice(1, None)).tolist() == [1, 2]
+    assert pickle.loads(pickle.dumps(al.jit(al.negative)))(al.ones(1)).item() == -1
 
 
 def test_writes_to_arguments_are_copied_back():
@@ -170,6 +181,7 @@ def test_sizes_act_as_numbers():
         lambda xp, x: x * x.shape[0] ** -0.5 + 1 / x.shape[1] + (-x.shape[0] // 2 % 3),
         sample((3, 2)),
     )
+    check(lambda xp, x: (x.shape[0] > x, x.shape[0] == x), np.arange(2, 5))
     size = al.Graph().placeholder(("n",)).shape[0]
     assert (size * 4 // 2 - size, size - size, size >= 0, size.name) == (size, 0, True, "n")
 

@@ -53,6 +53,10 @@ def test_unstack_and_unfold(dtype):
     check(lambda xp, x: xp.unfold(x, 0, 3, 1), x, want=np.zeros((0, 7, 1, 3), dtype))
 
 
+def test_diff_takes_numbers_at_its_ends():
+    check(lambda xp, x: xp.diff(x, prepend=0, append=x[0, 0]), sample((2, 3)), dtype="float32")
+
+
 def test_repeat_by_counts():
     check(
         lambda xp, x, n: xp.repeat(x, n, axis=1) + 1, sample((2, 3)), np.array([2, 0, 1], "uint8")

@@ -63,11 +63,13 @@ def test_layers():
     check_torch("scaled_dot_product_attention", x / 4, x / 3, x, is_causal=True)
 
 
+@pytest.mark.filterwarnings("ignore:Using padding")
 @pytest.mark.parametrize("axes", [1, 2, 3])
 def test_windows(axes):
     x = sample((2, 4, *(7, 6, 5)[:axes]), low=-1, high=1)
     weight = sample((6, 2, *(2,) * axes), low=-1, high=1)
     check_torch(f"conv{axes}d", x, weight, sample((6,)), stride=2, padding=1, dilation=2, groups=2)
+    check_torch(f"conv{axes}d", x, weight, padding="same", dilation=3, groups=2)
     check_torch(f"max_pool{axes}d", x, options=[3, 2, 1], ceil_mode=True)
     check_torch(f"avg_pool{axes}d", x, options=[2])
     check_error(

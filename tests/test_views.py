@@ -139,5 +139,6 @@ def test_iteration_gives_views():
     for number, row in enumerate(x):
         row += number
     assert (len(x), x.tolist()) == (2, [[0] * 3, [1] * 3])
+    assert (1 in x, 2 in x, [row[0].item() for row in reversed(x)]) == (True, False, [1, 0])
     with pytest.raises(TypeError, match="rank 0"):
         iter(x[0, 0])

@@ -47,7 +47,7 @@ py::object apply_operator(const Op& op, py::handle a, py::handle b) {
   Call call{&op, {}};
   for (py::handle operand : {a, b}) {
     if (!call.inputs.emplace_back(arguments.try_operand(operand))) {
-      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+      return not_implemented();
     }
   }
   return wrap(std::move(arguments.run([&] { return emit(std::move(call)); })[0]));

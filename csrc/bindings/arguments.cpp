@@ -24,7 +24,7 @@ Value Arguments::note(Value value) {
   return value;
 }
 
-Dim Arguments::size(py::handle object) {
+Dim Arguments::size(py::handle object, PyObject* overflow) {
   if (!PyLong_Check(object.ptr()) && py::isinstance<Size>(object)) {
     const Size& unknown = object.cast<const Size&>();
     note(unknown.graph);
@@ -32,16 +32,17 @@ Dim Arguments::size(py::handle object) {
   }
   if (!PyIndex_Check(object.ptr()))
     fail(ErrorKind::type, "expected an integer, got ", type_name(object));
-  // Saturates, so that a slice's bounds may be any int. Shape rules refuse such sizes.
-  const Py_ssize_t number = PyNumber_AsSsize_t(object.ptr(), nullptr);
+  const Py_ssize_t number = PyNumber_AsSsize_t(object.ptr(), overflow);
   if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
   return number;
 }
 
 Dims Arguments::sizes(py::handle object) {
-  const bool is_scalar =
-      is_array(object) ? object.attr("ndim").cast<int>() == 0 : !PySequence_Check(object.ptr());
+  const bool is_scalar = is_array(object)
+                             ? object.attr("ndim").cast<int>() == 0
+                             : !PySequence_Check(object.ptr()) || PyUnicode_Check(object.ptr());
   if (is_scalar) return {size(object)};
+  if (py::len(object) > kMaxSizes) fail(ErrorKind::value, py::len(object), " sizes are too many");
   Dims dims;
   for (py::handle item : object) dims.push_back(size(item));
   return dims;
@@ -107,7 +108,8 @@ Value Arguments::try_operand(py::handle object) {
 Value Arguments::operand(py::handle object) {
   Value value = try_operand(object);
   if (!value)
-    fail(ErrorKind::type, "expected a tensor, an array or a number, got ", type_name(object));
+    fail(ErrorKind::type, "expected a tensor, an array or a number, got ", type_name(object),
+         PyList_Check(object.ptr()) ? "; convert it with al.asarray" : "");
   return value;
 }
 

@@ -8,7 +8,8 @@ namespace alnico::python {
 // Converts the arguments of one call, and remembers what they imply about running it.
 class Arguments {
  public:
-  Dim size(py::handle object);
+  // An integer beyond 64 bits raises `overflow`, or saturates if that is null.
+  Dim size(py::handle object, PyObject* overflow = PyExc_OverflowError);
   // A sequence of sizes, or a single one.
   Dims sizes(py::handle object);
   Attr attribute(const AttrSpec& spec, py::handle object);
@@ -37,6 +38,7 @@ class Arguments {
   }
 
  private:
+  static constexpr size_t kMaxSizes = 1 << 16;
   static constexpr double kQuickWork = 1 << 16;
 
   Value integer(py::handle object);

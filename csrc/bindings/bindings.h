@@ -20,6 +20,10 @@ void bind_safetensors(py::module_& module);
 
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
+inline py::object not_implemented() {
+  return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+}
+
 // Takes a new reference from the C API, or throws the error that it set.
 inline py::object checked(PyObject* result) {
   if (!result) throw py::error_already_set();
@@ -51,6 +55,12 @@ py::tuple to_tuple(const Items& items, const Convert& convert) {
   py::tuple tuple(items.size());
   for (size_t i = 0; i < tuple.size(); ++i) tuple[i] = convert(items[i]);
   return tuple;
+}
+
+// For classes whose instances only the module makes. Python could otherwise make an empty one.
+inline py::custom_type_setup without_constructor() {
+  return py::custom_type_setup(
+      [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
 }
 
 // dtype.cpp

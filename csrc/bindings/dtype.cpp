@@ -10,6 +10,14 @@ struct DTypeObject {
 
 py::handle dtype_objects[kDTypeCount];
 
+// As in NumPy, a type equals whatever names it.
+bool equals(const DTypeObject& self, py::handle other) try {
+  if (py::isinstance<DTypeObject>(other)) return other.is(to_python(self.dtype));
+  return to_dtype(other) == self.dtype;
+} catch (const std::exception&) {
+  return false;
+}
+
 }  // namespace
 
 py::object to_python(DType dtype) {
@@ -32,11 +40,20 @@ DType to_dtype(py::handle object) {
 
 void bind_dtype(py::module_& module) {
   const auto name = [](const DTypeObject& self) { return to_string(self.dtype); };
-  py::class_<DTypeObject>(module, "DType", "The type of a tensor's elements.", py::is_final())
+  py::class_<DTypeObject>(module, "DType", "The type of a tensor's elements.", py::is_final(),
+                          without_constructor())
       .def_property_readonly("name", name, "The name, which is also NumPy's.")
       .def_property_readonly(
           "itemsize", [](const DTypeObject& self) { return size_of(self.dtype); },
           "Bytes per element.")
+      .def_property_readonly(
+          "dtype",
+          [](const DTypeObject& self) {
+            return py::module_::import("numpy").attr("dtype")(to_string(self.dtype));
+          },
+          "NumPy's type of this name, through which NumPy accepts this one.")
+      .def("__eq__", equals)
+      .def("__hash__", [](const DTypeObject& self) { return static_cast<int>(self.dtype); })
       .def("__str__", name)
       .def("__repr__", [](const DTypeObject& self) { return cat("alnico.", self.dtype); })
       .def("__reduce__", name)  // Pickles as the global of that name.

@@ -150,7 +150,7 @@ void bind_graph(py::module_& module) {
       .def("compile", compile);
   module.def("current_graph", [] { return open_graphs.empty() ? nullptr : open_graphs.back(); });
 
-  py::class_<Executable>(module, "Executable")
+  py::class_<Executable>(module, "Executable", without_constructor())
       .def("inputs", [](const Executable& self) { return describe(self.inputs()); })
       .def("outputs", [](const Executable& self) { return describe(self.outputs()); })
       .def("call", call)

@@ -47,7 +47,8 @@ void bind_settings(py::module_& module) {
   module.def("devices", [] {
     return to_tuple(usable_devices(), [](Device device) { return to_string(device); });
   });
-  module.def("require_device", [](std::string_view name) { backend_for(parse_device(name)); });
+  module.def("require_device",
+             [](py::handle name) { backend_for(parse_device(py::str(name).cast<std::string>())); });
   module.attr("MAX_RANK") = kMaxRank;
   module.attr("VERSION") = ALNICO_VERSION;
 }

@@ -1,8 +1,12 @@
 // NumPy's arrays and the buffer protocol.
 #include <pybind11/numpy.h>
 
+#include "bindings/arguments.h"
 #include "bindings/exchange.h"
 #include "bindings/tensor.h"
+#include "ops/elementwise.h"
+#include "ops/linalg.h"
+#include "ops/reduction.h"
 
 namespace alnico::python {
 namespace {
@@ -58,6 +62,52 @@ py::object as_array(py::handle self, py::handle dtype, py::handle copy) {
   return py::module_::import("numpy").attr("array")(array, dtype, "copy"_a = copy);
 }
 
+// NumPy computes `array + tensor` through this, and it gives a tensor, as `tensor + array` does.
+// Anything else, such as `array += tensor` or `numpy.exp(tensor)`, is left to NumPy.
+py::object call_ufunc(py::handle, py::handle ufunc, const std::string& method,
+                      const py::args& operands, const py::kwargs& options) {
+  static const std::unordered_map<std::string, const Op*> kOperators = {
+      {"add", &ops::add},
+      {"subtract", &ops::subtract},
+      {"multiply", &ops::multiply},
+      {"divide", &ops::divide},
+      {"floor_divide", &ops::floor_divide},
+      {"remainder", &ops::remainder},
+      {"power", &ops::pow},
+      {"matmul", &ops::matmul},
+      {"bitwise_and", &ops::bitwise_and},
+      {"bitwise_or", &ops::bitwise_or},
+      {"bitwise_xor", &ops::bitwise_xor},
+      {"left_shift", &ops::bitwise_left_shift},
+      {"right_shift", &ops::bitwise_right_shift},
+      {"equal", &ops::equal},
+      {"not_equal", &ops::not_equal},
+      {"less", &ops::less},
+      {"less_equal", &ops::less_equal},
+      {"greater", &ops::greater},
+      {"greater_equal", &ops::greater_equal}};
+  const auto found = kOperators.find(ufunc.attr("__name__").cast<std::string>());
+  if (found != kOperators.end() && method == "__call__" && options.empty() &&
+      !is_tensor(operands[0])) {
+    return apply_operator(*found->second, operands[0], operands[1]);
+  }
+  const auto convert = [](py::object x) {
+    return is_tensor(x) ? as_array(x, py::none(), py::none()) : x;
+  };
+  if (options.contains("out")) options["out"] = to_tuple(py::tuple(options["out"]), convert);
+  if (options.contains("where")) options["where"] = convert(options["where"]);
+  return ufunc.attr(method.c_str())(*to_tuple(operands, convert), **options);
+}
+
+// NumPy takes any nonzero byte as true, and Pillow's 1-bit images hold 255.
+Tensor with_plain_bools(const Tensor& flags) {
+  Layout layout = flags.layout();
+  layout.dtype = DType::uint8;
+  if (layout.size() == 0 || ops::max({flags.with(layout.without_repeats())}).tensor().item() <= 1)
+    return flags;
+  return cast(flags.with(layout), DType::bool_).tensor();
+}
+
 }  // namespace
 
 bool is_numpy_array(py::handle object) { return py::isinstance<py::array>(object); }
@@ -73,8 +123,9 @@ Tensor from_numpy(py::handle object) {
   }
   void* const first = const_cast<void*>(array.data());
   const Access access = array.writeable() ? Access::writable : Access::read_only;
-  return Tensor::borrow(first, std::move(layout), access,
-                        make_owner(array.release().ptr(), Py_DecRef));
+  const Tensor tensor = Tensor::borrow(first, std::move(layout), access,
+                                       make_owner(array.release().ptr(), Py_DecRef));
+  return tensor.dtype() == DType::bool_ ? with_plain_bools(tensor) : tensor;
 }
 
 py::object to_numpy(const Tensor& tensor) {
@@ -138,6 +189,7 @@ void bind_exchange(py::module_&) {
   for (int i = 0; i < kDTypeCount; ++i) {
     if (kFormats[i]) numpy_dtypes[i] = py::dtype(to_string(static_cast<DType>(i))).release();
   }
+  define_method("__array_ufunc__", call_ufunc);
   define_method("__array__", as_array, "dtype"_a = py::none(), "copy"_a = py::none());
   define_method(
       "numpy", [](py::handle self) { return as_array(self, py::none(), py::none()); },

@@ -29,7 +29,7 @@ PyObject* in_place(PyObject* target, PyObject* other) {
     Arguments arguments;
     arguments.operand(target);
     const Value operand = arguments.try_operand(other);
-    if (!operand) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    if (!operand) return not_implemented();
     arguments.run([&] { reference.update(op, operand); });
     return py::reinterpret_borrow<py::object>(target);
   });

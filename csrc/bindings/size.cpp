@@ -36,13 +36,14 @@ void define_operator(py::class_<Size>& type, std::string_view name, std::string_
 }
 
 // Whether a < b + slack, which must hold or fail for every value of the unknown sizes.
-bool is_below(py::handle a, py::handle b, int slack) {
+py::object is_below(py::handle a, py::handle b, int slack) {
+  if (!is_size(a) || !is_size(b)) return not_implemented();
   Arguments arguments;
   const Dim gap = arguments.size(b) + slack - arguments.size(a);
   if (!surely_less(0, gap) && !surely_less(gap, 1)) {
     fail_unknown_size((py::isinstance<Size>(a) ? a : b).cast<const Size&>().dim);
   }
-  return surely_less(0, gap);
+  return py::bool_(surely_less(0, gap));
 }
 
 bool same_size(py::handle a, py::handle b) {
@@ -57,7 +58,7 @@ py::object to_python(const Dim& dim, const std::shared_ptr<Graph>& graph) {
 }
 
 void bind_size(py::module_& module) {
-  py::class_<Size> type(module, "Size", py::is_final(),
+  py::class_<Size> type(module, "Size", py::is_final(), without_constructor(),
                         "A size that is unknown until the graph runs. It works in arithmetic and\n"
                         "wherever a size or a number is expected.");
   type.attr("__module__") = "alnico";
@@ -81,7 +82,10 @@ void bind_size(py::module_& module) {
       .def("__le__", [](py::handle a, py::handle b) { return is_below(a, b, 1); })
       .def("__gt__", [](py::handle a, py::handle b) { return is_below(b, a, 0); })
       .def("__ge__", [](py::handle a, py::handle b) { return is_below(b, a, 1); })
-      .def("__eq__", same_size)
+      .def("__eq__",
+           [](py::handle a, py::handle b) {
+             return is_size(b) ? py::bool_(same_size(a, b)) : not_implemented();
+           })
       .def("__hash__", [](const Size& self) { return self.dim.hash(); })
       .def("__repr__", [](const Size& self) { return to_string(self.dim); })
       .def_property_readonly(

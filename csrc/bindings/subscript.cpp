@@ -1,9 +1,9 @@
-// x[key], x[key] = values, and len(x).
+// x[key], x[key] = values, and the rest of what a container does.
 #include "ops/subscript.h"
 
 #include "bindings/arguments.h"
-#include "bindings/exchange.h"
 #include "bindings/tensor.h"
+#include "ops/reduction.h"
 
 namespace alnico::python {
 namespace {
@@ -18,17 +18,18 @@ py::object tensor_of_list(py::handle list, py::handle dtype) {
 
 ops::Subscript to_subscript(Arguments& arguments, py::handle entry) {
   PyObject* const raw = entry.ptr();
-  if (PyLong_CheckExact(raw)) return arguments.size(entry);
+  if (PyLong_CheckExact(raw)) return arguments.size(entry, PyExc_IndexError);
   if (PySlice_Check(raw)) {
     const auto bound = [&](py::handle given) {
-      return given.is_none() ? Attr() : arguments.size(given);
+      return given.is_none() ? Attr() : arguments.size(given, nullptr);
     };
     const auto* range = reinterpret_cast<PySliceObject*>(raw);
     return ops::Slice{bound(range->start), bound(range->stop), bound(range->step)};
   }
   if (raw == Py_None) return ops::NewAxis();
   if (raw == Py_Ellipsis) return ops::Ellipsis();
-  if (PyIndex_Check(raw) && !PyBool_Check(raw) && !is_array(entry)) return arguments.size(entry);
+  if (PyIndex_Check(raw) && !PyBool_Check(raw) && !is_array(entry))
+    return arguments.size(entry, PyExc_IndexError);
   if (is_list(entry)) {
     const Value array = arguments.operand(tensor_of_list(entry, py::none()));
     return product(array.shape()) == 0 && is_kind(array.dtype(), kFloat) ? cast(array, DType::int64)
@@ -103,11 +104,19 @@ PyObject* iterate(PyObject* self) {
   });
 }
 
+int contains(PyObject* self, PyObject* item) {
+  return guarded<int>([&] {
+    const py::object equal = checked(PyObject_RichCompare(self, item, Py_EQ));
+    return is_tensor(equal) && py::bool_(wrap(ops::any({value_of(equal)})));
+  });
+}
+
 }  // namespace
 
 std::vector<PyType_Slot> subscript_slots() {
   return {slot(Py_mp_subscript, get_item), slot(Py_mp_ass_subscript, set_item),
-          slot(Py_mp_length, get_length), slot(Py_tp_iter, iterate)};
+          slot(Py_mp_length, get_length), slot(Py_tp_iter, iterate),
+          slot(Py_sq_contains, contains)};
 }
 
 }  // namespace alnico::python

@@ -170,7 +170,9 @@ Shape byte_strides(const Tensor& tensor) {
 void bind_tensor(py::module_& module) {
   tensor_class = make_tensor_class();
   module.attr("Tensor") = tensor_type();
-  tensor_type().attr("__array_priority__") = 100;  // NumPy's operators defer to ours.
+  define_method("__reversed__", [](py::handle self) {
+    return py::iter(self[py::slice(py::none(), py::none(), py::int_(-1))]);
+  });
   define_method("__repr__", represent);
   define_method("__array_namespace__", get_namespace, py::kw_only(), "api_version"_a = py::none());
   define_method("to_device", to_device, "device"_a, py::pos_only(), py::kw_only(),

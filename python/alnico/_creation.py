@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _core
 from ._core import Size, Tensor, apply, as_tensor
-from ._dtypes import complex64, float32
+from ._dtypes import bfloat16, complex64, float32
 from ._typing import DTypeLike, Scalar, ShapeLike, SizeLike, SupportsDLPack, TensorLike
 
 _NUMBERS = (bool, int, float, complex, Size)
@@ -35,9 +35,9 @@ def asarray(
     else:
         array = obj if hasattr(obj, "__dlpack__") else _from_buffer(obj)
         x = as_tensor(array)
-        is_shared = not isinstance(array, np.ndarray) or (
-            array.dtype.isnative and array.flags.aligned
-        )
+        is_shared = True
+        if copy is False and isinstance(array, np.ndarray) and array.size:
+            is_shared = x.dtype is bfloat16 or np.may_share_memory(array, x)
     if dtype is not None and x.dtype is not _core.dtype(dtype):
         x, is_shared = apply("astype", x, dtype=dtype), False
     if copy is False and not is_shared:
@@ -216,8 +216,10 @@ def _from_buffer(obj: Any) -> Any:
 
 def _from_list(items: Sequence[Any], dtype: DTypeLike | None) -> Tensor:
     first: Any = items
-    while isinstance(first, _LISTS) and first:
-        first = first[0]
+    for _ in range(_core.MAX_RANK):
+        first = first[0] if isinstance(first, _LISTS) and first else first
+    if isinstance(first, _LISTS) and first:
+        raise ValueError(f"asarray: a tensor has at most {_core.MAX_RANK} axes")
     try:
         array = None if isinstance(first, Tensor) else np.asarray(items)
     except TypeError:  # A later item is traced.

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
@@ -40,6 +41,13 @@ class Jitted:
         self._function = function
         self._level = optimization_level
         self._compiled = functools.lru_cache(_CACHE_SIZE)(self._specialize)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # As a decorator, this has taken the name by which pickle would find the function.
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return functools.partial(jit, optimization_level=self._level), (self._function,)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -6,6 +6,7 @@ from typing import cast
 
 from . import _core
 from ._core import Tensor, apply, as_tensor
+from ._inspection import result_type
 from ._typing import Axes, ShapeLike, SizeLike, TensorLike
 
 
@@ -137,5 +138,16 @@ def diff(
     append: TensorLike | None = None,
 ) -> Tensor:
     """The differences of neighbours, taken `n` times, after joining `prepend` and `append`."""
-    parts = [part for part in (prepend, x, append) if part is not None]
-    return apply("diff", concat(parts, axis=axis) if len(parts) > 1 else x, axis=axis, n=n)
+    if prepend is not None or append is not None:
+        x = as_tensor(x)
+        edge = (*x.shape[:axis], 1, *x.shape[axis:][1:])
+
+        def spread(part: TensorLike) -> TensorLike:
+            return (
+                part
+                if getattr(part, "ndim", 0)
+                else apply("full", part, shape=edge, dtype=result_type(x, part))
+            )
+
+        x = concat([spread(part) for part in (prepend, x, append) if part is not None], axis=axis)
+    return apply("diff", x, axis=axis, n=n)

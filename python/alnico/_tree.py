@@ -11,8 +11,9 @@ class Static:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        # As text, NaN equals itself and -0.0 is not 0.0.
-        self._key = (type(value), repr(value) if isinstance(value, float | complex) else value)
+        # As text, NaN equals itself, -0.0 is not 0.0, and a slice can be hashed.
+        is_text = isinstance(value, float | complex | slice)
+        self._key = (type(value), repr(value) if is_text else value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._key == other._key

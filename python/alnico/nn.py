@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ._core import Tensor, apply, as_tensor
 from ._typing import Axes, SizeLike, TensorLike
 
@@ -173,12 +175,17 @@ class _Windowed:
         weight: TensorLike,
         bias: TensorLike | None = None,
         stride: Axes = 1,
-        padding: Axes = 0,
+        padding: Axes | str = 0,
         dilation: Axes = 1,
         groups: int = 1,
     ) -> Tensor:
-        """Correlates x (batch, channels, ...) with weight (outputs, channels / groups, ...)."""
+        """Correlates x (batch, channels, ...) with weight (outputs, channels / groups, ...).
+
+        `padding` may also be "valid" (none), or "same", which keeps the sizes at stride 1.
+        """
         x = self._batch("conv", x)
+        if isinstance(padding, str):
+            padding = _named_padding(padding, as_tensor(weight).shape[2:], stride, dilation)
         y = apply(
             "conv", x, weight, strides=stride, pads=padding, dilations=dilation, groups=groups
         )
@@ -242,6 +249,15 @@ _1d, _2d, _3d = _Windowed(1), _Windowed(2), _Windowed(3)
 conv1d, conv2d, conv3d = _1d.conv, _2d.conv, _3d.conv
 max_pool1d, max_pool2d, max_pool3d = _1d.max_pool, _2d.max_pool, _3d.max_pool
 avg_pool1d, avg_pool2d, avg_pool3d = _1d.avg_pool, _2d.avg_pool, _3d.avg_pool
+
+
+def _named_padding(name: str, kernel: Sequence[int], stride: Axes, dilation: Axes) -> Axes:
+    if name == "valid":
+        return 0
+    if name != "same" or np.any(np.not_equal(stride, 1)):
+        raise ValueError(f"conv: expected padding 'valid', or 'same' with stride 1, got {name!r}")
+    total = (np.array(kernel) - 1) * np.array(dilation)
+    return [*total // 2, *total - total // 2]
 
 
 def _given(*operands: TensorLike | None) -> list[TensorLike]:

@@ -72,6 +72,17 @@ auto magnitude(T x) {
 }
 
 template <class T>
+T hyperbolic_tangent(T x) {
+  T result = std::tanh(x);
+  // At infinity the Array API gives the zero the sign of the imaginary part, and C that of its
+  // sine.
+  if constexpr (Complex<T>) {
+    if (std::isinf(x.real())) result.imag(std::copysign(0, x.imag()));
+  }
+  return result;
+}
+
+template <class T>
 T inverted(T x) {
   if constexpr (std::is_same_v<T, bool>) {
     return !x;
@@ -150,7 +161,7 @@ const Registration registration = {
     {ops::sqrt, elementwise<kInexact, &Simd::sqrt>([](auto x) { return std::sqrt(x); })},
     {ops::exp, elementwise<kInexact, &Simd::exp>([](auto x) { return std::exp(x); })},
     {ops::log, elementwise<kInexact, &Simd::log>([](auto x) { return std::log(x); })},
-    {ops::tanh, elementwise<kInexact, &Simd::tanh>([](auto x) { return std::tanh(x); })},
+    {ops::tanh, elementwise<kInexact, &Simd::tanh>([](auto x) { return hyperbolic_tangent(x); })},
     {ops::erf, elementwise<kFloat, &Simd::erf>([](auto x) { return std::erf(x); })},
     {ops::sin, elementwise<kInexact>([](auto x) { return std::sin(x); })},
     {ops::cos, elementwise<kInexact>([](auto x) { return std::cos(x); })},
