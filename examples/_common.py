@@ -31,6 +31,7 @@ def positive(text: str) -> int:
 
 def run(program: Callable[[argparse.Namespace], None], parser: argparse.ArgumentParser) -> None:
     """Run a program on the command line's arguments. Bad input ends it with one line."""
+    sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of the user's letters.
     try:
         program(parser.parse_intermixed_args())
     except (OSError, ValueError, LookupError, NotImplementedError) as error:
