@@ -46,6 +46,19 @@ def test_every_size_of_network(dtype):
         check_sorts(with_ties((length,), dtype))
 
 
+def test_long_lines_with_patterns():
+    ramp = np.arange(100_000, dtype="int32")
+    for x in (
+        ramp,
+        ramp[::-1],
+        ramp % 3,
+        ramp % 781,
+        np.full_like(ramp, -(2**31)),
+        abs(ramp - 50_000),
+    ):
+        check_sorts(x)
+
+
 def test_keys_that_differ_only_in_low_or_high_bits():
     check_sorts(sample((500,), "int64") * 2**60 + sample((500,), "int64", seed=1))
 

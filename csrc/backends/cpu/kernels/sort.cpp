@@ -60,35 +60,92 @@ void load_keys(KeyOf<T>* keys, const Lines& lines, int64_t line, SortOrder order
   }
 }
 
+// The most keys that the network takes at once. Beyond the cache it slows down.
+constexpr int64_t kNetworkKeys = 1 << 13;
+
+int64_t padded_count(int64_t count) {
+  return std::bit_ceil<uint64_t>(std::max(count, kMinSortKeys));
+}
+
+// `scratch` has room for twice the padded count. Returns where the sorted keys are.
+template <class Key>
+const Key* run_network(Key* scratch, int64_t count) {
+  const int64_t padded = padded_count(count);
+  Key* out = scratch + padded;
+  std::fill(scratch + count, out, kLast<Key>);
+  if constexpr (sizeof(Key) == 4) {
+    simd().sort32(out, scratch, padded);
+  } else {
+    simd().sort64(out, scratch, padded);
+  }
+  return out;
+}
+
+// Moves the keys up to `pivot` to the front, without branching on them, and returns their count.
+template <class Key>
+int64_t partition(Key* keys, int64_t count, Key pivot) {
+  int64_t front = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Key key = keys[i];
+    keys[i] = keys[front];
+    keys[front] = key;
+    front += key <= pivot;
+  }
+  return front;
+}
+
+// Quicksort, down to pieces that suit the network. After `depth` poor pivots it gives up.
+template <class Key>
+void sort_long(Key* keys, int64_t count, int depth) {
+  if (count <= kNetworkKeys) {
+    const Buffer scratch(2 * padded_count(count) * sizeof(Key));
+    std::copy_n(keys, count, scratch.data<Key>());
+    std::copy_n(run_network(scratch.data<Key>(), count), count, keys);
+    return;
+  }
+  if (depth == 0) return std::sort(keys, keys + count);
+
+  constexpr int kSamples = 128;
+  Key samples[2 * kSamples];
+  for (int i = 0; i < kSamples; ++i) samples[i] = keys[count / kSamples * i];
+  const Key* sorted = run_network(samples, kSamples);
+  const Key pivot = sorted[kSamples / 2];
+  const int64_t upper = partition(keys, count, pivot);
+  int64_t lower = upper;
+  if (sorted[kSamples / 2 - 1] == pivot || upper == count) {  // Its many copies are done.
+    lower = pivot == kFirst<Key> ? 0 : partition<Key>(keys, upper, pivot - 1);
+  }
+  parallel_tasks(2, [&](int64_t side) {
+    side == 0 ? sort_long(keys, lower, depth - 1)
+              : sort_long(keys + upper, count - upper, depth - 1);
+  });
+}
+
 // Room to sort `length` keys.
 template <class Key>
 class Sorter {
  public:
   explicit Sorter(int64_t length)
       : length_(length),
-        padded_(std::bit_ceil<uint64_t>(std::max(length, kMinSortKeys))),
-        buffer_(checked_multiply(padded_, 2 * sizeof(Key))) {}
+        buffer_(checked_multiply(length > kNetworkKeys ? length : 2 * padded_count(length),
+                                 sizeof(Key))) {}
 
   Key* keys() const { return buffer_.data<Key>(); }
 
   // The first `wanted` keys, in order. The others are lost.
   const Key* sorted(int64_t wanted) const {
-    Key *first = keys(), *out = first + padded_;
-    if (length_ <= 8 || wanted * 256 <= length_) {
-      std::partial_sort(first, first + wanted, first + length_);
-      return first;
-    }
-    std::fill(first + length_, out, kLast<Key>);
-    if constexpr (sizeof(Key) == 4) {
-      simd().sort32(out, first, padded_);
+    if (length_ <= 4 || wanted * 256 <= length_) {
+      std::partial_sort(keys(), keys() + wanted, keys() + length_);
+    } else if (length_ > kNetworkKeys) {
+      sort_long(keys(), length_, 2 * std::bit_width<uint64_t>(length_ / kNetworkKeys) + 8);
     } else {
-      simd().sort64(out, first, padded_);
+      return run_network(keys(), length_);
     }
-    return out;
+    return keys();
   }
 
  private:
-  int64_t length_, padded_;
+  int64_t length_;
   Buffer buffer_;
 };
 
