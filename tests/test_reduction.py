@@ -67,6 +67,24 @@ def test_matmul(shapes):
         )
 
 
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1), (7, 130, 33), (200, 5, 300), (5, 0, 3), (13, 300, 64)]
+)
+def test_matmul_across_blocks(sizes):
+    rows, depth, columns = sizes
+    for dtype in ["float32", "float64"]:
+        a, b = sample((2, rows, depth), dtype, 0, 1), sample((depth, columns), dtype, 0, 1)
+        check(lambda xp, a, b: (a @ b, a @ b[:, 0], a[0, 0] @ b, b.T @ a.mT), a, b, tolerance=16)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_long_rows(dtype):
+    names = ["sum", "any", "all"] + ([] if dtype in COMPLEX else ["max", "min", "argmax", "argmin"])
+    x = sample((3, 1003), dtype, 1, 20)
+    x[1, 700], x[2, -1] = 21, 0
+    check(lambda xp, x: tuple(getattr(xp, name)(x, axis=1) for name in names), x)
+
+
 @pytest.mark.parametrize("dtype", ["int32", "float16", "float32", "complex128"])
 def test_vector_products(dtype):
     a, b = sample((2, 3, 3), dtype, -1, 1), sample((3, 3), dtype, -1, 1)

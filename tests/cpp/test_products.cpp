@@ -36,6 +36,25 @@ struct RandomFinish {
   Epilogue epilogue;
 };
 
+TEST(float64_products_are_exact_on_integers) {
+  for (const auto [rows, depth, columns] :
+       {std::array<int64_t, 3>{1, 1, 1}, {7, 130, 33}, {200, 3, 261}}) {
+    const Tensor a = Tensor::empty(DType::float64, {rows, depth}),
+                 b = Tensor::empty(DType::float64, {depth, columns});
+    const Tensor out = Tensor::empty(DType::float64, {rows, columns});
+    for (const Tensor& x : {a, b})
+      std::generate_n(x.data<double>(), x.size(), [] { return pick(-9, 9); });
+    matmul(a.view(), b.view(), out.view(), {});
+    for (int64_t i = 0; i < out.size(); ++i) {
+      double want = 0;
+      for (int64_t k = 0; k < depth; ++k)
+        want +=
+            a.data<double>()[i / columns * depth + k] * b.data<double>()[k * columns + i % columns];
+      if (out.data<double>()[i] != want) fail(ErrorKind::runtime, "at ", i, ": expected ", want);
+    }
+  }
+}
+
 void check_matmul(int64_t batch, int64_t rows, int64_t depth, int64_t columns) {
   const auto order = [] { return pick(0, 1) ? Shape{0, 1, 2} : Shape{0, 2, 1}; };
   const Tensor a = random_tensor({batch, rows, depth}, order()),

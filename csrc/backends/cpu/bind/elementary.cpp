@@ -66,10 +66,10 @@ TileFunction find_nextafter(DType dtype, const Attrs& attrs) {
 }
 
 const Registration registration = {
-    {ops::expm1, elementwise<kInexact>([](auto x) { return exp_minus_one(x); })},
-    {ops::log1p, elementwise<kInexact>([](auto x) { return log_one_plus(x); })},
-    {ops::log2, elementwise<kInexact>([](auto x) { return log_two(x); })},
-    {ops::log10, elementwise<kInexact>([](auto x) { return std::log10(x); })},
+    {ops::expm1, elementwise<kInexact, &Simd::expm1>([](auto x) { return exp_minus_one(x); })},
+    {ops::log1p, elementwise<kInexact, &Simd::log1p>([](auto x) { return log_one_plus(x); })},
+    {ops::log2, elementwise<kInexact, &Simd::log2>([](auto x) { return log_two(x); })},
+    {ops::log10, elementwise<kInexact, &Simd::log10>([](auto x) { return std::log10(x); })},
     {ops::tan, elementwise<kInexact>([](auto x) { return std::tan(x); })},
     {ops::asin, elementwise<kInexact>([](auto x) { return std::asin(x); })},
     {ops::acos, elementwise<kInexact>([](auto x) { return std::acos(x); })},

@@ -131,7 +131,7 @@ const Registration registration = {
     {ops::divide, elementwise<kInexact, &Simd::divide>([](auto a, auto b) { return a / b; })},
     {ops::floor_divide, elementwise<kReal>([](auto a, auto b) { return divide_down(a, b).first; })},
     {ops::remainder, elementwise<kReal>([](auto a, auto b) { return divide_down(a, b).second; })},
-    {ops::pow, elementwise<kNumeric>([](auto a, auto b) { return power(a, b); })},
+    {ops::pow, elementwise<kNumeric, &Simd::pow>([](auto a, auto b) { return power(a, b); })},
     {ops::maximum, elementwise<kOrdered, &Simd::maximum>(scalar::maximum)},
     {ops::minimum, elementwise<kOrdered, &Simd::minimum>(scalar::minimum)},
 
@@ -148,14 +148,14 @@ const Registration registration = {
     {ops::negative,
      elementwise<kNumeric>([]<class T>(T x) { return static_cast<T>(-wrapping(x)); })},
     {ops::abs, elementwise<kAnyKind>([](auto x) { return magnitude(x); })},
-    {ops::floor,
-     elementwise<kReal>([](auto x) { return rounded(x, [](auto y) { return std::floor(y); }); })},
-    {ops::ceil,
-     elementwise<kReal>([](auto x) { return rounded(x, [](auto y) { return std::ceil(y); }); })},
-    {ops::round,
-     elementwise<kNumeric>([](auto x) { return rounded(x, [](auto y) { return std::rint(y); }); })},
-    {ops::trunc,
-     elementwise<kReal>([](auto x) { return rounded(x, [](auto y) { return std::trunc(y); }); })},
+    {ops::floor, elementwise<kReal, &Simd::floor>(
+                     [](auto x) { return rounded(x, [](auto y) { return std::floor(y); }); })},
+    {ops::ceil, elementwise<kReal, &Simd::ceil>(
+                    [](auto x) { return rounded(x, [](auto y) { return std::ceil(y); }); })},
+    {ops::round, elementwise<kNumeric, &Simd::round>(
+                     [](auto x) { return rounded(x, [](auto y) { return std::rint(y); }); })},
+    {ops::trunc, elementwise<kReal, &Simd::trunc>(
+                     [](auto x) { return rounded(x, [](auto y) { return std::trunc(y); }); })},
     {ops::isnan, elementwise<kAnyKind>([](auto x) { return x != x; })},
 
     {ops::sqrt, elementwise<kInexact, &Simd::sqrt>([](auto x) { return std::sqrt(x); })},
@@ -163,8 +163,8 @@ const Registration registration = {
     {ops::log, elementwise<kInexact, &Simd::log>([](auto x) { return std::log(x); })},
     {ops::tanh, elementwise<kInexact, &Simd::tanh>([](auto x) { return hyperbolic_tangent(x); })},
     {ops::erf, elementwise<kFloat, &Simd::erf>([](auto x) { return std::erf(x); })},
-    {ops::sin, elementwise<kInexact>([](auto x) { return std::sin(x); })},
-    {ops::cos, elementwise<kInexact>([](auto x) { return std::cos(x); })},
+    {ops::sin, elementwise<kInexact, &Simd::sin>([](auto x) { return std::sin(x); })},
+    {ops::cos, elementwise<kInexact, &Simd::cos>([](auto x) { return std::cos(x); })},
 
     {ops::where, {.tile = find_where}},
     {ops::sigmoid, {.tile = find_sigmoid}},

@@ -3,23 +3,49 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/packing.h"
+#include "ops/elementwise.h"
 #include "ops/linalg.h"
+#include "ops/reduction.h"
 
 namespace alnico::cpu {
 namespace {
 
 double flops(Views inputs, const Attrs&) { return 2.0 * inputs[0].shape.back(); }
 
+// The sum of a * b along the last axis of their broadcast shape, without storing the products.
+void sum_products(const Launch& launch) {
+  const View &a = launch.inputs[0], &b = launch.inputs[1];
+  Formula product;
+  const int factors[] = {product.add_input(a.dtype), product.add_input(b.dtype)};
+  product.add_instruction(find_kernel(ops::multiply)->tile(a.dtype, {}), a.dtype, factors);
+  const Shape shape = to_shape(broadcast_shapes(to_dims(a.shape), to_dims(b.shape)));
+  reduce(find_kernel(ops::sum)->reducer(a.dtype), product, launch.inputs, shape, {shape.size() - 1},
+         launch.outputs[0]);
+}
+
+void run_matmul(const Launch& launch) {
+  // A vector on the right would fill one column of each panel.
+  if (launch.inputs[1].rank() == 1) return sum_products(launch);
+  matmul(launch.inputs[0], launch.inputs[1], launch.outputs[0], launch.epilogue);
+}
+
+bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }
+
 const Registration registration = {
     {ops::matmul,
-     {.accepts = [](const Call& call) { return !is_half(call[0].dtype()); },
-      .run = [](const Launch& l) { matmul(l.inputs[0], l.inputs[1], l.outputs[0], l.epilogue); },
+     {.accepts = is_wide,
+      .run = run_matmul,
       .flops = flops,
       // With a vector on the right, the result has no axis of columns.
       .bias_axis =
           [](const Call& call) {
             return is_float32(call) && call[1].rank() > 1 ? std::optional(-1) : std::nullopt;
           }}},
+    {ops::vecdot,
+     {.accepts =
+          [](const Call& call) { return is_wide(call) && !is_kind(call[0].dtype(), kComplex); },
+      .run = sum_products,
+      .flops = flops}},
     {packed_matmul_op,
      {.run =
           [](const Launch& l) {

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/matmul.h"
 
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/simd.h"
 #include "core/element.h"
 #include "core/threads.h"
 
@@ -62,6 +63,49 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
            epilogue);
 }
 
+// Each task packs small panels of `b` as it goes, and runs a block of rows past each.
+void matmul_float64(const View& a, const View& b, const Shape& batch, const View& out) {
+  constexpr int64_t kRows = 32 * kTileRows, kColumns = 256, kDepth = 128, kWidestPanel = 32;
+  const int64_t rows = a.shape[a.rank() - 2], depth = a.shape.back(), columns = b.shape.back();
+  const int64_t a_stride = a.strides[a.rank() - 2], b_stride = b.strides[b.rank() - 2];
+  const int64_t width = simd().panel / 2, down = ceil_div(rows, kRows),
+                across = ceil_div(columns, kColumns);
+  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(b, batch);
+  const StridedLoop<2> members(batch, {&a_strides, &b_strides});
+  const auto run = [&](int64_t task) {
+    const int64_t member = task / (down * across), top = task / across % down * kRows,
+                  left = task % across * kColumns;
+    const int64_t bottom = std::min(top + kRows, rows), right = std::min(left + kColumns, columns);
+    const auto [a_offset, b_offset] = members.at(member);
+    double* const c = out.data<double>() + member * rows * columns;
+    for (int64_t row = top; row < bottom; ++row)
+      std::fill_n(c + row * columns + left, right - left, 0);
+    alignas(kAlignment) double panel[kDepth * kWidestPanel];
+    for (int64_t front = 0; front < depth; front += kDepth) {
+      const int64_t terms = std::min(kDepth, depth - front);
+      for (int64_t column = left; column < right; column += width) {
+        const int count = std::min(width, right - column);
+        const double* source =
+            b.data<double>() + b_offset + front * b_stride + column * b.strides.back();
+        if (count < width) std::fill_n(panel, terms * width, 0);
+        for (int64_t k = 0; k < terms; ++k) {
+          for (int j = 0; j < count; ++j)
+            panel[k * width + j] = source[k * b_stride + j * b.strides.back()];
+        }
+        for (int64_t row = top; row < bottom; row += kTileRows) {
+          simd().gemm64({a.data<double>() + a_offset + row * a_stride + front, panel,
+                         c + row * columns + column, a_stride, columns, terms,
+                         static_cast<int>(std::min<int64_t>(kTileRows, bottom - row)), count});
+        }
+      }
+    }
+  };
+  const int64_t cost = std::min(rows, kRows) * std::min(columns, kColumns) * depth / 4 + 1;
+  parallel_for(members.size() * down * across, cost, [&](int64_t first, int64_t last) {
+    for (int64_t task = first; task < last; ++task) run(task);
+  });
+}
+
 // Integers are computed unsigned, in which overflow wraps.
 template <class T>
 void matmul_plain(const View& a, const View& b, const Shape& batch, const View& out) {
@@ -100,15 +144,15 @@ void matmul_packed(const View& a, const float* b, const View& out, const Epilogu
 }
 
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
-  if (b.rank() == 1) return matmul(a, with_axis(b, 1), with_axis(out, out.rank()), epilogue);
   if (a.rank() == 1) return matmul(with_axis(a, 0), b, with_axis(out, out.rank() - 1), epilogue);
   const Shape batch = out.shape.slice(0, out.rank() - 2);
   const Readable left = Readable::rows(a);
   if (out.dtype == DType::float32) return matmul_float32(left, b, batch, out, epilogue);
+  if (out.dtype == DType::float64) return matmul_float64(left, b, batch, out);
   visit_dtype(out.dtype, [&]<class T>() {
     if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
       matmul_plain<std::make_unsigned_t<T>>(left, Readable::rows(b), batch, out);
-    } else if constexpr (!Half<T> && !std::is_same_v<T, bool> && !std::is_same_v<T, float>) {
+    } else if constexpr (!Half<T> && !std::is_same_v<T, bool> && !std::is_floating_point_v<T>) {
       matmul_plain<T>(left, Readable::rows(b), batch, out);
     }
   });

@@ -5,7 +5,7 @@
 
 namespace alnico::cpu {
 
-// Any numeric type but the half ones. Only float32 takes an epilogue.
+// Any numeric type but the half ones. `b` is not a vector. Only float32 takes an epilogue.
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue);
 
 // `b` is one float32 matrix from `pack_matrices`.

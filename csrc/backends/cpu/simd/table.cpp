@@ -1,7 +1,9 @@
 // The build defines ALNICO_SIMD_TABLE and ALNICO_SIMD_NAME for each instruction set.
 #include "backends/cpu/simd/table.h"
 
+#include "backends/cpu/simd/elementary.h"
 #include "backends/cpu/simd/gemm.h"
+#include "backends/cpu/simd/gemm64.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/sort.h"
 #include "backends/cpu/simd/window.h"
@@ -15,6 +17,7 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .panel = kPanelVectors * kLanes,
     .depth_block = kDepthBlock,
     .gemm = gemm<>,
+    .gemm64 = gemm64,
     .pack = pack,
     .depthwise = window<WindowOp::depthwise>,
     .max_pool = window<WindowOp::max>,
@@ -38,6 +41,17 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .sigmoid = unary<sigmoid>,
     .gelu = unary<gelu>,
     .gelu_tanh = unary<gelu_tanh>,
+    .round = unary<round>,
+    .floor = unary<floor>,
+    .ceil = unary<ceil>,
+    .trunc = unary<trunc>,
+    .expm1 = unary<expm1>,
+    .log1p = unary<log1p>,
+    .log2 = unary<log2>,
+    .log10 = unary<log10>,
+    .sin = unary<sinusoid<false>>,
+    .cos = unary<sinusoid<true>>,
+    .pow = binary<pow>,
     .sum = reduce_rows<add, 0>,
     .max = reduce_rows<maximum, -1>,
     .min = reduce_rows<minimum, 1>,

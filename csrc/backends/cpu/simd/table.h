@@ -38,6 +38,14 @@ struct GemmTile {
   int64_t prefetch_step;
 };
 
+// c += a @ b in float64. `b` is aligned, and padded to half as many columns as a float32 panel.
+struct GemmTile64 {
+  const double *a, *b;
+  double* c;
+  int64_t a_stride, c_stride, depth;
+  int rows, columns;
+};
+
 // One output pixel for each list of `taps` cells: tap t of pixel p is cells[t * stride + p].
 struct WindowRun {
   const float* const* cells;
@@ -76,6 +84,7 @@ struct Simd {
   int depth_block;  // The rows of a panel to work through before moving to the next tile.
 
   void (*gemm)(const GemmTile&);
+  void (*gemm64)(const GemmTile64&);
   // Copies up to one panel of columns to rows that are padded with zeros to whole vectors.
   void (*pack)(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                int64_t column_stride);
@@ -94,6 +103,7 @@ struct Simd {
 
   TileFunction add, subtract, multiply, divide, maximum, minimum;
   TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh;
+  TileFunction round, floor, ceil, trunc, expm1, log1p, log2, log10, sin, cos, pow;
   RowReduction sum, max, min;
 
   // These use up `keys`. `count` is a power of two, and at least kMinSortKeys.

@@ -1,0 +1,58 @@
+// The matrix microkernel for float64, with the same registers as that for float32.
+#pragma once
+
+#include "backends/cpu/simd/table.h"
+#include "backends/cpu/simd/vector.h"
+
+namespace alnico::cpu {
+namespace {
+
+using Vec64 = double __attribute__((vector_size(4 * kLanes)));
+constexpr int kLanes64 = kLanes / 2;
+
+ALNICO_INLINE Vec64 fma(Vec64 a, Vec64 b, Vec64 c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
+  return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f64(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+void gemm64(const GemmTile64& tile) {
+  Vec64 sums[kTileRows][kPanelVectors] = {};
+  const double* a[kTileRows];  // Missing rows repeat the first.
+  ALNICO_UNROLL
+  for (int r = 0; r < kTileRows; ++r) a[r] = tile.a + (r < tile.rows ? r : 0) * tile.a_stride;
+  const auto* b = reinterpret_cast<const Vec64*>(tile.b);
+  for (int64_t k = 0; k < tile.depth; ++k, b += kPanelVectors) {
+    ALNICO_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {
+      ALNICO_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = fma(a[r][k] - Vec64{}, b[v], sums[r][v]);
+    }
+  }
+
+  using Unaligned = double __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
+  ALNICO_UNROLL
+  for (int r = 0; r < kTileRows; ++r) {
+    ALNICO_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const int lanes = r < tile.rows ? tile.columns - v * kLanes64 : 0;
+      if (lanes <= 0) continue;
+      double* c = tile.c + r * tile.c_stride + v * kLanes64;
+      const Vec64 sum = sums[r][v];
+      if (lanes >= kLanes64) {
+        *reinterpret_cast<Unaligned*>(c) += sum;
+      } else {
+        for (int i = 0; i < lanes; ++i) c[i] += sum[i];
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace alnico::cpu
