@@ -192,6 +192,7 @@ def without_nan(xp, weights):
         (True, lambda xp, q, k, keep: xp.softmax(xp.where(~keep, -1.0, q @ k.mT))),
         (True, lambda xp, q, k, keep: xp.softmax(q @ k.mT + normal(4, 1, 1, 7, 11))),
         (True, lambda xp, q, k, m: without_nan(xp, xp.softmax(xp.where(m, q @ k.mT, -math.inf)))),
+        (True, lambda xp, q, k, keep: xp.softmax(q @ k.mT + normal(3, 7, 11) + keep * 5.0)),
         (False, lambda xp, q, k, keep: xp.softmax(q @ k.mT, axis=-2)),
         (False, lambda xp, q, k, keep: xp.softmax(xp.tanh(q @ k.mT))),
         (False, lambda xp, q, k, keep: xp.softmax(q @ k.mT * normal(7, 11))),

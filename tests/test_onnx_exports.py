@@ -59,7 +59,8 @@ class PatchEncoder(nn.Module):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("opset", [11, 14, 20])
 @pytest.mark.parametrize(
-    ("network", "operations"), [(Segmenter, []), (PatchEncoder, ["attention", "gelu", "layer_norm"])]
+    ("network", "operations"),
+    [(Segmenter, []), (PatchEncoder, ["attention", "gelu", "layer_norm"])],
 )
 def test_export(network, operations, opset):
     torch.manual_seed(0)

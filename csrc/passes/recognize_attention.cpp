@@ -36,17 +36,26 @@ std::optional<Call> match_scores(Rewriter& rewriter, const Match& scores, const 
   return Call{&ops::attention, {rewriter[query.id], key, rewriter[value.id]}, {{"scale", scale}}};
 }
 
+// Matches scores to which at most `terms` tensors are added, such as a position bias and a mask.
+std::optional<Call> match_biased(Rewriter& rewriter, const Match& sum, const Match& value,
+                                 int terms) {
+  if (auto call = match_scores(rewriter, sum, value)) return call;
+  if (terms == 0 || rewriter.uses(sum.id) != 1) return {};
+  return sum.either(ops::add, [&](Match scores, Match term) {
+    auto call = match_biased(rewriter, scores, value, terms - 1);
+    if (call && call->inputs.size() == 3) {
+      call->inputs.push_back(rewriter[term.id]);
+    } else if (call) {
+      call->inputs[3] = call->inputs[3] + rewriter[term.id];
+    }
+    return call;
+  });
+}
+
 // Matches scores that are left alone, added to a mask, or replaced by a number where a mask says.
 std::optional<Call> match_masked(Rewriter& rewriter, const Match& masked, const Match& value) {
-  if (auto call = match_scores(rewriter, masked, value)) return call;
+  if (!masked.is(ops::where)) return match_biased(rewriter, masked, value, 2);
   if (rewriter.uses(masked.id) != 1) return {};
-  if (!masked.is(ops::where)) {
-    return masked.either(ops::add, [&](Match scores, Match mask) {
-      auto call = match_scores(rewriter, scores, value);
-      if (call) call->inputs.push_back(rewriter[mask.id]);
-      return call;
-    });
-  }
   const bool keeps_where_true = masked[2].scalar().has_value();
   const Match scores = masked[keeps_where_true ? 1 : 2], fill = masked[keeps_where_true ? 2 : 1];
   if (!fill.scalar() || fill.type().rank() > scores.type().rank()) return {};
