@@ -113,6 +113,19 @@ def test_writes_to_tensors_made_inside():
     check(case, sample((3,)))
 
 
+def test_a_chain_of_writes_needs_one_buffer():
+    def fill(xp, x):
+        table = xp.zeros((50, 64), dtype="float32")
+        for row in range(0, 50, 2):
+            table[row] = x * row
+            table[row + 1 : row + 2] = table[row] + 1
+        return table
+
+    check(fill, sample((64,)))
+    exe = al.jit(lambda x: fill(al, x)).compile(al.Spec((64,)))
+    assert exe.profile(al.ones(64), repeats=1).arena_bytes < 1.5 * 50 * 64 * 4
+
+
 def test_writes_that_a_graph_cannot_repeat_are_refused():
     captured = al.zeros(2)
 

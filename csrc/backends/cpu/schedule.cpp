@@ -152,6 +152,8 @@ class Scheduler {
       results.push_back(kernel.result_layout(views, head.attrs, graph_.type(id)));
     if (kernel.flops) step.flops = kernel.flops(views, head.attrs) * results[0].size();
 
+    if (kernel.updates_in_place && step.inputs[0].layout == results[0]) step.overwrites = 0;
+
     const bool has_bias = group.bias >= 0, has_residual = group.residual >= 0;
     if (has_bias) {
       const Operand& bias = operand(group.bias);

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/bind/tiles.h"
 #include "core/threads.h"
+#include "ops/shape.h"
 
 namespace alnico::cpu {
 namespace {
@@ -132,6 +133,12 @@ void scatter(const Launch& launch) {
                  launch.inputs[2], block);
 }
 
+void slice_scatter(const Launch& launch) {
+  const View &x = launch.inputs[0], &out = launch.outputs[0];
+  if (out.data() != x.data()) copy(out, x);
+  copy(out.with(*ops::slice.view(out, launch.attrs, launch.inputs[1].shape)), launch.inputs[1]);
+}
+
 void wrap_indices(const Launch& launch) {
   const View& out = launch.outputs[0];
   const int64_t length = launch.attrs["size"].integer();
@@ -191,6 +198,7 @@ const Registration registration = {
     {ops::take, {.run = take}},
     {ops::take_along_axis, {.run = take_along_axis}},
     {ops::scatter, {.accepts = can_scatter, .run = scatter, .updates_in_place = true}},
+    {ops::slice_scatter, {.run = slice_scatter, .updates_in_place = true}},
     {ops::wrap_indices, {.run = wrap_indices}},
     {ops::argwhere, {.run_dynamic = argwhere}},
     {ops::repeat_positions, {.run_dynamic = repeat_positions}},
