@@ -28,6 +28,13 @@ def test_filled(dtype):
     assert (al.empty((2, 3), dtype=dtype).shape, al.empty_like(x).dtype.name) == ((2, 3), dtype)
 
 
+def test_any_diagonal():
+    check(
+        lambda xp: (xp.eye(2, k=10**30), xp.triu(xp.ones((2, 2)), k=10**30)),
+        want=(np.zeros((2, 2), "float32"),) * 2,
+    )
+
+
 def test_python_numbers_take_the_default_types():
     for number, dtype in [(True, al.bool), (1, al.int64), (1.0, al.float32), (1j, al.complex64)]:
         assert al.asarray(number).dtype == al.asarray([[number]]).dtype == dtype

@@ -132,11 +132,16 @@ def test_memory_lives_as_long_as_its_last_user(borrow, export):
     assert alive() is None
 
 
-def test_the_interpreter_exits_with_memory_still_shared():
+def test_the_interpreter_exits_with_memory_shared_and_work_running():
     script = """
-import alnico as al, numpy as np
+import alnico as al, numpy as np, threading, time
 x = np.from_dlpack(al.asarray(np.ones(3)))
 y = al.asarray(x)
+def spin():
+    while True:
+        al.exp(al.ones(100000))
+threading.Thread(target=spin, daemon=True).start()
+time.sleep(0.05)
 g = al.Graph().__enter__()
 z = al.ones(3) + y
 """

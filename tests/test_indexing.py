@@ -90,6 +90,11 @@ def test_special_keys(key):
     check(lambda xp, x: assign(x, key, 7), sample((2, 3, 4)))
 
 
+def test_an_empty_axis_of_a_mask_fits_any():
+    mask = np.zeros((2, 0), bool)
+    check(lambda xp, x: (x[mask], assign(x, mask, 1)), sample((2, 3, 4)))
+
+
 def test_sizes_work_as_indices_and_bounds():
     check(
         lambda xp, x, y: (x[y.shape[0]], x[-y.shape[0] :, : y.shape[0] - 1]),

@@ -24,7 +24,7 @@ Value Arguments::note(Value value) {
   return value;
 }
 
-Dim Arguments::size(py::handle object, PyObject* overflow) {
+Dim Arguments::size(py::handle object) {
   if (!PyLong_Check(object.ptr()) && py::isinstance<Size>(object)) {
     const Size& unknown = object.cast<const Size&>();
     note(unknown.graph);
@@ -32,7 +32,7 @@ Dim Arguments::size(py::handle object, PyObject* overflow) {
   }
   if (!PyIndex_Check(object.ptr()))
     fail(ErrorKind::type, "expected an integer, got ", type_name(object));
-  const Py_ssize_t number = PyNumber_AsSsize_t(object.ptr(), overflow);
+  const Py_ssize_t number = PyNumber_AsSsize_t(object.ptr(), nullptr);
   if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
   return number;
 }

@@ -8,8 +8,8 @@ namespace alnico::python {
 // Converts the arguments of one call, and remembers what they imply about running it.
 class Arguments {
  public:
-  // An integer beyond 64 bits raises `overflow`, or saturates if that is null.
-  Dim size(py::handle object, PyObject* overflow = PyExc_OverflowError);
+  // Saturates, so that a slice's bound or a diagonal may be any int.
+  Dim size(py::handle object);
   // A sequence of sizes, or a single one.
   Dims sizes(py::handle object);
   Attr attribute(const AttrSpec& spec, py::handle object);
@@ -28,7 +28,7 @@ class Arguments {
       fail(ErrorKind::overflow, "a Python int does not fit in 64 bits");
     }
     std::optional<Scope> scope;
-    std::optional<py::gil_scoped_release> release;
+    std::optional<WithoutGil> release;
     if (graph_) {
       scope.emplace(*graph_);
     } else if (!current_scope() && (work_ == 0 || work_ > kQuickWork)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pybind11/pybind11.h>
+#include <unistd.h>
 
 #include "ir/graph.h"
 
@@ -29,6 +30,25 @@ inline py::object checked(PyObject* result) {
   if (!result) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
+
+// Releases the GIL while it exists.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting interpreter ends its daemon threads by unwinding them, which from a destructor
+      // would abort the process. They wait for its end instead.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
 
 // Runs the body of a C API slot, which must not throw.
 template <class Result = PyObject*, class Body>

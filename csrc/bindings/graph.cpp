@@ -43,7 +43,7 @@ std::unique_ptr<Executable> compile(Graph& graph, const py::iterable& inputs,
   for (py::handle input : inputs) sources.push_back(reference_of(input).original());
   GraphPtr part = extract(graph, sources, results);
   const CompileOptions options{parse_device(device), optimization_level, efficiency, verbose};
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   return std::make_unique<Executable>(std::move(part), options, std::move(output_names));
 }
 
@@ -106,7 +106,7 @@ Values arrange(const Executable& executable, const py::tuple& positional, const 
 
 py::tuple call(const Executable& executable, const py::tuple& positional, const py::dict& named) {
   const Values inputs = arrange(executable, positional, named);
-  std::optional<py::gil_scoped_release> release;
+  std::optional<WithoutGil> release;
   if (std::ranges::none_of(inputs, &Value::is_traced)) release.emplace();
   const Values results = executable.call(inputs);
   release.reset();
@@ -115,7 +115,7 @@ py::tuple call(const Executable& executable, const py::tuple& positional, const 
 
 template <class Body>
 auto without_gil(const Body& body) {
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   return body();
 }
 

@@ -36,7 +36,7 @@ void translate(std::exception_ptr thrown) {
 }
 
 void bind_settings(py::module_& module) {
-  module.def("set_thread_count", set_thread_count, py::call_guard<py::gil_scoped_release>());
+  module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
   module.def("set_cache_limit", set_cache_limit);
   module.def("cache_limit", cache_limit);

@@ -11,7 +11,7 @@ void bind_safetensors(py::module_& module) {
   module.def("load_safetensors", [](const std::string& path) {
     Safetensors contents;
     {
-      const py::gil_scoped_release release;
+      const WithoutGil release;
       contents = load_safetensors(path);
     }
     py::dict tensors;
@@ -24,7 +24,7 @@ void bind_safetensors(py::module_& module) {
     for (const auto& [name, tensor] : tensors) {
       contents.tensors[py::str(name)] = concrete(value_of(tensor), "save it");
     }
-    const py::gil_scoped_release release;
+    const WithoutGil release;
     save_safetensors(path, contents);
   });
 }

@@ -18,18 +18,17 @@ py::object tensor_of_list(py::handle list, py::handle dtype) {
 
 ops::Subscript to_subscript(Arguments& arguments, py::handle entry) {
   PyObject* const raw = entry.ptr();
-  if (PyLong_CheckExact(raw)) return arguments.size(entry, PyExc_IndexError);
+  if (PyLong_CheckExact(raw)) return arguments.size(entry);
   if (PySlice_Check(raw)) {
     const auto bound = [&](py::handle given) {
-      return given.is_none() ? Attr() : arguments.size(given, nullptr);
+      return given.is_none() ? Attr() : arguments.size(given);
     };
     const auto* range = reinterpret_cast<PySliceObject*>(raw);
     return ops::Slice{bound(range->start), bound(range->stop), bound(range->step)};
   }
   if (raw == Py_None) return ops::NewAxis();
   if (raw == Py_Ellipsis) return ops::Ellipsis();
-  if (PyIndex_Check(raw) && !PyBool_Check(raw) && !is_array(entry))
-    return arguments.size(entry, PyExc_IndexError);
+  if (PyIndex_Check(raw) && !PyBool_Check(raw) && !is_array(entry)) return arguments.size(entry);
   if (is_list(entry)) {
     const Value array = arguments.operand(tensor_of_list(entry, py::none()));
     return product(array.shape()) == 0 && is_kind(array.dtype(), kFloat) ? cast(array, DType::int64)

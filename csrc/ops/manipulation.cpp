@@ -29,6 +29,8 @@ Value replicate(const Value& x, const Dims& counts, bool each_slice) {
 }
 
 Value roll_axis(const Value& x, int axis, const Dim& shift) {
+  // A caller may have saturated a larger one, whose remainder is then lost.
+  if (shift == INT64_MAX || shift == INT64_MIN) fail(ErrorKind::overflow, "the shift is too large");
   const Dim cut = x.size(axis) - shift % alnico::max(x.size(axis), 1);
   const Value rolled =
       concat({between(x, axis, cut, {}), between(x, axis, {}, cut)}, {{"axis", axis}});

@@ -91,7 +91,10 @@ void Selection::add_array(Value array, int axis) {
     view_ = expand_dims({view_}, {{"axes", axis}});
     array = flatten(array);
   }
-  const Dims covered = view_.shape().slice(axis, axis + array.rank());
+  Dims covered = view_.shape().slice(axis, axis + array.rank());
+  for (int i = 0; i < covered.size(); ++i) {
+    if (array.size(i) == 0) covered[i] = 0;  // An empty axis of a mask fits any.
+  }
   if (shapes_differ(array.shape(), covered)) {
     fail(ErrorKind::index, "a mask of shape ", array.shape(), " does not fit axes of sizes ",
          covered);
@@ -134,7 +137,8 @@ Value Selection::read() const {
 Selection::Write Selection::write(const Value& values, const std::string& reduce) const {
   const auto& [array, axis, rank] = arrays_[0];
   // One value under one mask needs no positions, so a graph stays in one piece.
-  if (arrays_.size() == 1 && is_mask(array) && values.rank() == 0 && reduce == "none") {
+  const bool is_lone_mask = arrays_.size() == 1 && is_mask(array) && !array.shape().contains(0);
+  if (is_lone_mask && values.rank() == 0 && reduce == "none") {
     const Value mask = expand_dims({array}, {{"axes", axis_range(rank, view_.rank() - axis)}});
     return {{&where, {mask, conform(values, {view_.dtype(), {}}), view_}}, view_};
   }
