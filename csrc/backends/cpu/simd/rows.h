@@ -53,6 +53,8 @@ template <Vec (*combine)(Vec, Vec), int Sign>
   for (int64_t r = 0; r < rows; ++r) {
     const float* x = static_cast<const float*>(in) + r * length;
     static_cast<float*>(out)[r] = fold<combine>(length, kIdentity, [&](int64_t i, int64_t lanes) {
+      // A single stream outruns the hardware's prefetcher, which stops at the end of each page.
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(x + i) + 2048));
       return load(x + i, lanes, kIdentity);
     })[0];
   }
