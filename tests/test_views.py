@@ -41,6 +41,15 @@ def test_random_writes_through_views(seed):
     check(case, sample((4, 3, 6), "int32", 0, 1000))
 
 
+def test_writes_through_a_reshape_at_high_rank():
+    def case(xp, x):
+        x = xp.asarray(x, copy=True)
+        xp.reshape(x[1], (-1,))[::2] = 0
+        return x
+
+    check(case, sample((2, 3) + (1,) * 12 + (2,)))
+
+
 def test_writes_through_windows_and_broadcasts():
     def case(xp, x):
         xp.unfold(x, 0, 2, 3)[:, 1] = -1

@@ -27,9 +27,9 @@ Value follow(Value x, ViewSteps steps) {
 // The layout that the views would have eagerly, over a row-major base; nothing if one would be a
 // copy. Unknown sizes stand in as a number with many divisors.
 std::optional<Layout> simulate(const Type& base, ViewSteps steps) try {
-  constexpr int64_t kTypicalSize = 840;
+  const int64_t typical = base.rank() <= 5 ? 840 : 12;  // The product must not overflow.
   Bindings sizes;
-  const auto stand_in = [&](const Dim& symbol) { sizes.bind(symbol, kTypicalSize); };
+  const auto stand_in = [&](const Dim& symbol) { sizes.bind(symbol, typical); };
   for (const Dim& size : base.shape) size.for_each_symbol(stand_in);
   std::optional layout = Layout::contiguous(base.dtype, to_shape(sizes.substitute(base.shape)));
   for (ViewStep step : steps) {
@@ -107,12 +107,12 @@ bool try_in_place(Call call, const Value& target) {
     error.add_context(call.op->name);
     throw;
   }
-  int uses = 0;
-  for (const Value& input : call.inputs) {
-    if (input.tensor() == tensor ? ++uses > 1 && !call.op->elementwise
-                                 : may_overlap(input.tensor(), tensor))
-      return false;
-  }
+  // An elementwise operation may read the target again, since it reads each element before writing.
+  const auto is_at_risk = [&](const Value& input) {
+    return may_overlap(input.tensor(), tensor) &&
+           !(call.op->elementwise && input.tensor() == tensor);
+  };
+  if (std::ranges::count_if(call.inputs, is_at_risk) > (call.op->elementwise ? 0 : 1)) return false;
   return backend_for(tensor.device()).evaluate_in_place(call, tensor);
 }
 
