@@ -92,7 +92,9 @@ def test_exact_unary_functions(name):
         check(named(name), edges(dtype), exact=True)
 
 
-def test_tanh_at_infinity():
+def test_complex_zeros_have_the_standards_sign():
+    check(lambda xp, x: xp.real(xp.expm1(x)), complex(-0.0, 0), want=0.0, exact=True)
+    check(lambda xp, x: xp.imag(xp.exp(x)), complex(-np.inf, -np.nan), want=0.0, exact=True)
     x = np.array([complex(np.inf, 2), complex(-np.inf, -2)])
     check(lambda xp, x: xp.imag(xp.tanh(x)), x, want=np.array([0.0, -0.0]), exact=True)
 

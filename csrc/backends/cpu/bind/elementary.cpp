@@ -11,7 +11,7 @@ namespace {
 template <class T>
 T exp_minus_one(T x) {
   if constexpr (Complex<T>) {
-    if (!(std::abs(x.real()) < 1)) return std::exp(x) - T(1);
+    if (x == T() || !(std::abs(x.real()) < 1)) return scalar::exp(x) - T(1);
     const auto half_sine = std::sin(x.imag() / 2);
     return {std::expm1(x.real()) * std::cos(x.imag()) - 2 * half_sine * half_sine,
             std::exp(x.real()) * std::sin(x.imag())};

@@ -159,7 +159,7 @@ const Registration registration = {
     {ops::isnan, elementwise<kAnyKind>([](auto x) { return x != x; })},
 
     {ops::sqrt, elementwise<kInexact, &Simd::sqrt>([](auto x) { return std::sqrt(x); })},
-    {ops::exp, elementwise<kInexact, &Simd::exp>([](auto x) { return std::exp(x); })},
+    {ops::exp, elementwise<kInexact, &Simd::exp>(scalar::exp)},
     {ops::log, elementwise<kInexact, &Simd::log>([](auto x) { return std::log(x); })},
     {ops::tanh, elementwise<kInexact, &Simd::tanh>([](auto x) { return hyperbolic_tangent(x); })},
     {ops::erf, elementwise<kFloat, &Simd::erf>([](auto x) { return std::erf(x); })},

@@ -1,6 +1,8 @@
 // Turning a function of single elements into a tile function, for every type that it accepts.
 #pragma once
 
+#include <cmath>
+
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/element.h"
@@ -64,6 +66,13 @@ inline constexpr auto multiply = []<class T>(T a, T b) -> T {
 };
 inline constexpr auto maximum = []<class T>(T a, T b) { return a < b || b != b ? b : a; };
 inline constexpr auto minimum = []<class T>(T a, T b) { return b < a || b != b ? b : a; };
+inline constexpr auto exp = []<class T>(T x) {
+  // The sign of a NaN, which means nothing, would otherwise reach the zeros of exp(-inf + NaN j).
+  if constexpr (Complex<T>) {
+    if (std::isnan(x.imag())) x.imag(NAN);
+  }
+  return std::exp(x);
+};
 
 }  // namespace scalar
 }  // namespace alnico::cpu
