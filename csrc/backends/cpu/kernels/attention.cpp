@@ -7,8 +7,6 @@
 namespace alnico::cpu {
 namespace {
 
-constexpr int64_t kBlockRows = 4 * kTileRows;
-
 // One matrix for each head, under the output's batch axes.
 class Heads {
  public:
@@ -17,8 +15,8 @@ class Heads {
         loop_(batch, {&view_.strides}) {}
 
   template <class T = float>
-  T* row(int64_t head, int64_t index) const {
-    return view_.data<T>() + loop_.at(head)[0] + index * row_stride();
+  T* matrix(int64_t head) const {
+    return view_.data<T>() + loop_.at(head)[0];
   }
   int64_t row_stride() const { return view_.strides[view_.rank() - 2]; }
   int64_t column_stride() const { return view_.strides.back(); }
@@ -46,7 +44,7 @@ void pack(float* packed, const float* b, int64_t depth, int64_t columns, int64_t
 void multiply(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t packed_depth,
               int64_t depth, int64_t columns, float* c, int64_t c_stride) {
   const Simd& set = simd();
-  const float* starts[kBlockRows];
+  const float* starts[kScoreRows];
   for (int64_t i = 0; i < rows; ++i) starts[i] = a + i * a_stride;
   for (int64_t j = 0; j < columns; j += set.panel) {
     const int width = std::min<int64_t>(set.panel, columns - j);
@@ -85,56 +83,64 @@ void attention(const View& query, const View& key, const View& value, const View
   const Readable query_rows = Readable::rows(query);
   const Heads q(query_rows, batch, queries, depth), k(key, batch, keys, depth),
       v(value, batch, keys, width), o(out, batch, queries, width);
+  std::optional<Readable> mask_rows;
   std::optional<Heads> m;
-  if (mask) m.emplace(*mask, batch, queries, keys);
-  const bool is_additive = mask && mask->dtype == DType::float32;
+  if (mask) {
+    Shape shape = mask->rank() > 0 ? mask->shape : Shape{1};
+    shape.back() = keys;
+    m.emplace(mask_rows.emplace(Readable::rows(mask->with(mask->broadcast_to(shape)))), batch,
+              queries, keys);
+  }
 
-  // Turns one query's scores into weights. `visible` keys come before the causal cut.
-  const auto weigh = [&](float* scores, const std::byte* mask_row, int64_t visible) {
-    const auto* addends = reinterpret_cast<const float*>(mask_row);
-    if (!mask || (is_additive && m->column_stride() == 1))
-      return set.attention_weights(scores, visible, options.scale, addends, options.zero_rows);
-    const int64_t stride = m->column_stride();
-    for (int64_t j = 0; j < visible; ++j) {
-      const float score = scores[j] * options.scale;
-      scores[j] = is_additive                            ? score + addends[j * stride]
-                  : mask_row[j * stride] != std::byte{0} ? score
-                                                         : options.fill;
-    }
-    set.attention_weights(scores, visible, 1, nullptr, options.zero_rows);
-  };
-
-  const int64_t blocks = ceil_div(queries, kBlockRows);
+  // Every task packs its head's keys and values, so heads are cut only if there are few.
+  const int64_t blocks = ceil_div(queries, kScoreRows);
+  const int64_t parts = std::min(blocks, ceil_div(4 * available_threads(), heads));
   parallel_for(
-      heads * blocks, std::min(queries, kBlockRows) * keys * 4, [&](int64_t first, int64_t last) {
+      heads * parts, ceil_div(queries, parts) * keys * 8 + keys * depth,
+      [&](int64_t first, int64_t last) {
         const int64_t key_size = packed_size(depth, keys), value_size = packed_size(keys, width);
-        const Buffer buffer((key_size + value_size + kBlockRows * pitch) * sizeof(float));
-        float *const packed_keys = buffer.data<float>(),
-                     *const packed_values = packed_keys + key_size,
-                     *const scores = packed_values + value_size;
+        const Buffer buffer((key_size + value_size + kScoreRows * pitch) * sizeof(float));
+        float *const packed_keys = buffer.data<float>(), *const packed_values =
+                                                             packed_keys + key_size;
+        ScoreBlock block{packed_values + value_size,
+                         0,
+                         0,
+                         pitch,
+                         options.scale,
+                         nullptr,
+                         nullptr,
+                         m ? m->row_stride() : 0,
+                         options.fill,
+                         keys,
+                         options.zero_rows};
         for (int64_t task = first; task < last; ++task) {
-          const int64_t head = task / blocks, top = task % blocks * kBlockRows,
-                        rows = std::min(kBlockRows, queries - top);
-          if (task == first || top == 0) {
-            pack(packed_keys, k.row(head, 0), depth, keys, k.column_stride(), k.row_stride());
-            pack(packed_values, v.row(head, 0), keys, width, v.row_stride(), v.column_stride());
+          const int64_t head = task / parts, part = task % parts;
+          if (task == first || part == 0) {
+            pack(packed_keys, k.matrix(head), depth, keys, k.column_stride(), k.row_stride());
+            pack(packed_values, v.matrix(head), keys, width, v.row_stride(), v.column_stride());
           }
-          const int64_t reach =
-              options.causal ? std::min(round_up(top + rows, set.panel), keys) : keys;
-          multiply(q.row(head, top), q.row_stride(), rows, packed_keys, depth, depth, reach, scores,
-                   pitch);
-          const std::byte* mask_rows = !mask ? nullptr
-                                       : is_additive
-                                           ? reinterpret_cast<std::byte*>(m->row(head, top))
-                                           : m->row<std::byte>(head, top);
-          for (int64_t i = 0; i < rows; ++i) {
-            const int64_t visible = options.causal ? std::min(top + i + 1, keys) : keys;
-            weigh(scores + i * pitch,
-                  mask ? mask_rows + i * m->row_stride() * size_of(mask->dtype) : nullptr, visible);
-            std::fill(scores + i * pitch + visible, scores + i * pitch + reach, 0.0f);
+          for (int64_t top = part * kScoreRows; top < queries; top += parts * kScoreRows) {
+            block.rows = std::min<int64_t>(kScoreRows, queries - top);
+            block.length =
+                options.causal ? std::min(round_up(top + block.rows, set.panel), keys) : keys;
+            if (options.causal) block.visible = top + 1;
+            if (m && mask->dtype == DType::bool_)
+              block.keeps = m->matrix<uint8_t>(head) + top * block.mask_stride;
+            if (m && mask->dtype != DType::bool_)
+              block.addends = m->matrix(head) + top * block.mask_stride;
+            float* const results = o.matrix(head) + top * o.row_stride();
+            float factors[kScoreRows];
+
+            multiply(q.matrix(head) + top * q.row_stride(), q.row_stride(), block.rows, packed_keys,
+                     depth, depth, block.length, block.scores, pitch);
+            set.attention_weights(block, factors);
+            multiply(block.scores, pitch, block.rows, packed_values, keys, block.length, width,
+                     results, o.row_stride());
+            for (int64_t i = 0; i < block.rows; ++i) {
+              for (float& result : std::span(results + i * o.row_stride(), width))
+                result *= factors[i];
+            }
           }
-          multiply(scores, pitch, rows, packed_values, keys, reach, width, o.row(head, top),
-                   o.row_stride());
         }
       });
 }

@@ -6,7 +6,6 @@
 namespace alnico::cpu {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kResidentBytes = 256 << 10;  // What each operand may keep in L2.
 constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a panel from L2.
 constexpr int64_t kTasksPerThread = 4;
@@ -104,7 +103,7 @@ class Blocking {
           next = panel(after, after.left, depth_blocks_[0]);
         }
         tile.prefetch = reinterpret_cast<const char*>(next);
-        tile.prefetch_step = std::min(ceil_div(4 * set_.panel, heights.size()), kCacheLine);
+        tile.prefetch_step = ceil_div(4 * set_.panel, std::max(heights.size(), 4));
 
         int64_t offset = corner + column;
         for (int height : heights) {

@@ -7,61 +7,67 @@
 namespace alnico::cpu {
 namespace {
 
-ALNICO_INLINE void finish_and_store(float* out, int64_t offset, int64_t channel, int64_t lanes,
-                                    Vec x, const Finish& finish) {
-  if (finish.bias) x += load(finish.bias + channel, lanes);
-  if (finish.residual) x += load(finish.residual + offset, lanes);
-  store(out + offset, clamp(x, finish.low, finish.high), lanes);
-}
-
-template <int Rows, int Vectors>
-void gemm_tile(const GemmTile& tile) {
-  Vec sums[Rows][Vectors];
+// Calls `body(row, vector)` for each accumulator of a tile.
+template <int Rows, int Vectors, class Body>
+ALNICO_INLINE void for_each_sum(Body body) {
   ALNICO_UNROLL
   for (int r = 0; r < Rows; ++r) {
     ALNICO_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      sums[r][v] = Vec{};
-      if (v * kLanes % 16 != 0) continue;
-      __builtin_prefetch(tile.c + r * tile.c_stride + v * kLanes, 1);
-      if (tile.finish.residual)
-        __builtin_prefetch(tile.finish.residual + r * tile.c_stride + v * kLanes);
-    }
+    for (int v = 0; v < Vectors; ++v) body(r, v);
   }
+}
 
+template <int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void gemm_tile(const GemmTile& tile) {
+  const auto each = [](auto body) { for_each_sum<Rows, Vectors>(body); };
+  float* const c = tile.c;
+  const int64_t stride = tile.c_stride;
+  const auto prefetch_tile = [&](const float* corner) {
+    each([&](int r, int v) {
+      if (v * kLanes % 16 == 0) __builtin_prefetch(corner + r * stride + v * kLanes);
+    });
+  };
+  prefetch_tile(c);
+  if (tile.finish.residual && tile.finish.residual != c) prefetch_tile(tile.finish.residual);
+
+  Vec sums[Rows][Vectors];
+  each([&](int r, int v) { sums[r][v] = Vec{}; });
   const float* b = tile.b;
   const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
+  const int64_t prefetch_step = tile.prefetch_step * kDepthUnroll;
   for (int64_t segment = 0; segment < tile.segments; ++segment) {
     const float* a[Rows];
     ALNICO_UNROLL
     for (int r = 0; r < Rows; ++r) a[r] = tile.a[segment * tile.a_stride + r];
-    for (int64_t k = tile.a_offset, end = k + tile.depth; k < end; ++k, b += Vectors * kLanes) {
+    const auto step = [&](int64_t k) {
+      each([&](int r, int v) {
+        sums[r][v] = fma(splat(a[r][k]), load(b + v * kLanes), sums[r][v]);
+      });
+      b += Vectors * kLanes;
+    };
+    int64_t k = tile.a_offset;
+    const int64_t end = k + tile.depth;
+    for (; k <= end - kDepthUnroll; k += kDepthUnroll, prefetch += prefetch_step) {
       __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
-      Vec row[Vectors];
       ALNICO_UNROLL
-      for (int v = 0; v < Vectors; ++v) row[v] = load(b + v * kLanes);
-      ALNICO_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        const Vec factor = splat(a[r][k]);
-        ALNICO_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(factor, row[v], sums[r][v]);
-      }
+      for (int i = 0; i < kDepthUnroll; ++i) step(k + i);
     }
+    for (; kDepthUnroll > 1 && k < end; ++k) step(k);
   }
 
-  const Finish finish = tile.finish;
-  float* const c = tile.c;
-  const int64_t stride = tile.c_stride, last_lanes = tile.columns - (Vectors - 1) * kLanes;
-  ALNICO_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    ALNICO_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      finish_and_store(c, r * stride + v * kLanes, v * kLanes,
-                       v + 1 < Vectors ? kLanes : last_lanes, sums[r][v], finish);
-    }
-  }
+  const auto [bias, residual, low, high] = tile.finish;
+  const auto finish = [&](int64_t last_lanes) {
+    const auto lanes = [&](int v) { return v + 1 < Vectors ? kLanes : last_lanes; };
+    if (bias) each([&](int r, int v) { sums[r][v] += load(bias + v * kLanes, lanes(v)); });
+    if (residual)
+      each([&](int r, int v) { sums[r][v] += load(residual + r * stride + v * kLanes, lanes(v)); });
+    if (low != -kInfinity)
+      each([&](int r, int v) { sums[r][v] = at_least(sums[r][v], splat(low)); });
+    if (high != kInfinity)
+      each([&](int r, int v) { sums[r][v] = at_most(sums[r][v], splat(high)); });
+    each([&](int r, int v) { store(c + r * stride + v * kLanes, sums[r][v], lanes(v)); });
+  };
+  tile.columns == Vectors* kLanes ? finish(kLanes) : finish(tile.columns % kLanes);
 }
 
 template <int Rows = kTileRows, int Vectors = kPanelVectors>

@@ -43,19 +43,23 @@ ALNICO_INLINE Vec exp(Vec x) {
   return vanishes ? Vec{} : result;
 }
 
-// For x <= 0. Gives 0 below e^-80, so that what it scales stays clear of subnormal numbers.
-ALNICO_INLINE Vec exp_flushed(Vec x) {
-  Bits exponent;
-  const Vec factor = exp_reduced(at_least(x, splat(-80)), exponent);
-  return x < -80.0f ? Vec{} : factor * power_of_two(exponent);
-}
-
 // For |x| < 126.
 ALNICO_INLINE Vec exp2_in_range(Vec x) {
-  const Vec rounded = x + kRounder, r = x - (rounded - kRounder);
-  return polynomial(r, 1.3264727e-3f, 9.671513e-3f, 5.5507336e-2f, 2.4022242e-1f, 6.93147e-1f,
-                    1.0f) *
-         power_of_two(integer_in(rounded));
+  const auto near_zero = [](Vec r) {
+    return polynomial(r, 1.3264727e-3f, 9.671513e-3f, 5.5507336e-2f, 2.4022242e-1f, 6.93147e-1f,
+                      1.0f);
+  };
+  const Vec rounded = x + kRounder, n = rounded - kRounder;
+#if defined(__AVX512F__)
+  return _mm512_maskz_scalef_ps(0xffff, near_zero(x - n), n);
+#else
+  return near_zero(x - n) * power_of_two(integer_in(rounded));
+#endif
+}
+
+// For x <= 0. Gives 0 below e^-80, so that what it scales stays clear of subnormal numbers.
+ALNICO_INLINE Vec exp_flushed(Vec x) {
+  return x < -80.0f ? Vec{} : exp2_in_range(at_least(x, splat(-80)) * kLog2E);
 }
 
 ALNICO_INLINE Vec log(Vec x) {

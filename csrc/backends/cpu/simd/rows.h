@@ -60,41 +60,18 @@ template <Vec (*combine)(Vec, Vec), int Sign>
   }
 }
 
-// Writes exp(x - peak) / sum(exp(x - peak)), and returns the sum.
-template <Vec (*exponential)(Vec)>
-ALNICO_INLINE float normalize_exponentials(float* out, const float* x, int64_t length, Vec peak) {
-  const Vec sum = fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
-    const Vec e = exponential(load(x + i, lanes, -kInfinity) - peak);
-    store(out + i, e, lanes);
-    return e;
-  });
-  const Vec scale = 1.0f / sum;
-  for_each_vector(length, [&](int64_t i, int64_t lanes) {
-    store(out + i, load(out + i, lanes) * scale, lanes);
-  });
-  return sum[0];
-}
-
 // The peak passes over a NaN, which reaches the whole row through the sum instead.
 [[gnu::flatten]] void softmax(float* out, const float* x, int64_t length) {
   const Vec peak = fold<at_least>(
       length, -kInfinity, [&](int64_t i, int64_t lanes) { return load(x + i, lanes, -kInfinity); });
-  normalize_exponentials<exp>(out, x, length, peak);
-}
-
-[[gnu::flatten]] void attention_weights(float* scores, int64_t length, float scale,
-                                        const float* mask, ZeroRows zero_rows) {
-  const Vec peak = fold<at_least>(length, -kInfinity, [&](int64_t i, int64_t lanes) {
-    Vec x = load(scores + i, lanes) * scale;
-    if (mask) x += load(mask + i, lanes);
-    store(scores + i, x, lanes);
-    return lanes >= kLanes ? x : load(scores + i, lanes, -kInfinity);
+  const Vec scale = 1.0f / fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
+                      const Vec e = exp(load(x + i, lanes, -kInfinity) - peak);
+                      store(out + i, e, lanes);
+                      return e;
+                    });
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    store(out + i, load(out + i, lanes) * scale, lanes);
   });
-  bool zeroed = zero_rows == ZeroRows::masked && peak[0] == -kInfinity;
-  for (int64_t i = 0; zeroed && i < length; ++i) zeroed = scores[i] == -kInfinity;
-  const float sum = normalize_exponentials<exp_flushed>(scores, scores, length, peak);
-  if (zeroed || (zero_rows == ZeroRows::nan && sum != sum))
-    __builtin_memset(scores, 0, length * sizeof(float));
 }
 
 [[gnu::flatten]] void layer_norm(float* out, const float* x, int64_t length, const float* weight,

@@ -1,6 +1,7 @@
 // The build defines ALNICO_SIMD_TABLE and ALNICO_SIMD_NAME for each instruction set.
 #include "backends/cpu/simd/table.h"
 
+#include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/elementary.h"
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"

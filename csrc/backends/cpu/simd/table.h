@@ -68,7 +68,22 @@ struct WinogradTransforms {
 // less precision than the usual 1 and 2.
 inline constexpr float kWinogradNear = 0.625f, kWinogradFar = 1.5f;
 
+// Which rows of attention weights become 0 in place of NaN; see ops/attention.h.
 enum class ZeroRows { none, masked, nan };
+
+// Attention scores for up to kScoreRows queries, to be scaled, masked and exponentiated in place.
+inline constexpr int kScoreRows = 4 * kTileRows;
+struct ScoreBlock {
+  float* scores;
+  int64_t rows, length, pitch;  // Rows have room for whole vectors.
+  float scale;
+  const float* addends;  // A mask of either kind, or neither.
+  const uint8_t* keeps;
+  int64_t mask_stride;
+  float fill;       // The score where `keeps` is 0.
+  int64_t visible;  // The keys that the first query sees. Each later one sees one more.
+  ZeroRows zero_rows;
+};
 
 // Applies an elementwise operation to `count` contiguous elements.
 using TileFunction = void (*)(void* out, const void* const* in, int64_t count);
@@ -95,9 +110,8 @@ struct Simd {
   WinogradTransforms winograd2, winograd4;
 
   void (*softmax)(float* out, const float* x, int64_t length);
-  // In place: softmax(scores * scale + mask), with negligible weights flushed to zero.
-  void (*attention_weights)(float* scores, int64_t length, float scale, const float* mask,
-                            ZeroRows);
+  // Writes the factor that would make each row sum to 1. Negligible weights are flushed to zero.
+  void (*attention_weights)(const ScoreBlock&, float* factors);
   void (*layer_norm)(float* out, const float* x, int64_t length, const float* weight,
                      const float* bias, float eps);
 

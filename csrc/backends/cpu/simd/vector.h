@@ -17,21 +17,23 @@ namespace alnico::cpu {
 namespace {
 
 // A matrix tile has 6 rows of kPanelVectors accumulators: 24 of 32 registers, or 12 of 16.
+// Narrow vectors leave few issue slots for the loop itself, so it is unrolled kDepthUnroll times.
 // ALNICO_WIDE_VECTORS builds the AVX-512 shapes from narrower instructions, to test them anywhere.
 #if defined(__AVX512F__) || defined(ALNICO_WIDE_VECTORS)
-constexpr int kLanes = 16, kPanelVectors = 4, kDepthBlock = 512;
+constexpr int kLanes = 16, kPanelVectors = 4, kDepthBlock = 512, kDepthUnroll = 1;
 #elif defined(__AVX2__)
-constexpr int kLanes = 8, kPanelVectors = 2, kDepthBlock = 256;
+constexpr int kLanes = 8, kPanelVectors = 2, kDepthBlock = 256, kDepthUnroll = 4;
 #elif defined(__aarch64__)
-constexpr int kLanes = 4, kPanelVectors = 4, kDepthBlock = 512;
+constexpr int kLanes = 4, kPanelVectors = 4, kDepthBlock = 512, kDepthUnroll = 2;
 #else
-constexpr int kLanes = 4, kPanelVectors = 2, kDepthBlock = 512;
+constexpr int kLanes = 4, kPanelVectors = 2, kDepthBlock = 512, kDepthUnroll = 2;
 #endif
 
 constexpr float kInfinity = __builtin_inff();
 
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using Bits = int32_t __attribute__((vector_size(4 * kLanes)));
+using Bytes = uint8_t __attribute__((vector_size(kLanes)));
 using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 
 // The lane numbers as a parameter pack, for shuffles.
@@ -46,6 +48,11 @@ constexpr auto lane_list() {
   }
 }
 constexpr auto kLaneList = lane_list<kLanes>();
+
+template <int... I>
+ALNICO_INLINE Bits lane_numbers(LaneList<I...>) {
+  return Bits{I...};
+}
 
 ALNICO_INLINE Vec splat(float x) { return x - Vec{}; }
 ALNICO_INLINE Bits bits(Vec x) { return reinterpret_cast<Bits>(x); }

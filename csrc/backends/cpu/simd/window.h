@@ -1,7 +1,7 @@
 // Depthwise convolution and pooling, vectorised over channels.
 #pragma once
 
-#include "backends/cpu/simd/gemm.h"
+#include "backends/cpu/simd/finish.h"
 
 namespace alnico::cpu {
 namespace {

@@ -2,7 +2,7 @@
 // +near, -near, then for F(4, 3) +far and -far, and last infinity. For F(2, 3), near is 1.
 #pragma once
 
-#include "backends/cpu/simd/gemm.h"
+#include "backends/cpu/simd/finish.h"
 
 namespace alnico::cpu {
 namespace {

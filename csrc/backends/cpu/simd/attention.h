@@ -1,0 +1,71 @@
+// The softmax between attention's two products.
+#pragma once
+
+#include "backends/cpu/simd/math.h"
+#include "backends/cpu/simd/table.h"
+
+namespace alnico::cpu {
+namespace {
+
+// Scales and masks one row, pads it to `padded` with -inf, and returns its peak.
+ALNICO_INLINE float mask_scores(const ScoreBlock& block, int64_t row, int64_t padded) {
+  float* scores = block.scores + row * block.pitch;
+  const int64_t visible = block.visible + row < block.length ? block.visible + row : block.length;
+  const int64_t mask = row * block.mask_stride;
+  Vec peak = splat(-kInfinity);
+  const auto apply = [&](auto masked) {
+    for_each_vector(visible, [&](int64_t i, int64_t lanes) {
+      Vec x = masked(load(scores + i) * block.scale, mask + i, lanes);
+      if (lanes < kLanes)
+        x = lane_numbers(kLaneList) < static_cast<int>(lanes) ? x : splat(-kInfinity);
+      store(scores + i, x);
+      peak = at_least(peak, x);
+    });
+  };
+  if (block.addends) {
+    apply([&](Vec x, int64_t at, int64_t lanes) { return x + load(block.addends + at, lanes); });
+  } else if (block.keeps) {
+    apply([&](Vec x, int64_t at, int64_t lanes) {
+      Bytes keeps = {};
+      __builtin_memcpy(&keeps, block.keeps + at, lanes);
+      return __builtin_convertvector(keeps, Bits) != 0 ? x : splat(block.fill);
+    });
+  } else {
+    apply([](Vec x, int64_t, int64_t) { return x; });
+  }
+  for (int64_t i = (visible + kLanes - 1) & -kLanes; i < padded; i += kLanes)
+    store(scores + i, splat(-kInfinity));
+  return across_lanes<at_least>(peak)[0];
+}
+
+// Each phase covers all rows, so that one row's latency hides behind the next one's work.
+[[gnu::flatten]] void attention_weights(const ScoreBlock& shared, float* factors) {
+  const ScoreBlock block = shared;  // A copy, which the stores cannot alias.
+  const int64_t padded = (block.length + kLanes - 1) & -kLanes;
+  float peaks[kScoreRows];
+  for (int64_t row = 0; row < block.rows; ++row) peaks[row] = mask_scores(block, row, padded);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    float* scores = block.scores + row * block.pitch;
+    // The peak passes over a NaN. If it is -inf, the sum is 0, or NaN if the row held one.
+    const float peak = peaks[row] == -kInfinity ? 0 : peaks[row];
+    Vec sum = {};
+    for (int64_t i = 0; i < padded; i += kLanes) {
+      const Vec weight = exp_flushed(load(scores + i) - peak);
+      store(scores + i, weight);
+      sum += weight;
+    }
+    factors[row] = across_lanes<add>(sum)[0];
+  }
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const float sum = factors[row];
+    const bool is_zeroed =
+        block.length == 0 ||
+        (block.zero_rows == ZeroRows::nan ? !(sum > 0)
+                                          : block.zero_rows == ZeroRows::masked && sum == 0);
+    if (is_zeroed) __builtin_memset(block.scores + row * block.pitch, 0, padded * sizeof(float));
+    factors[row] = is_zeroed ? 1 : 1 / sum;
+  }
+}
+
+}  // namespace
+}  // namespace alnico::cpu
