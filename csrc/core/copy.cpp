@@ -48,15 +48,18 @@ void transpose(const View& target, const View& source, int row_axis) {
   Shape outer = target.shape;
   outer[row_axis] = outer[last] = 1;
   const StridedLoop<2> planes(outer, {&target.strides, &source.strides});
-  const int64_t down = ceil_div(rows, kBlock), across = ceil_div(columns, kBlock);
+  // A block that is narrow one way is longer the other way.
+  const int64_t tall = std::min(rows, kBlock * (kBlock / std::min(columns, kBlock)));
+  const int64_t wide = std::min(columns, kBlock * (kBlock / std::min(rows, kBlock)));
+  const int64_t down = ceil_div(rows, tall), across = ceil_div(columns, wide);
 
-  const int64_t block_size = std::min(rows, kBlock) * std::min(columns, kBlock);
-  parallel_for(planes.size() * down * across, block_size, [&](int64_t begin, int64_t end) {
+  parallel_for(planes.size() * down * across, tall * wide, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
-      const auto [to_plane, from_plane] = planes.at(block / (down * across));
-      const int64_t row = block / across % down * kBlock, column = block % across * kBlock;
-      const int64_t height = std::min(kBlock, rows - row),
-                    width = std::min(kBlock, columns - column);
+      const int64_t strip = across == 1 ? block : block / across,
+                    plane = down == 1 ? strip : strip / down;
+      const auto [to_plane, from_plane] = planes.at(plane);
+      const int64_t row = (strip - plane * down) * tall, column = (block - strip * across) * wide;
+      const int64_t height = std::min(tall, rows - row), width = std::min(wide, columns - column);
       const auto to = [&](int64_t i, int64_t j) {
         return target.data() + (to_plane + (row + i) * to_stride + column + j) * size;
       };
@@ -69,10 +72,12 @@ void transpose(const View& target, const View& source, int row_axis) {
           transpose_4x4(to(i, j), to_stride, from(i, j), from_stride);
         }
       }
-      for (int64_t j = 0; j < width; ++j) {
-        const int64_t i = j < quad_width ? quad_height : 0;
-        if (i < height) copy_run(to(i, j), to_stride, from(i, j), 1, height - i, size);
-      }
+      // The edges that remain, each along its length.
+
+      for (int64_t i = quad_height; i < height && quad_width > 0; ++i)
+        copy_run(to(i, 0), 1, from(i, 0), from_stride, quad_width, size);
+      for (int64_t j = quad_width; j < width; ++j)
+        copy_run(to(0, j), to_stride, from(0, j), 1, height, size);
     }
   });
 }
@@ -105,7 +110,7 @@ void copy(const View& target, const View& source) {
     View merged_from({from.dtype, {}, {}, from.offset}, source.base);
     int row_axis = -1;
     for (const auto& axis : loop.axes()) {
-      if (axis.strides[1] == 1 && axis.length >= 4) row_axis = merged_to.rank();
+      if (axis.strides[1] == 1) row_axis = merged_to.rank();
       merged_to.shape.push_back(axis.length);
       merged_to.strides.push_back(axis.strides[0]);
       merged_from.strides.push_back(axis.strides[1]);

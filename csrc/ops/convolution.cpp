@@ -99,9 +99,18 @@ Values decompose_conv(const Call& call) {
 
 Dims pool_shape(Call& call) {
   require_rank("an input", call[0], 3, 6);
-  const Dims kernel = per_axis(call, "kernel", 1);
+  Dims kernel = per_axis(call, "kernel", 1);
   if (call.attr("strides").is_none()) call.attrs.set("strides", kernel);
-  return window_shape(call, kernel, call.attr("ceil_mode").flag());
+  const Dims shape = window_shape(call, kernel, call.attr("ceil_mode").flag());
+  // With ceil_mode a window can be far larger than the padded input, and the excess changes
+  // nothing.
+  const Dims& pads = call.attr("pads").dims();
+  for (int i = 0; i < kernel.size(); ++i) {
+    const Dim padded = pads[i] + call[0].size(i + 2) + pads[i + kernel.size()];
+    if (call.attr("dilations").dims()[i] == 1 && surely_less(padded, kernel[i])) kernel[i] = padded;
+  }
+  call.attrs.set("kernel", kernel);
+  return shape;
 }
 
 Value reduce_windows(const Op& reduction, const Value& padded, const Value& fill, Call call) {

@@ -45,6 +45,25 @@ std::vector<View> layouts_of(const std::vector<Operand>& operands) {
   return views;
 }
 
+// The order nearest to a layout's own in which it can be reshaped: the axes that the reshape
+// merges become row-major, and each such run keeps its place. A channel shuffle stays
+// channels-last.
+Shape order_for_reshape(const Layout& layout, const Shape& target) {
+  Shape run_of(layout.rank()), finest(layout.rank(), INT64_MAX);
+  int64_t before = 1, target_before = 1;
+  for (int axis = 0, run = 0, next = 0; axis < layout.rank(); before *= layout.shape[axis++]) {
+    while (target_before < before && next < target.size()) target_before *= target[next++];
+    if (target_before == before) run = axis;
+    run_of[axis] = run;
+    if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
+      finest[run] = std::min(finest[run], std::abs(layout.strides[axis]));
+  }
+  Shape order = axis_range(0, layout.rank());
+  std::ranges::sort(order, {},
+                    [&](int64_t axis) { return std::pair(-finest[run_of[axis]], axis); });
+  return order;
+}
+
 class Scheduler {
  public:
   explicit Scheduler(const Graph& graph) : graph_(graph), operands_(graph.value_count()) {}
@@ -101,7 +120,11 @@ class Scheduler {
   void add_view(const Node& node) {
     const Shape shape = to_shape(graph_.type(node.result()).shape);
     Operand base = operand(node.inputs[0]);
-    if (!node.op->view(base.layout, node.attrs, shape)) base = row_major_copy(base);
+    if (!node.op->view(base.layout, node.attrs, shape)) {
+      const Layout nearby = Layout::dense(base.layout.dtype, base.layout.shape,
+                                          order_for_reshape(base.layout, shape));
+      base = node.op->view(nearby, node.attrs, shape) ? copied(base, nearby) : row_major_copy(base);
+    }
     operands_[node.result()] = {*node.op->view(base.layout, node.attrs, shape), base.buffer};
   }
 

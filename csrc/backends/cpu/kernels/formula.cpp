@@ -10,8 +10,14 @@ namespace {
 // From this size on, gathering a transposed input element by element would miss the cache.
 constexpr int64_t kTransposeBytes = 64 << 10;
 
-bool is_scalar(const StridedLoop<1>& loop) {
-  return loop.axes().size() == 1 && loop.inner().strides[0] == 0;
+// Whether positions [begin, begin + count) are whole repeats of one row, as in a broadcast bias.
+bool repeats(const StridedLoop<1>& loop, int64_t begin, int64_t count) {
+  const auto& axes = loop.axes();
+  if (axes.size() == 1) return loop.inner().strides[0] == 0;
+  const auto& rows = axes[axes.size() - 2];
+  const int64_t plane = rows.length * loop.inner().length;
+  return rows.strides[0] == 0 && begin % loop.inner().length == 0 &&
+         (axes.size() == 2 || begin % plane + count <= plane);
 }
 
 }  // namespace
@@ -48,7 +54,13 @@ Sources::Sources(std::span<const View> inputs, const Shape& shape, const Shape& 
       source.data = dense.data();
       source.loop = loop_over(dense);
     }
+    if (source.loop.axes().size() > 1) row_ = std::max(row_, source.loop.inner().length);
   }
+}
+
+int64_t Sources::tile_end(int64_t begin, int64_t limit) const {
+  const int64_t end = row_ == 1 ? limit : limit - limit % row_;
+  return end > begin ? end : limit;
 }
 
 Evaluator::Evaluator(const Formula& formula, const Sources& sources)
@@ -57,6 +69,7 @@ Evaluator::Evaluator(const Formula& formula, const Sources& sources)
   uint32_t taken = 0;
   for (int i = 0; i < formula.registers_.size(); ++i) {
     const Formula::Register& current = formula.registers_[i];
+    held_[i] = {};
     tile_of_[i] = std::countr_one(taken);
     taken |= 1u << tile_of_[i];
     for (int k = 0; k < current.operand_count; ++k) {
@@ -72,21 +85,22 @@ const void* Evaluator::read(int input, int64_t begin, int64_t count) {
   const int size = size_of(formula_.registers_[input].dtype);
   const int64_t stride = loop.inner().strides[0];
   std::byte* next = tiles_[input];
-  const void* values = next;
-  if (count <= filled_ && is_scalar(loop)) return values;
+  if (stride == 1 &&
+      (loop.axes().size() == 1 || begin % loop.inner().length + count <= loop.inner().length)) {
+    return data + loop.at(begin)[0] * size;
+  }
+  const bool is_repeat = repeats(loop, begin, count);
+  const int64_t offset = is_repeat ? loop.at(begin)[0] : 0;
+  if (is_repeat && offset == held_[input].offset && count <= held_[input].count) return next;
+  held_[input] = {offset, is_repeat ? count : 0};
   loop.for_each_run(begin, begin + count, [&](const auto& at, int64_t length) {
-    if (length == count && stride == 1) {
-      values = data + at[0] * size;
-    } else {
-      copy_run(next, 1, data + at[0] * size, stride, length, size);
-      next += length * size;
-    }
+    copy_run(next, 1, data + at[0] * size, stride, length, size);
+    next += length * size;
   });
-  return values;
+  return tiles_[input];
 }
 
 const void* Evaluator::run(int64_t count, void* out) {
-  filled_ = std::max(filled_, count);
   const int last = formula_.registers_.size() - 1;
   for (int i = sources_.sources_.size(); i <= last; ++i) {
     const Formula::Register& current = formula_.registers_[i];
@@ -119,9 +133,10 @@ void map(const Formula& formula, std::span<const View> inputs, const View& out) 
   const int64_t size = out.size(), tile = formula.tile_length();
   parallel_for(ceil_div(size, tile), tile, [&](int64_t first, int64_t last) {
     Evaluator evaluator(formula, sources);
-    for (int64_t begin = first * tile; begin < std::min(last * tile, size); begin += tile) {
-      evaluator.evaluate(begin, std::min(tile, size - begin),
-                         out.data() + begin * size_of(out.dtype));
+    const int64_t stop = std::min(last * tile, size);
+    for (int64_t begin = first * tile, end; begin < stop; begin = end) {
+      end = begin + tile >= stop ? stop : sources.tile_end(begin, begin + tile);
+      evaluator.evaluate(begin, end - begin, out.data() + begin * size_of(out.dtype));
     }
   });
 }

@@ -45,6 +45,10 @@ class Sources {
   // `order` nests the axes, outermost first.
   Sources(std::span<const View> inputs, const Shape& shape, const Shape& order);
 
+  // Where a tile that starts at `begin` had best end, at or before `limit`: with a row, so that a
+  // strided input is read in place, or is the same as in the tile before.
+  int64_t tile_end(int64_t begin, int64_t limit) const;
+
  private:
   friend class Evaluator;
   struct Source {
@@ -54,6 +58,7 @@ class Sources {
   };
 
   SmallVector<Source, 3> sources_;
+  int64_t row_ = 1;
 };
 
 // One thread's scratch space for a formula.
@@ -75,7 +80,10 @@ class Evaluator {
   const Sources& sources_;
   const void* values_[Formula::kMaxRegisters];
   uint8_t tile_of_[Formula::kMaxRegisters];
-  int64_t filled_ = 0;  // How many elements of each scalar's tile are set.
+  // What each input's tile holds, so that a repeating input is gathered only once.
+  struct {
+    int64_t offset, count;
+  } held_[Formula::kMaxRegisters];
   alignas(kAlignment) std::byte tiles_[Formula::kMaxRegisters][Formula::kTileBytes];
 };
 

@@ -12,10 +12,19 @@ constexpr int64_t kTasksPerThread = 4;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
 // A count cut into nearly equal parts.
-struct Split {
-  int64_t total, parts;
+class Split {
+ public:
+  Split() = default;
+  Split(int64_t total, int64_t parts)
+      : parts_(parts), size_(total / parts), larger_(total % parts) {}
 
-  int64_t start(int64_t part) const { return total * part / parts; }
+  int64_t total() const { return start(parts_); }
+  int64_t parts() const { return parts_; }
+  int64_t start(int64_t part) const { return part * size_ + std::min(part, larger_); }
+  int64_t size(int64_t part) const { return size_ + (part < larger_); }
+
+ private:
+  int64_t parts_, size_, larger_;
 };
 
 // A stretch of the depth that the microkernel takes in one go: several whole segments, or part of
@@ -32,10 +41,9 @@ class Blocking {
     const Split across{
         g.segments,
         ceil_div(g.segments, std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1))};
-    for (int64_t i = 0; i < across.parts; ++i) {
-      for (int64_t j = 0; j < within.parts; ++j) {
-        depth_blocks_.push_back({across.start(i), across.start(i + 1) - across.start(i),
-                                 within.start(j), within.start(j + 1) - within.start(j)});
+    for (int64_t i = 0; i < across.parts(); ++i) {
+      for (int64_t j = 0; j < within.parts(); ++j) {
+        depth_blocks_.push_back({across.start(i), across.size(i), within.start(j), within.size(j)});
       }
     }
 
@@ -44,13 +52,14 @@ class Blocking {
     const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
     const bool b_stays =
         packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
-    const int64_t block_rows = b_stays ? kMinRows
-                                       : std::clamp(kResidentBytes / (4 * std::min(depth, limit)),
-                                                    3 * kMinRows, 6 * kMinRows);
+    const int64_t block_rows =
+        b_stays
+            ? kMinRows * std::clamp<int64_t>(kMinTaskWork / (kMinRows * depth * g.columns), 1, 8)
+            : std::clamp(kResidentBytes / (4 * std::min(depth, limit)), 3 * kMinRows, 6 * kMinRows);
     tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
-    row_blocks_ = {tiles_.parts, ceil_div(g.rows, block_rows)};
+    row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
     const int64_t panels = ceil_div(g.columns, set_.panel);
-    const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts) * set_.panel;
+    const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts()) * set_.panel;
     column_blocks_ = {panels, ceil_div(panels, std::max<int64_t>(kResidentBytes / block_bytes, 1))};
 
     const int64_t threads = available_threads();
@@ -61,16 +70,17 @@ class Blocking {
     refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
   }
 
-  int64_t tasks() const { return g_.batch * row_blocks_.parts * column_blocks_.parts; }
+  int64_t tasks() const { return g_.batch * row_blocks_.parts() * column_blocks_.parts(); }
 
   void run(int64_t index, const Epilogue& epilogue) const {
     const Task task = locate(index);
     const int64_t top = tiles_.start(task.first_tile), rows = tiles_.start(task.last_tile) - top;
-    SmallVector<const float*, 512> starts(rows * g_.segments);
-    g_.locate_rows(top, rows, starts.data());
-    SmallVector<uint8_t, 64> heights;
-    for (int64_t t = task.first_tile; t < task.last_tile; ++t)
-      heights.push_back(tiles_.start(t + 1) - tiles_.start(t));
+    const Buffer starts(rows * g_.segments * sizeof(float*));
+    g_.locate_rows(top, rows, starts.data<const float*>());
+    // Between them, the tiles of a panel fetch the part of b that comes next. They cannot keep up
+    // if there are very few.
+    const int prefetch_step =
+        (4 * set_.panel - 1) / std::max<int>(task.last_tile - task.first_tile, 4) + 1;
     const int64_t corner = task.member.c_offset + top * g_.c_stride;
 
     for (const DepthBlock& block : depth_blocks_) {
@@ -83,7 +93,7 @@ class Blocking {
 
       for (int64_t column = task.left; column < task.right; column += set_.panel) {
         GemmTile tile;
-        tile.a = starts.data() + block.segment * rows;
+        tile.a = starts.data<const float*>() + block.segment * rows;
         tile.a_stride = rows;
         tile.a_offset = task.member.a_offset + block.offset;
         tile.segments = block.segments;
@@ -91,22 +101,21 @@ class Blocking {
         tile.b = panel(task, column, block);
         tile.columns = std::min<int64_t>(set_.panel, g_.columns - column);
         tile.c_stride = g_.c_stride;
-        // Between them, these tiles fetch the part of b that comes next. This thread most likely
-        // goes on with the next task.
         const float* next = tile.b;
         if (column + set_.panel < task.right) {
           next = panel(task, column + set_.panel, block);
         } else if (!is_last) {
           next = panel(task, task.left, (&block)[1]);
         } else if (index + 1 < tasks()) {
-          const Task after = locate(index + 1);
+          const Task after = locate(index + 1);  // Most likely this thread's next.
           next = panel(after, after.left, depth_blocks_[0]);
         }
         tile.prefetch = reinterpret_cast<const char*>(next);
-        tile.prefetch_step = ceil_div(4 * set_.panel, std::max(heights.size(), 4));
+        tile.prefetch_step = prefetch_step;
 
         int64_t offset = corner + column;
-        for (int height : heights) {
+        for (int64_t t = task.first_tile; t < task.last_tile; ++t) {
+          const int height = tiles_.size(t);
           tile.rows = height;
           tile.c = g_.c + offset;
           tile.finish = finish.at(task.member.bias_offset + column, offset);
@@ -128,17 +137,17 @@ class Blocking {
 
   // Cuts finer until there are enough tasks, and they share out evenly.
   void refine(Split& split, int64_t wanted, int64_t threads) {
-    while (split.parts < split.total &&
+    while (split.parts() < split.total() &&
            (tasks() < wanted ||
             (wanted >= threads && tasks() % threads != 0 && tasks() < 8 * threads)))
-      ++split.parts;
+      split = {split.total(), split.parts() + 1};
   }
 
   Task locate(int64_t index) const {
-    const int64_t column = index % column_blocks_.parts,
-                  row = index / column_blocks_.parts % row_blocks_.parts;
-    return {g_.member(index / column_blocks_.parts / row_blocks_.parts), row_blocks_.start(row),
-            row_blocks_.start(row + 1), column_blocks_.start(column) * set_.panel,
+    const int64_t strip = index / column_blocks_.parts(), column = index % column_blocks_.parts();
+    const int64_t member = strip / row_blocks_.parts(), row = strip % row_blocks_.parts();
+    return {g_.member(member), row_blocks_.start(row), row_blocks_.start(row + 1),
+            column_blocks_.start(column) * set_.panel,
             std::min(column_blocks_.start(column + 1) * set_.panel, g_.columns)};
   }
 

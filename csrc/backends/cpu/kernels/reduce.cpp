@@ -12,13 +12,20 @@ namespace {
 // axis among threads and keeps sums accurate.
 constexpr int64_t kRowsPerChunk = 128;
 constexpr int64_t kColumnsPerTask = 4096;
-constexpr int64_t kMinColumns = 8;  // Fewer would not fill a vector.
+constexpr int64_t kShortRow =
+    8;  // Up to this length, combining whole tiles beats folding each row.
 
 // The terms in the order that `sources` walks them, as (outer, length, inner).
 struct Terms {
   const Formula& formula;
   const Sources& sources;
   int64_t outer, length, inner;
+
+  // Narrow rows are stacked to fill a tile, and accumulated side by side.
+  int64_t stack() const { return std::max<int64_t>(formula.tile_length() / inner, 1); }
+  int64_t chunk_length() const {
+    return inner == 1 ? formula.tile_length() : kRowsPerChunk * stack();
+  }
 };
 
 // For inner == 1: each tile of a long row is a chunk, and short rows share a tile.
@@ -46,35 +53,41 @@ void reduce_rows(const Reducer& reducer, const Terms& terms, int64_t chunks, std
 void reduce_columns(const Reducer& reducer, const Terms& terms, int64_t chunks, std::byte* out) {
   const int size = size_of(terms.formula.dtype());
   const int64_t tile = terms.formula.tile_length(), spans = ceil_div(terms.inner, kColumnsPerTask);
-  const int64_t cost =
-      std::min(terms.length, kRowsPerChunk) * std::min(terms.inner, kColumnsPerTask);
-  parallel_for(terms.outer * chunks * spans, cost, [&](int64_t first, int64_t last) {
-    Evaluator evaluator(terms.formula, terms.sources);
-    for (int64_t task = first; task < last; ++task) {
-      const int64_t result = task / spans, left = task % spans * kColumnsPerTask,
-                    top = result % chunks * kRowsPerChunk;
-      const int64_t right = std::min(left + kColumnsPerTask, terms.inner);
-      for (int64_t row = top; row < std::min(top + kRowsPerChunk, terms.length); ++row) {
-        const int64_t start = (result / chunks * terms.length + row) * terms.inner;
-        for (int64_t column = left; column < right; column += tile) {
-          const int64_t count = std::min(tile, right - column);
-          std::byte* partial = out + (result * terms.inner + column) * size;
-          const void* operands[] = {partial, evaluator.evaluate(start + column, count)};
-          if (row == top) {
-            std::memcpy(partial, operands[1], count * size);
-          } else {
-            reducer.combine(partial, operands, count);
+  const int64_t height = std::min(terms.length, terms.chunk_length()), stack = terms.stack();
+  const auto combine = [&](std::byte* partial, const void* values, int64_t count, bool is_first) {
+    if (is_first) return void(std::memcpy(partial, values, count * size));
+    reducer.combine(partial, std::array<const void*, 2>{partial, values}.data(), count);
+  };
+  parallel_for(
+      terms.outer * chunks * spans, height * std::min(terms.inner, kColumnsPerTask),
+      [&](int64_t first, int64_t last) {
+        Evaluator evaluator(terms.formula, terms.sources);
+        alignas(kAlignment) std::byte stacked[Formula::kTileBytes];
+        for (int64_t task = first; task < last; ++task) {
+          const int64_t result = task / spans, left = task % spans * kColumnsPerTask,
+                        top = result % chunks * height;
+          const int64_t width = std::min(kColumnsPerTask, terms.inner - left),
+                        rows = std::min(height, terms.length - top);
+          const int64_t start = (result / chunks * terms.length + top) * terms.inner + left;
+          std::byte* const target = out + (result * terms.inner + left) * size;
+          std::byte* const partials = stack > 1 ? stacked : target;
+          for (int64_t row = 0; row < rows; row += stack) {
+            const int64_t end = std::min(stack, rows - row) * width;
+            for (int64_t i = 0; i < end; i += tile) {
+              const int64_t count = std::min(tile, end - i);
+              combine(partials + i * size, evaluator.evaluate(start + row * terms.inner + i, count),
+                      count, row == 0);
+            }
           }
+          for (int64_t row = 0; stack > 1 && row < std::min(stack, rows); ++row)
+            combine(target, stacked + row * width * size, width, row == 0);
         }
-      }
-    }
-  });
+      });
 }
 
 void reduce_terms(const Reducer& reducer, const Terms& terms, std::byte* out) {
   const auto pass = terms.inner == 1 ? reduce_rows : reduce_columns;
-  const int64_t chunks =
-      ceil_div(terms.length, terms.inner == 1 ? terms.formula.tile_length() : kRowsPerChunk);
+  const int64_t chunks = ceil_div(terms.length, terms.chunk_length());
   if (chunks == 1) return pass(reducer, terms, chunks, out);
 
   const Layout layout =
@@ -117,11 +130,8 @@ void reduce(const Reducer& reducer, const Formula& formula, std::span<const View
   // Kept axes that lie within all the reduced ones are walked innermost too.
   int split = kept.size();
   while (split > 0 && (within.contains(kept[split - 1]) || shape[kept[split - 1]] == 1)) --split;
-  int64_t inner = element_count(select(shape, kept.slice(split, kept.size())));
-  if (inner < kMinColumns) {
-    split = kept.size();
-    inner = 1;
-  }
+  if (length <= kShortRow) split = 0;
+  const int64_t inner = element_count(select(shape, kept.slice(split, kept.size())));
   Shape order = kept.slice(0, split);
   order.append(reduced);
   order.append(kept.slice(split, kept.size()));

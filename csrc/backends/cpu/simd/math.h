@@ -23,38 +23,34 @@ ALNICO_INLINE Vec polynomial(Vec x, float highest, Rest... rest) {
 ALNICO_INLINE Vec power_of_two(Bits exponent) { return from_bits((exponent + 127) << 23); }
 ALNICO_INLINE Bits integer_in(Vec rounded) { return bits(rounded) - bits(splat(kRounder)); }
 
-// Splits e^x into a factor near 1, which it returns, and a power of two.
-ALNICO_INLINE Vec exp_reduced(Vec x, Bits& exponent) {
-  const Vec rounded = fma(x, kLog2E, splat(kRounder)), n = rounded - kRounder;
-  exponent = integer_in(rounded);
-  const Vec r = fma(n, -kLn2Low, fma(n, -kLn2High, x));  // At most ln 2 / 2 in size.
-  return polynomial(r, 1.3814467e-3f, 8.368781e-3f, 4.1668393e-2f, 1.666652e-1f, 4.9999994e-1f,
-                    1.0f, 1.0f);
+// factor * 2^n, for n = rounded - kRounder, down to subnormal numbers and up to infinity.
+ALNICO_INLINE Vec times_power_of_two(Vec factor, Vec rounded) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_scalef_ps(0xffff, factor, rounded - kRounder);
+#else
+  const Bits n = integer_in(rounded);
+  return factor * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+#endif
 }
 
 ALNICO_INLINE Vec exp(Vec x) {
   // Results that round to zero are not computed: an underflow costs x86 over a hundred cycles.
   const Bits vanishes = x < -104.0f;
-  Bits exponent;
-  const Vec factor = exp_reduced(vanishes ? Vec{} : at_most(x, splat(89)), exponent);
-  // In two steps, to reach subnormal numbers and infinity.
-  const Vec result =
-      factor * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
-  return vanishes ? Vec{} : result;
+  x = vanishes ? Vec{} : at_most(x, splat(89));
+  const Vec rounded = fma(x, kLog2E, splat(kRounder)), n = rounded - kRounder;
+  const Vec r = fma(n, -kLn2Low, fma(n, -kLn2High, x));  // At most ln 2 / 2 in size.
+  const Vec factor = polynomial(r, 1.3814467e-3f, 8.368781e-3f, 4.1668393e-2f, 1.666652e-1f,
+                                4.9999994e-1f, 1.0f, 1.0f);
+  return vanishes ? Vec{} : times_power_of_two(factor, rounded);
 }
 
 // For |x| < 126.
 ALNICO_INLINE Vec exp2_in_range(Vec x) {
-  const auto near_zero = [](Vec r) {
-    return polynomial(r, 1.3264727e-3f, 9.671513e-3f, 5.5507336e-2f, 2.4022242e-1f, 6.93147e-1f,
-                      1.0f);
-  };
-  const Vec rounded = x + kRounder, n = rounded - kRounder;
-#if defined(__AVX512F__)
-  return _mm512_maskz_scalef_ps(0xffff, near_zero(x - n), n);
-#else
-  return near_zero(x - n) * power_of_two(integer_in(rounded));
-#endif
+  const Vec rounded = x + kRounder, r = x - (rounded - kRounder);
+  const Vec factor =
+      polynomial(r, 1.3264727e-3f, 9.671513e-3f, 5.5507336e-2f, 2.4022242e-1f, 6.93147e-1f, 1.0f);
+  return kLanes == 16 ? times_power_of_two(factor, rounded)
+                      : factor * power_of_two(integer_in(rounded));
 }
 
 // For x <= 0. Gives 0 below e^-80, so that what it scales stays clear of subnormal numbers.
