@@ -84,6 +84,14 @@ TEST(matmul_crosses_blocks) {
   check_matmul(1, 20, 17, 1100);
 }
 
+TEST(vector_times_matrix) {
+  for (int i = 0; i < 6; ++i) {
+    check_matmul(3, 1, pick(1, 40), pick(1, 200));
+    check_matmul(1, 1, 1100, 21);
+    check_matmul(1, 1, 11, 7000);
+  }
+}
+
 // A window, and the shapes that go with it.
 struct Geometry {
   Window window;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/gemv.h"
 #include "backends/cpu/packing.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
@@ -24,9 +25,13 @@ void sum_products(const Launch& launch) {
 }
 
 void run_matmul(const Launch& launch) {
+  const View &a = launch.inputs[0], &b = launch.inputs[1], &out = launch.outputs[0];
+  if (b.rank() > 1) return matmul(a, b, out, launch.epilogue);
   // A vector on the right would fill one column of each panel.
-  if (launch.inputs[1].rank() == 1) return sum_products(launch);
-  matmul(launch.inputs[0], launch.inputs[1], launch.outputs[0], launch.epilogue);
+  if (a.dtype != DType::float32 || a.rank() < 2 || !suits_gemv(a)) return sum_products(launch);
+  Shape swapped = axis_range(0, a.rank());
+  std::swap(swapped[a.rank() - 2], swapped.back());
+  gemv(b, a.with(a.permuted(swapped)), out.shape.slice(0, out.rank() - 1), out.data<float>(), {});
 }
 
 bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }

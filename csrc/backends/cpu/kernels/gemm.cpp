@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kResidentBytes = 256 << 10;  // What each operand may keep in L2.
 constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a panel from L2.
-constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
 // A count cut into nearly equal parts.

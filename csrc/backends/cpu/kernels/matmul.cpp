@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/matmul.h"
 
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/gemv.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/element.h"
 #include "core/threads.h"
@@ -46,6 +47,14 @@ void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const fl
 
 void matmul_float32(const View& a, const View& b, const Shape& batch, const View& out,
                     const Epilogue& epilogue) {
+  // Each matrix meets just one row.
+  if (const int row_axis = a.rank() - 2;
+      suits_gemv(b) && a.shape[row_axis] == 1 && b.size() / b.shape.back() >= a.size()) {
+    View vectors = a;
+    vectors.shape.erase(row_axis);
+    vectors.strides.erase(row_axis);
+    return gemv(vectors, b, batch, out.data<float>(), epilogue);
+  }
   // A matrix that broadcasting repeats is packed once.
   const int axes = b.rank() - 2;
   Layout distinct = b.without_repeats();

@@ -13,5 +13,12 @@ ALNICO_INLINE void finish_and_store(float* out, int64_t offset, int64_t channel,
   store(out + offset, clamp(x, finish.low, finish.high), lanes);
 }
 
+[[gnu::flatten]] void finish_row(float* out, const float* sums, int64_t length,
+                                 const Finish& finish) {
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    finish_and_store(out, i, i, lanes, load(sums + i, lanes), finish);
+  });
+}
+
 }  // namespace
 }  // namespace alnico::cpu

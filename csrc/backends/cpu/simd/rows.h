@@ -46,6 +46,11 @@ ALNICO_INLINE Vec fold(int64_t length, float identity, Term term) {
   return across_lanes<combine>(total);
 }
 
+// A single stream outruns the hardware's prefetcher, which stops at the end of each page.
+ALNICO_INLINE void prefetch_ahead(const float* p) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(p) + 2048));
+}
+
 // `Sign` is that of the identity, which is an infinity unless it is 0.
 template <Vec (*combine)(Vec, Vec), int Sign>
 [[gnu::flatten]] void reduce_rows(void* out, const void* in, int64_t rows, int64_t length) {
@@ -53,8 +58,7 @@ template <Vec (*combine)(Vec, Vec), int Sign>
   for (int64_t r = 0; r < rows; ++r) {
     const float* x = static_cast<const float*>(in) + r * length;
     static_cast<float*>(out)[r] = fold<combine>(length, kIdentity, [&](int64_t i, int64_t lanes) {
-      // A single stream outruns the hardware's prefetcher, which stops at the end of each page.
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(x + i) + 2048));
+      prefetch_ahead(x + i);
       return load(x + i, lanes, kIdentity);
     })[0];
   }
@@ -64,11 +68,12 @@ template <Vec (*combine)(Vec, Vec), int Sign>
 [[gnu::flatten]] void softmax(float* out, const float* x, int64_t length) {
   const Vec peak = fold<at_least>(
       length, -kInfinity, [&](int64_t i, int64_t lanes) { return load(x + i, lanes, -kInfinity); });
-  const Vec scale = 1.0f / fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
-                      const Vec e = exp(load(x + i, lanes, -kInfinity) - peak);
-                      store(out + i, e, lanes);
-                      return e;
-                    });
+  const Vec sum = fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
+    const Vec e = exp(load(x + i, lanes, -kInfinity) - peak);
+    store(out + i, e, lanes);
+    return e;
+  });
+  const Vec scale = 1.0f / sum;
   for_each_vector(length, [&](int64_t i, int64_t lanes) {
     store(out + i, load(out + i, lanes) * scale, lanes);
   });

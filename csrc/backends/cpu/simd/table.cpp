@@ -5,6 +5,7 @@
 #include "backends/cpu/simd/elementary.h"
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"
+#include "backends/cpu/simd/gemv.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/sort.h"
 #include "backends/cpu/simd/window.h"
@@ -20,6 +21,9 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .gemm = gemm<>,
     .gemm64 = gemm64,
     .pack = pack,
+    .dot_rows = dot_rows,
+    .add_scaled_rows = add_scaled_rows,
+    .finish = finish_row,
     .depthwise = window<WindowOp::depthwise>,
     .max_pool = window<WindowOp::max>,
     .avg_pool = window<WindowOp::average>,

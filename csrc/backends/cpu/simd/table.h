@@ -104,6 +104,13 @@ struct Simd {
   void (*pack)(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                int64_t column_stride);
 
+  // out[r] = x . row r, and out += the sum of x[r] * row r.
+  void (*dot_rows)(float* out, const float* x, const float* matrix, int64_t stride, int64_t rows,
+                   int64_t length);
+  void (*add_scaled_rows)(float* out, const float* x, const float* matrix, int64_t stride,
+                          int64_t rows, int64_t length);
+  void (*finish)(float* out, const float* sums, int64_t length, const Finish&);
+
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);
   void (*avg_pool)(const WindowRun&);

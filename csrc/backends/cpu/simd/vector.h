@@ -22,7 +22,7 @@ namespace {
 #if defined(__AVX512F__) || defined(ALNICO_WIDE_VECTORS)
 constexpr int kLanes = 16, kPanelVectors = 4, kDepthBlock = 512, kDepthUnroll = 1;
 #elif defined(__AVX2__)
-constexpr int kLanes = 8, kPanelVectors = 2, kDepthBlock = 256, kDepthUnroll = 4;
+constexpr int kLanes = 8, kPanelVectors = 2, kDepthBlock = 384, kDepthUnroll = 4;
 #elif defined(__aarch64__)
 constexpr int kLanes = 4, kPanelVectors = 4, kDepthBlock = 512, kDepthUnroll = 2;
 #else
