@@ -11,6 +11,11 @@ constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a pa
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
+// The length of a panel's rows, given the columns that remain.
+int64_t panel_width(const Simd& set, int64_t columns) {
+  return columns >= set.panel ? set.panel : round_up(columns, set.lanes);
+}
+
 // A count cut into nearly equal parts.
 class Split {
  public:
@@ -152,8 +157,7 @@ class Blocking {
   }
 
   const float* panel(const Task& task, int64_t column, const DepthBlock& block) const {
-    const int64_t width =
-        g_.columns - column >= set_.panel ? set_.panel : round_up(g_.columns - column, set_.lanes);
+    const int64_t width = panel_width(set_, g_.columns - column);
     return g_.b + task.member.b_offset + column * g_.segments * g_.depth +
            (block.segment * g_.depth + block.offset) * width;
   }
@@ -173,16 +177,24 @@ int64_t packed_size(int64_t depth, int64_t columns) {
 void pack_matrices(float* packed, const View& b) {
   const Simd& set = simd();
   const int axis = b.rank() - 2;
-  const int64_t depth = b.shape[axis], columns = b.shape[axis + 1],
-                panels = ceil_div(columns, set.panel);
+  const int64_t depth = b.shape[axis], columns = b.shape[axis + 1];
+  const int64_t row_stride = b.strides[axis], column_stride = b.strides[axis + 1];
   const StridedLoop<1> batch(b.shape.slice(0, axis), {&b.strides});
-  parallel_for(batch.size() * panels, depth * set.panel, [&](int64_t first, int64_t last) {
+  // A task reads along memory: a few whole rows of a row-major matrix, and otherwise one panel.
+  const int64_t height = std::max<int64_t>(column_stride == 1 ? 16 : depth, 1);
+  const int64_t width = column_stride == 1 ? std::max<int64_t>(columns, 1) : set.panel;
+  const int64_t across = ceil_div(columns, width), blocks = ceil_div(depth, height) * across;
+  parallel_for(batch.size() * blocks, height * width, [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      const int64_t matrix = i / panels, column = i % panels * set.panel;
-      set.pack(packed + matrix * packed_size(depth, columns) + column * depth,
-               b.data<float>() + batch.at(matrix)[0] + column * b.strides[axis + 1], depth,
-               std::min<int64_t>(set.panel, columns - column), b.strides[axis],
-               b.strides[axis + 1]);
+      const int64_t matrix = i / blocks, top = i % blocks / across * height,
+                    left = i % across * width;
+      const float* const source = b.data<float>() + batch.at(matrix)[0] + top * row_stride;
+      float* const target = packed + matrix * packed_size(depth, columns);
+      for (int64_t j = left; j < std::min(left + width, columns); j += set.panel) {
+        set.pack(target + j * depth + top * panel_width(set, columns - j),
+                 source + j * column_stride, std::min(height, depth - top),
+                 std::min<int64_t>(set.panel, columns - j), row_stride, column_stride);
+      }
     }
   });
 }
