@@ -1,8 +1,6 @@
 # Each target sets up all that it needs, in .venv and build/.
 
 PYTHON ?= python3
-# All targets share one build, so they share this setting too.
-WERROR ?= ON
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -11,10 +9,11 @@ export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 SOURCES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 CROSS_TOOLS = $(and $(shell command -v aarch64-linux-gnu-g++),$(shell command -v qemu-aarch64))
 
-# $(call install,EXTRA,TESTS) builds alnico and installs it with one of its extras.
+# $(call install,EXTRA,STRICT) builds alnico and installs it with one of its extras. A strict build
+# has the C++ tests and treats warnings as errors.
 install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=build-dir=build/native \
-	--config-settings=cmake.define.ALNICO_WERROR=$(WERROR) \
+	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2)
 
 .PHONY: demo test bench install-for-tests lint test-native test-aarch64 clean
@@ -49,7 +48,7 @@ test-native: install-for-tests
 test-aarch64: .venv/build-tools
 ifneq ($(CROSS_TOOLS)$(REQUIRE_AARCH64),)
 	$(BIN)/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64-linux.cmake \
-		-DALNICO_TESTS=ON -DALNICO_WERROR=$(WERROR)
+		-DALNICO_TESTS=ON -DALNICO_WERROR=ON
 	$(BIN)/cmake --build build/aarch64 --target kernel_tests
 	$(BIN)/ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
 else
