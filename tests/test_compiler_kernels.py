@@ -10,7 +10,7 @@ import pytest
 
 import alnico as al
 from alnico import _core
-from compiling import check, compile_function, normal
+from compiling import assert_matches, check, compile_function, normal
 
 ACTIVATIONS = [
     lambda xp, y: y,
@@ -101,6 +101,28 @@ def test_pooling(seed):
     window["kernel"], include = kernel, draw(False, True)
     check(lambda xp, x: xp.max_pool(x, **window), x)
     check(lambda xp, x: xp.avg_pool(x, count_include_pad=include, **window), x)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_pooling_window_far_larger_than_its_input(level):
+    """EfficientNet is exported like this. The cells outside the input must cost nothing."""
+    x, window = normal(2, 5, 7, 7), {"kernel": 10**6, "ceil_mode": True}
+    pools = compile_function(
+        lambda xp, x: (xp.avg_pool(x, **window), xp.max_pool(x, **window)),
+        x,
+        optimization_level=level,
+    )
+    axes = {"axis": (2, 3), "keepdims": True}
+    assert_matches(pools, lambda xp, x: (x.mean(**axes), x.max(**axes)), x)
+
+
+def test_channel_shuffle_between_convolutions():
+    def network(xp, x):
+        groups = xp.reshape(xp.conv(x, normal(12, 5, 1, 1)), (2, 3, 4, 6, 7))
+        shuffled = xp.reshape(xp.permute_dims(groups, (0, 2, 1, 3, 4)), (2, 12, 6, 7))
+        return xp.conv(shuffled, normal(8, 12, 3, 3))
+
+    check(network, normal(2, 5, 6, 7))
 
 
 @seeds(60)

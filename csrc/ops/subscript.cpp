@@ -131,7 +131,8 @@ Value Selection::positions() const {
 }
 
 Value Selection::read() const {
-  return has_arrays() ? take({merged(), positions()}, {{"axis", axis_}}) : view_;
+  if (!has_arrays()) return view_;
+  return take({merged(), positions()}, {{"axis", axis_}});
 }
 
 Selection::Write Selection::write(const Value& values, const std::string& reduce) const {

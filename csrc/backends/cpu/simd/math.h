@@ -69,7 +69,7 @@ ALNICO_INLINE Vec log(Vec x) {
   const Vec series = z * polynomial(z, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3);
   const Vec result = fma(e, kLn2High, fma(e, kLn2Low, fma(s, series - f, f)));
   const Vec special = x == 0.0f ? splat(-kInfinity) : x < 0.0f ? splat(__builtin_nanf("")) : x;
-  return (x > 0.0f) & (x < kInfinity) ? result : special;
+  return ((x > 0.0f) & (x < kInfinity)) ? result : special;
 }
 
 ALNICO_INLINE Vec tanh(Vec x) {
