@@ -73,7 +73,6 @@ void transpose(const View& target, const View& source, int row_axis) {
         }
       }
       // The edges that remain, each along its length.
-
       for (int64_t i = quad_height; i < height && quad_width > 0; ++i)
         copy_run(to(i, 0), 1, from(i, 0), from_stride, quad_width, size);
       for (int64_t j = quad_width; j < width; ++j)

@@ -32,35 +32,40 @@ class Split {
   int64_t parts_, size_, larger_;
 };
 
-// A stretch of the depth that the microkernel takes in one go: several whole segments, or part of
-// one.
+// What the microkernel takes of the depth in one go: several whole segments, or part of one.
 struct DepthBlock {
   int64_t segment, segments, offset, depth;
 };
+using DepthBlocks = SmallVector<DepthBlock, 16>;
 
+DepthBlocks split_depth(const Gemm& g, int64_t limit) {
+  const int64_t segments_per_block = std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1);
+  const Split across(g.segments, ceil_div(g.segments, segments_per_block));
+  const Split within(g.depth, std::max<int64_t>(ceil_div(g.depth, limit), 1));
+  DepthBlocks blocks;
+  for (int64_t i = 0; i < across.parts(); ++i) {
+    for (int64_t j = 0; j < within.parts(); ++j) {
+      blocks.push_back({across.start(i), across.size(i), within.start(j), within.size(j)});
+    }
+  }
+  return blocks;
+}
+
+// Cuts a product into tasks, each a block of the result, and runs them.
 class Blocking {
  public:
-  explicit Blocking(const Gemm& g) : g_(g), set_(simd()) {
-    const int64_t limit = set_.depth_block;
-    const Split within{g.depth, std::max<int64_t>(ceil_div(g.depth, limit), 1)};
-    const Split across{
-        g.segments,
-        ceil_div(g.segments, std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1))};
-    for (int64_t i = 0; i < across.parts(); ++i) {
-      for (int64_t j = 0; j < within.parts(); ++j) {
-        depth_blocks_.push_back({across.start(i), across.size(i), within.start(j), within.size(j)});
-      }
-    }
-
+  explicit Blocking(const Gemm& g)
+      : g_(g), set_(simd()), depth_blocks_(split_depth(g, set_.depth_block)) {
     // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
     // as L2 allows, since each one reads b from memory again.
     const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
     const bool b_stays =
         packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
+    const int64_t short_rows =
+        kMinRows * std::clamp<int64_t>(kMinTaskWork / (kMinRows * depth * g.columns), 1, 8);
+    const int64_t rows_in_cache = kResidentBytes / (4 * std::min<int64_t>(depth, set_.depth_block));
     const int64_t block_rows =
-        b_stays
-            ? kMinRows * std::clamp<int64_t>(kMinTaskWork / (kMinRows * depth * g.columns), 1, 8)
-            : std::clamp(kResidentBytes / (4 * std::min(depth, limit)), 3 * kMinRows, 6 * kMinRows);
+        b_stays ? short_rows : std::clamp(rows_in_cache, 3 * kMinRows, 6 * kMinRows);
     tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
     row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
     const int64_t panels = ceil_div(g.columns, set_.panel);
@@ -89,8 +94,8 @@ class Blocking {
     const int64_t corner = task.member.c_offset + top * g_.c_stride;
 
     for (const DepthBlock& block : depth_blocks_) {
-      const bool is_first = &block == depth_blocks_.begin(),
-                 is_last = &block == &depth_blocks_.back();
+      const bool is_first = &block == depth_blocks_.begin();
+      const bool is_last = &block == &depth_blocks_.back();
       // Later blocks add to the partial sums in c, and the last one clamps.
       Finish finish = is_first ? epilogue.finish : Finish{nullptr, g_.c};
       finish.low = is_last ? epilogue.finish.low : Finish().low;
@@ -142,10 +147,12 @@ class Blocking {
 
   // Cuts finer until there are enough tasks, and they share out evenly.
   void refine(Split& split, int64_t wanted, int64_t threads) {
-    while (split.parts() < split.total() &&
-           (tasks() < wanted ||
-            (wanted >= threads && tasks() % threads != 0 && tasks() < 8 * threads)))
+    const auto is_uneven = [&] {
+      return wanted >= threads && tasks() % threads != 0 && tasks() < kTasksPerThread * threads;
+    };
+    while (split.parts() < split.total() && (tasks() < wanted || is_uneven())) {
       split = {split.total(), split.parts() + 1};
+    }
   }
 
   Task locate(int64_t index) const {
@@ -164,7 +171,7 @@ class Blocking {
 
   const Gemm& g_;
   const Simd& set_;
-  SmallVector<DepthBlock, 16> depth_blocks_;
+  DepthBlocks depth_blocks_;
   Split tiles_, row_blocks_, column_blocks_;  // Of rows, tiles and panels.
 };
 
