@@ -39,8 +39,6 @@ void bind_settings(py::module_& module) {
   module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
   module.def("set_cache_limit", set_cache_limit);
-  module.def("cache_limit", cache_limit);
-  module.def("cached_bytes", cached_bytes);
   module.def("trim_cache", trim_cache);
   module.def("cpu_instruction_set", cpu_instruction_set);
   module.def("cpu_instruction_sets", cpu_instruction_sets);

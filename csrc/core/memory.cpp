@@ -87,14 +87,6 @@ class Pool {
     std::lock_guard lock(mutex_);
     shrink_to(0);
   }
-  int64_t limit() {
-    std::lock_guard lock(mutex_);
-    return limit_;
-  }
-  int64_t cached() {
-    std::lock_guard lock(mutex_);
-    return cached_;
-  }
 
  private:
   Pool() {
@@ -143,8 +135,6 @@ void set_cache_limit(int64_t bytes) {
   Pool::instance().set_limit(bytes);
 }
 
-int64_t cache_limit() { return Pool::instance().limit(); }
-int64_t cached_bytes() { return Pool::instance().cached(); }
 void trim_cache() { Pool::instance().trim(); }
 
 }  // namespace alnico

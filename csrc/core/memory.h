@@ -36,8 +36,6 @@ class Buffer {
 
 // The pool keeps at most this many unused bytes.
 void set_cache_limit(int64_t bytes);
-int64_t cache_limit();
-int64_t cached_bytes();
 // Returns all unused blocks to the system.
 void trim_cache();
 

@@ -85,4 +85,15 @@ double Tensor::item() const {
   return visit_dtype(dtype(), [&]<class T>() { return convert<double>(*data<T>()); });
 }
 
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const auto span = [](const Tensor& x) {
+    const auto [first, last] = extent(x.layout());
+    const auto base = reinterpret_cast<uintptr_t>(x.storage()->data);
+    return std::pair(base + first * size_of(x.dtype()), base + last * size_of(x.dtype()));
+  };
+  if (a.size() == 0 || b.size() == 0) return false;
+  const auto x = span(a), y = span(b);
+  return x.first < y.second && y.first < x.second;
+}
+
 }  // namespace alnico

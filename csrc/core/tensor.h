@@ -76,6 +76,9 @@ class Tensor {
   Layout layout_;
 };
 
+// Whether the spans of memory that two tensors reach have a byte in common.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
 using Tensors = SmallVector<Tensor, 3>;
 
 }  // namespace alnico

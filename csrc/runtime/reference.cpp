@@ -214,18 +214,4 @@ void Reference::update(const Op& op, const Value& operand) {
   assign(result);
 }
 
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  const auto span = [](const Tensor& x) {
-    const int size = size_of(x.dtype());
-    uintptr_t first = reinterpret_cast<uintptr_t>(x.data()), last = first + size;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const int64_t reach = (x.shape()[axis] - 1) * x.layout().strides[axis] * size;
-      (reach < 0 ? first : last) += reach;
-    }
-    return std::pair(first, last);
-  };
-  if (a.size() == 0 || b.size() == 0) return false;
-  return span(a).first < span(b).second && span(b).first < span(a).second;
-}
-
 }  // namespace alnico

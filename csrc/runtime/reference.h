@@ -47,7 +47,4 @@ class Reference {
   const Builder* birthplace_ = nullptr;  // The scope in which an eager result was computed.
 };
 
-// Whether the spans of memory that two tensors reach have a byte in common.
-bool may_overlap(const Tensor& a, const Tensor& b);
-
 }  // namespace alnico
