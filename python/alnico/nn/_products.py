@@ -1,0 +1,28 @@
+"""Linear layers and attention."""
+
+from .._core import Tensor, apply
+from .._operands import given
+from .._typing import TensorLike
+
+
+def linear(x: TensorLike, /, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+    """`x @ weight.mT + bias`, for a weight of shape (outputs, inputs)."""
+    y = apply("matmul", x, apply("matrix_transpose", weight))
+    return y if bias is None else y + bias
+
+
+def scaled_dot_product_attention(
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    attn_mask: TensorLike | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """`softmax(scale * query @ key.mT + attn_mask) @ value`.
+
+    A bool mask keeps the scores where it is true, and a row with none gives zeros. `scale`
+    defaults to one over the square root of the queries' last size.
+    """
+    return apply("attention", query, key, value, *given(attn_mask), causal=is_causal, scale=scale)
