@@ -4,19 +4,7 @@ import numpy as np
 import pytest
 
 from harness import FLOATS, check, check_error, sample
-
-
-def check_torch(name, *arrays, dtype="float32", tolerance=8, options=(), **keywords):
-    def want(*arrays):
-        import torch
-
-        tensors = [torch.from_numpy(x.astype("float64")) for x in arrays]
-        return getattr(torch.nn.functional, name)(*tensors, *options, **keywords).numpy()
-
-    def case(xp, *tensors):
-        return getattr(xp.nn, name)(*tensors, *options, **keywords)
-
-    check(case, *arrays, want=want, dtype=dtype, tolerance=tolerance)
+from with_torch import by_torch, check_torch
 
 
 @pytest.mark.parametrize(
@@ -75,3 +63,47 @@ def test_windows(axes):
     check_error(
         ValueError, lambda xp, x: getattr(xp.nn, f"max_pool{axes}d")(x[None], 2), x, match="rank"
     )
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_group_and_rms_norm(dtype):
+    x, weight, bias = sample((2, 6, 5), dtype), sample((6,), dtype), sample((6,), dtype, seed=1)
+    check_torch("group_norm", x, options=[3], dtype=dtype)
+    check_torch("group_norm", x[..., 0], options=[1], dtype=dtype)
+    check_torch("rms_norm", x, options=[(6, 5)], eps=0.01, dtype=dtype)
+
+    def affine(nn, x, weight, bias):
+        return nn.group_norm(x, 2, weight, bias), nn.rms_norm(x.mT, (6,), weight, 1e-3)
+
+    want = by_torch(lambda torch, *x: affine(torch.nn.functional, *x))
+    check(lambda xp, *x: affine(xp.nn, *x), x, weight, bias, want=want, dtype=dtype, tolerance=16)
+    check_error(ValueError, lambda xp, x: xp.nn.group_norm(x, 4), x, match="4 groups")
+    check_error(ValueError, lambda xp, x, w: xp.nn.group_norm(x, 2, w[1:]), x, weight)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("label_smoothing", [0.0, 0.2])
+def test_cross_entropy(reduction, label_smoothing):
+    options = {"reduction": reduction, "label_smoothing": label_smoothing}
+    logits, weight = sample((4, 5, 3)) * 20, sample((5,), low=0.5, high=2)
+    classes, soft = sample((4, 3), "int64", 0, 4), sample((4, 5, 3), low=0, high=0.4)
+    for target in classes, soft:
+        check_torch("cross_entropy", logits, target, **options)
+        check_torch("cross_entropy", logits, target, weight, **options)
+        check_torch("cross_entropy", logits[0, :, 0], target[0, ..., 0], **options)
+    check_torch("cross_entropy", logits, classes, weight, ignore_index=2, **options)
+    check_torch("cross_entropy", logits, np.where(classes == 1, -100, classes), **options)
+
+
+def test_cross_entropy_along_any_axis_and_its_errors():
+    logits, classes = sample((4, 3, 5)), sample((4, 3), "int32", 0, 4)
+    want = by_torch(lambda torch, x, y: torch.nn.functional.cross_entropy(x.mT, y.long()))
+
+    def loss(**options):
+        return lambda xp, x, y: xp.nn.cross_entropy(x, y, **{"axis": -1} | options)
+
+    check(loss(), logits, classes, want=want, dtype="float32")
+    check_error(IndexError, loss(), logits, classes + 5)
+    check_error(ValueError, loss(axis=1), logits, classes, match="class indices")
+    check_error(ValueError, loss(reduction="average"), logits, classes, match="'mean', 'sum' or")
+    check_error(ValueError, loss(label_smoothing=2), logits, classes, match="label_smoothing")

@@ -1,18 +1,14 @@
 #include "ops/manipulation.h"
 
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 
 using enum Attr::Kind;
 
 namespace {
-
-Value between(const Value& x, int axis, Attr start, Attr stop) {
-  return slice({x}, {{"axis", axis}, {"start", std::move(start)}, {"stop", std::move(stop)}});
-}
 
 // A copy in which each axis is `counts[axis]` times as long: by repeating each slice, or the whole.
 Value replicate(const Value& x, const Dims& counts, bool each_slice) {

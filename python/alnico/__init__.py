@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from . import _core, fft, nn
+from . import _core, fft, nn, random
 from ._core import DType, Size, Tensor
 from ._creation import (
     arange,
@@ -308,6 +308,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "random",
     "real",
     "reciprocal",
     "remainder",

@@ -15,7 +15,9 @@ from ._activation import (
     softmax,
     softmin,
 )
-from ._normalization import batch_norm, layer_norm
+from ._dropout import dropout
+from ._loss import cross_entropy
+from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
 from ._products import linear, scaled_dot_product_attention
 from ._windows import (
     avg_pool1d,
@@ -37,8 +39,11 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv3d",
+    "cross_entropy",
+    "dropout",
     "elu",
     "gelu",
+    "group_norm",
     "hardsigmoid",
     "hardswish",
     "layer_norm",
@@ -51,6 +56,7 @@ __all__ = [
     "max_pool3d",
     "prelu",
     "relu",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

@@ -16,15 +16,35 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Gives the last axes, of `normalized_shape`, mean 0 and variance 1; then scales and shifts."""
-    x = as_tensor(x)
-    shape = normalized_shape if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-    if not 0 < len(shape) <= x.ndim or any(
-        isinstance(a, int) and isinstance(b, int) and a != b
-        for a, b in zip(shape, x.shape[-len(shape) :], strict=True)
-    ):
-        raise ValueError(f"layer_norm: shape {x.shape} does not end in {tuple(shape)}")
-    affine = () if weight is None and bias is None else (1 if weight is None else weight, bias)
-    return apply("layer_norm", x, *given(*affine), axis=-len(shape), eps=eps)
+    axis = _first_axis("layer_norm", x, normalized_shape)
+    return apply("layer_norm", x, *_affine(weight, bias), axis=axis, eps=eps)
+
+
+def rms_norm(
+    x: TensorLike,
+    /,
+    normalized_shape: SizeLike | Sequence[SizeLike],
+    weight: TensorLike | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Divides the last axes, of `normalized_shape`, by their root mean square; then scales.
+
+    `eps` defaults to the machine epsilon of float32, or of float64 for that type.
+    """
+    axis = _first_axis("rms_norm", x, normalized_shape)
+    return apply("rms_norm", x, *given(weight), axis=axis, eps=eps)
+
+
+def group_norm(
+    x: TensorLike,
+    /,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each group of channels (axis 1) of each item; then scales and shifts each one."""
+    return apply("group_norm", x, *_affine(weight, bias), groups=num_groups, eps=eps)
 
 
 def batch_norm(
@@ -42,3 +62,18 @@ def batch_norm(
         bias = as_tensor(bias)
         weight = apply("full", 1, shape=bias.shape, dtype=bias.dtype)
     return apply("batch_norm", x, running_mean, running_var, *given(weight, bias), eps=eps)
+
+
+def _first_axis(name: str, x: TensorLike, last: SizeLike | Sequence[SizeLike]) -> int:
+    """Where the axes begin whose sizes are `last`."""
+    shape, last = as_tensor(x).shape, last if isinstance(last, Sequence) else (last,)
+    if not 0 < len(last) <= len(shape) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b
+        for a, b in zip(last, shape[-len(last) :], strict=True)
+    ):
+        raise ValueError(f"{name}: shape {shape} does not end in {tuple(last)}")
+    return -len(last)
+
+
+def _affine(weight: TensorLike | None, bias: TensorLike | None) -> list[TensorLike]:
+    return given(1 if weight is None and bias is not None else weight, bias)

@@ -6,6 +6,7 @@
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"
 #include "backends/cpu/simd/gemv.h"
+#include "backends/cpu/simd/philox.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/sort.h"
 #include "backends/cpu/simd/window.h"
@@ -62,6 +63,7 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .min = reduce_rows<minimum, 1>,
     .sort32 = SortingNetwork<int32_t>::sort,
     .sort64 = SortingNetwork<int64_t>::sort,
+    .philox = philox,
 };
 
 }  // namespace alnico::cpu

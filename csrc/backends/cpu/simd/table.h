@@ -130,6 +130,9 @@ struct Simd {
   // These use up `keys`. `count` is a power of two, and at least kMinSortKeys.
   void (*sort32)(int32_t* out, int32_t* keys, int64_t count);
   void (*sort64)(int64_t* out, int64_t* keys, int64_t count);
+
+  // `count` random words, from `first_block` steps after a state of ops/random.h.
+  void (*philox)(uint32_t* out, int64_t count, const uint64_t* state, uint64_t first_block);
 };
 
 }  // namespace alnico::cpu

@@ -1,0 +1,24 @@
+// Random numbers from Philox 4x32-10. A state is three uint64s: the low and the high half of the
+// counter, and the key. Each operation takes a state first, and gives its values and a new state.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// state; shape. Gives uint32s: four for each step of the counter, in row-major order.
+extern const Op random_bits;
+
+// Each takes `shape`, by default that of its broadcast parameters, and `dtype`.
+extern const Op random_uniform;           // state, low, high, which is excluded
+extern const Op random_integers;          // state, low, high, which is excluded
+extern const Op random_bernoulli;         // state, probability
+extern const Op random_normal;            // state, mean, deviation; method
+extern const Op random_truncated_normal;  // state, mean, deviation; lower, upper, in deviations
+
+extern const Op dropout;  // state, x, rate
+
+// p: the inverse of the standard normal distribution function.
+extern const Op normal_quantile;
+
+}  // namespace alnico::ops
