@@ -147,6 +147,13 @@ std::vector<AttrSpec> pool_attributes(std::vector<AttrSpec> more) {
 
 }  // namespace
 
+Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs) {
+  Call call{&max_pool, {x}, attrs};
+  const Dims result = pool_shape(call);
+  return windows(pad_spatial(x, fill, call.attr("pads").dims()), fill, call.attr("kernel").dims(),
+                 call.attrs, result);
+}
+
 Dims conv_shape(Call& call, const Dims& weight) {
   const Value& x = call[0];
   require_rank("an input", x, 3, 5);

@@ -15,6 +15,10 @@ extern const Op max_pool;
 // The same, and count_include_pad.
 extern const Op avg_pool;
 
+// The windows that `max_pool` would reduce, given all its attributes, with `fill` around x. Their
+// shape is (batch, channels, positions..., kernel...).
+Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs);
+
 // The shape rule of `conv`, for a weight of the given shape.
 Dims conv_shape(Call& call, const Dims& weight);
 
