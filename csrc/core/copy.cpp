@@ -1,14 +1,17 @@
 #include "core/copy.h"
 
+#include <bit>
 #include <cstring>
 
+#include "core/memory.h"
 #include "core/strided_loop.h"
 #include "core/threads.h"
 
 namespace alnico {
 namespace {
 
-constexpr int64_t kBlock = 32;  // The side of a transposed block, whose rows all stay in L1.
+constexpr int64_t kBlock = 64;  // The side of a transposed block.
+constexpr int kWidest = 16;
 
 template <int Size>
 void copy_elements(std::byte* target, int64_t target_stride, const std::byte* source,
@@ -24,12 +27,22 @@ void copy_elements(std::byte* target, int64_t target_stride, const std::byte* so
   }
 }
 
-// Writes four target rows of four 4-byte elements from four source columns.
-void transpose_4x4(std::byte* target, int64_t target_stride, const std::byte* source,
-                   int64_t source_stride) {
+// A matrix whose rows are contiguous in the target, and its columns in the source.
+struct Block {
+  std::byte* target;
+  const std::byte* source;
+  int64_t row_bytes,
+      column_bytes;  // From one row of the target, or column of the source, to the next.
+  int64_t height, width;
+};
+
+void transpose_4x4(std::byte* target, int64_t row_bytes, const std::byte* source,
+                   int64_t column_bytes) {
   using Quad = uint32_t __attribute__((vector_size(16)));
   Quad q[4];
-  for (int i = 0; i < 4; ++i) std::memcpy(&q[i], source + 4 * i * source_stride, sizeof(Quad));
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(&q[i], source + i * column_bytes, sizeof(Quad));
+#pragma GCC unroll 2
   for (int round = 0; round < 2; ++round) {
     const Quad a = q[0], b = q[1], c = q[2], d = q[3];
     q[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
@@ -37,48 +50,113 @@ void transpose_4x4(std::byte* target, int64_t target_stride, const std::byte* so
     q[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
     q[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
   }
-  for (int i = 0; i < 4; ++i) std::memcpy(target + 4 * i * target_stride, &q[i], sizeof(Quad));
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(target + i * row_bytes, &q[i], sizeof(Quad));
 }
 
-// The target is contiguous along the last axis and the source along `row_axis`.
-void transpose(const View& target, const View& source, int row_axis) {
-  const int last = target.rank() - 1, size = size_of(target.dtype);
-  const int64_t rows = target.shape[row_axis], columns = target.shape[last];
-  const int64_t to_stride = target.strides[row_axis], from_stride = source.strides[last];
-  Shape outer = target.shape;
-  outer[row_axis] = outer[last] = 1;
-  const StridedLoop<2> planes(outer, {&target.strides, &source.strides});
-  // A block that is narrow one way is longer the other way.
-  const int64_t tall = std::min(rows, kBlock * (kBlock / std::min(columns, kBlock)));
-  const int64_t wide = std::min(columns, kBlock * (kBlock / std::min(rows, kBlock)));
-  const int64_t down = ceil_div(rows, tall), across = ceil_div(columns, wide);
-
-  parallel_for(planes.size() * down * across, tall * wide, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t strip = across == 1 ? block : block / across,
-                    plane = down == 1 ? strip : strip / down;
-      const auto [to_plane, from_plane] = planes.at(plane);
-      const int64_t row = (strip - plane * down) * tall, column = (block - strip * across) * wide;
-      const int64_t height = std::min(tall, rows - row), width = std::min(wide, columns - column);
-      const auto to = [&](int64_t i, int64_t j) {
-        return target.data() + (to_plane + (row + i) * to_stride + column + j) * size;
-      };
-      const auto from = [&](int64_t i, int64_t j) {
-        return source.data() + (from_plane + row + i + (column + j) * from_stride) * size;
-      };
-      const int64_t quad_height = size == 4 ? height / 4 * 4 : 0, quad_width = width / 4 * 4;
-      for (int64_t i = 0; i < quad_height; i += 4) {
-        for (int64_t j = 0; j < quad_width; j += 4) {
-          transpose_4x4(to(i, j), to_stride, from(i, j), from_stride);
-        }
+// Too many short runs cross a block for the processor to foresee them, so this prefetches `next`.
+template <int Size>
+void transpose_block(Block block, const Block& next) {
+  constexpr int kStep = Size == 4 ? 4 : 1, kStepsPerLine = kAlignment / (kStep * Size);
+  const auto to = [&](int64_t i, int64_t j) {
+    return block.target + i * block.row_bytes + j * Size;
+  };
+  const auto from = [&](int64_t i, int64_t j) {
+    return block.source + j * block.column_bytes + i * Size;
+  };
+  const intptr_t target_lead = next.target - block.target, source_lead = next.source - block.source;
+  const auto prefetch = [](const std::byte* address, intptr_t lead) {
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<intptr_t>(address) + lead), 0, 2);
+  };
+  const auto step = [&](int64_t i, int64_t j) {
+    if constexpr (kStep == 4) {
+      prefetch(to(i + (j >> 2 & 3), j), target_lead);
+      prefetch(from(i, j + (i >> 2 & 3)), source_lead);
+      transpose_4x4(to(i, j), block.row_bytes, from(i, j), block.column_bytes);
+    } else {
+      if (((i + j) & (kStepsPerLine - 1)) == 0) {
+        prefetch(to(i, j), target_lead);
+        prefetch(from(i, j), source_lead);
       }
-      // The edges that remain, each along its length.
-      for (int64_t i = quad_height; i < height && quad_width > 0; ++i)
-        copy_run(to(i, 0), 1, from(i, 0), from_stride, quad_width, size);
-      for (int64_t j = quad_width; j < width; ++j)
-        copy_run(to(0, j), to_stride, from(0, j), 1, height, size);
+      std::memcpy(to(i, j), from(i, j), Size);
+    }
+  };
+  // Runs that lie far apart compete for the same sets of the cache, so each is finished at once.
+  const int64_t height = block.height / kStep * kStep, width = block.width / kStep * kStep;
+  if (std::abs(block.row_bytes) > std::abs(block.column_bytes)) {
+    for (int64_t i = 0; i < height; i += kStep) {
+      for (int64_t j = 0; j < width; j += kStep) step(i, j);
+    }
+  } else {
+    for (int64_t j = 0; j < width; j += kStep) {
+      for (int64_t i = 0; i < height; i += kStep) step(i, j);
+    }
+  }
+  // The edges that remain, each along its length.
+  for (int64_t i = height; i < block.height; ++i) {
+    for (int64_t j = 0; j < width; ++j) std::memcpy(to(i, j), from(i, j), Size);
+  }
+  for (int64_t j = width; j < block.width; ++j) {
+    for (int64_t i = 0; i < block.height; ++i) std::memcpy(to(i, j), from(i, j), Size);
+  }
+}
+
+// Copies block by block, if the target and the source are contiguous along different axes. A short
+// run that is contiguous in both counts as one element.
+bool transpose(const View& target, const View& source, const StridedLoop<2>& loop) {
+  auto axes = loop.axes();
+  const int size = size_of(target.dtype);
+  int64_t run = 1;
+  if (axes.back().strides[0] == 1 && axes.back().strides[1] == 1) {
+    run = axes.back().length;
+    if (axes.size() < 3 || run * size > kWidest || !std::has_single_bit<uint64_t>(run))
+      return false;
+    axes.pop_back();
+  }
+  const auto columns = axes.back();
+  axes.pop_back();
+  const auto rows = std::ranges::find(axes, run, [](auto& axis) { return axis.strides[1]; });
+  if (columns.strides[0] != run || columns.strides[1] == 0 || rows == axes.end()) return false;
+
+  Shape outer, to_strides, from_strides;
+  for (const auto& axis : axes) {
+    outer.push_back(&axis == rows ? 1 : axis.length);
+    to_strides.push_back(axis.strides[0] * size);
+    from_strides.push_back(axis.strides[1] * size);
+  }
+  const StridedLoop<2> planes(outer, {&to_strides, &from_strides});
+  const int64_t element = run * size, side = element == kWidest ? kBlock / 2 : kBlock;
+  // A block that is narrow one way is longer the other way.
+  const int64_t tall = std::min(rows->length, side * (side / std::min(columns.length, side)));
+  const int64_t wide = std::min(columns.length, side * (side / std::min(rows->length, side)));
+  const int64_t down = ceil_div(rows->length, tall), across = ceil_div(columns.length, wide);
+  const auto block_at = [&](int64_t index) -> Block {
+    const int64_t strip = across == 1 ? index : index / across,
+                  plane = down == 1 ? strip : strip / down;
+    const int64_t i = (strip - plane * down) * tall, j = (index - strip * across) * wide;
+    const int64_t row_bytes = rows->strides[0] * size, column_bytes = columns.strides[1] * size;
+    const auto [to, from] = planes.at(plane);
+    return {target.data() + to + i * row_bytes + j * element,
+            source.data() + from + j * column_bytes + i * element,
+            row_bytes,
+            column_bytes,
+            std::min(tall, rows->length - i),
+            std::min(wide, columns.length - j)};
+  };
+
+  constexpr void (*kBySize[])(Block, const Block&) = {transpose_block<1>, transpose_block<2>,
+                                                      transpose_block<4>, transpose_block<8>,
+                                                      transpose_block<16>};
+  const auto copy_block = kBySize[std::countr_zero<uint64_t>(element)];
+  parallel_for(planes.size() * down * across, tall * wide * run, [&](int64_t begin, int64_t end) {
+    Block next = block_at(begin);
+    while (begin < end) {
+      const Block block = next;
+      if (++begin < end) next = block_at(begin);
+      copy_block(block, next);
     }
   });
+  return true;
 }
 
 }  // namespace
@@ -104,18 +182,7 @@ void copy(const View& target, const View& source) {
   const StridedLoop<2> loop(to.shape, {&to.strides, &from.strides});
   const auto& steps = loop.inner().strides;
 
-  if (steps[0] == 1 && steps[1] != 1 && steps[1] != 0) {
-    View merged_to({to.dtype, {}, {}, to.offset}, target.base);
-    View merged_from({from.dtype, {}, {}, from.offset}, source.base);
-    int row_axis = -1;
-    for (const auto& axis : loop.axes()) {
-      if (axis.strides[1] == 1) row_axis = merged_to.rank();
-      merged_to.shape.push_back(axis.length);
-      merged_to.strides.push_back(axis.strides[0]);
-      merged_from.strides.push_back(axis.strides[1]);
-    }
-    if (row_axis >= 0) return transpose(merged_to, merged_from, row_axis);
-  }
+  if (transpose(target, source, loop)) return;
 
   const int size = size_of(target.dtype);
   parallel_for(loop.size(), 1, [&](int64_t begin, int64_t end) {
