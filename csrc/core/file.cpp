@@ -1,6 +1,7 @@
 #include "core/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,6 +55,12 @@ void InputFile::read(int64_t offset, void* target, int64_t bytes) const {
     if (count < 0 && errno != EINTR) fail_errno("read", path_);
     done += std::max<ssize_t>(count, 0);
   }
+}
+
+std::shared_ptr<void> InputFile::map() const {
+  void* memory = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
+  if (memory == MAP_FAILED) fail_errno("map", path_);
+  return {memory, [bytes = size_](void* start) { munmap(start, bytes); }};
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(checked_path(std::move(path))) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 namespace alnico {
@@ -14,6 +15,8 @@ class InputFile {
 
   int64_t size() const { return size_; }
   void read(int64_t offset, void* target, int64_t bytes) const;
+  // The whole file as read-only memory, which stays mapped while the pointer lives.
+  std::shared_ptr<void> map() const;
 
  private:
   std::string path_;

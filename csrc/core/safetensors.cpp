@@ -1,20 +1,21 @@
 #include "core/safetensors.h"
 
 #include <bit>
-#include <nlohmann/json.hpp>
+#include <cstring>
 #include <set>
 #include <vector>
 
 #include "core/file.h"
+#include "core/json.h"
+#include "core/threads.h"
 
 namespace alnico {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "The format is little-endian.");
 
-using Json = nlohmann::json;
-
 constexpr int64_t kPrefixBytes = sizeof(uint64_t);
+constexpr int64_t kChunkBytes = 2 << 20;
 constexpr char kMetadataKey[] = "__metadata__";
 
 // In the order of DType. The format has no complex128.
@@ -28,61 +29,47 @@ struct Entry {
   int64_t begin, end;  // In the data that follow the header.
 };
 
-// Checks the header's outline as it streams by, so that no tree is built for a hostile one.
-class Outline final : public nlohmann::json_sax<Json> {
+// The bytes of a file or of memory.
+struct Source {
+  int64_t size;
+  FunctionRef<void(int64_t offset, void* target, int64_t bytes)> read;
+  const InputFile* to_map = nullptr;
+};
+
+// Objects of objects of short lists, without repeated names.
+class Outline final : public JsonOutline {
  public:
+  Outline() : JsonOutline("its header", 3) {}
+
   bool start_object(size_t) override {
     if (depth_ == 1) fields_.clear();
     return enter(2);
   }
-  bool start_array(size_t) override { return enter(3); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
   bool key(std::string& name) override {
+    items_ = 0;
     if (!(depth_ == 1 ? names_ : fields_).insert(name).second) {
       fail(ErrorKind::value, "its header names '", name, "' twice");
     }
     return true;
   }
 
-  bool null() override { return scalar(); }
-  bool boolean(bool) override { return scalar(); }
-  bool number_integer(int64_t) override { return scalar(); }
-  bool number_unsigned(uint64_t) override { return scalar(); }
-  bool number_float(double, const std::string&) override { return scalar(); }
-  bool string(std::string&) override { return scalar(); }
-  bool binary(binary_t&) override { return scalar(); }
-
-  bool parse_error(size_t position, const std::string&, const Json::exception&) override {
-    fail(ErrorKind::value, "its header is not valid JSON at byte ", position);
-  }
-
  private:
-  bool enter(int deepest) {
-    if (++depth_ > deepest) fail(ErrorKind::value, "its header is nested too deeply");
-    items_ = 0;
-    return true;
-  }
-  bool leave() {
-    --depth_;
-    return true;
-  }
-  bool scalar() {
+  bool scalar() override {
     if (depth_ == 3 && ++items_ > kMaxRank) {
       fail(ErrorKind::value, "its header has a list of more than ", kMaxRank, " numbers");
     }
     return true;
   }
 
-  int depth_ = 0, items_ = 0;
+  int items_ = 0;
   std::set<std::string> names_, fields_;
 };
 
-std::string read_header(const InputFile& file) {
+std::string read_header(const Source& file) {
   uint64_t length = 0;
-  if (file.size() < kPrefixBytes) fail(ErrorKind::value, "it has only ", file.size(), " bytes");
+  if (file.size < kPrefixBytes) fail(ErrorKind::value, "it has only ", file.size, " bytes");
   file.read(0, &length, kPrefixBytes);
-  const uint64_t room = std::min(file.size() - kPrefixBytes, kMaxSafetensorsHeader);
+  const uint64_t room = std::min(file.size - kPrefixBytes, kMaxSafetensorsHeader);
   if (length > room) {
     fail(ErrorKind::value, "it declares a header of ", length, " bytes, and at most ", room,
          " are possible");
@@ -155,14 +142,40 @@ void check_coverage(std::vector<Entry>& entries, int64_t bytes) {
   }
 }
 
-Tensor read_tensor(const InputFile& file, int64_t start, const Entry& entry) {
-  Tensor tensor = Tensor::empty(entry.layout);
-  file.read(start + entry.begin, tensor.data(), entry.end - entry.begin);
-  if (tensor.dtype() == DType::bool_) {  // Kernels rely on a bool being 0 or 1.
-    uint8_t* flags = tensor.data<uint8_t>();
-    std::transform(flags, flags + tensor.size(), flags, [](uint8_t flag) { return flag != 0; });
+std::map<std::string, Tensor> read_tensors(const Source& file, int64_t start,
+                                           const std::vector<Entry>& entries) {
+  struct Chunk {
+    int64_t offset;
+    uint8_t* target;
+    int64_t bytes;
+    bool is_bool;
+  };
+  const std::shared_ptr<void> mapping = file.to_map ? file.to_map->map() : nullptr;
+  std::map<std::string, Tensor> tensors;
+  std::vector<Chunk> chunks;
+  for (const auto& [name, layout, begin, end] : entries) {
+    const bool is_bool = layout.dtype == DType::bool_;
+    if (mapping && !is_bool && (start + begin) % size_of(layout.dtype) == 0) {
+      tensors[name] = Tensor::borrow(static_cast<char*>(mapping.get()) + start + begin, layout,
+                                     Access::read_only, mapping);
+      continue;
+    }
+    uint8_t* target = (tensors[name] = Tensor::empty(layout)).data<uint8_t>();
+    for (int64_t at = begin; at < end; at += kChunkBytes)
+      chunks.push_back(
+          {start + at, target + (at - begin), std::min(kChunkBytes, end - at), is_bool});
   }
-  return tensor;
+  // Most of the time goes into faulting in fresh pages, which threads can share.
+  parallel_for(chunks.size(), file.size / (chunks.size() + 1), [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      const auto [offset, target, bytes, is_bool] = chunks[i];
+      file.read(offset, target, bytes);
+      if (is_bool) {  // Kernels rely on a bool being 0 or 1.
+        std::transform(target, target + bytes, target, [](uint8_t flag) { return flag != 0; });
+      }
+    }
+  });
+  return tensors;
 }
 
 std::string format_header(const std::vector<Entry>& entries, const Safetensors& contents) try {
@@ -184,37 +197,32 @@ std::string format_header(const std::vector<Entry>& entries, const Safetensors& 
   fail(ErrorKind::value, "names and metadata must be valid UTF-8");
 }
 
-}  // namespace
-
-Safetensors load_safetensors(const std::string& path) {
-  const InputFile file(path);
+Safetensors read_contents(const Source& file, std::string_view name) {
   Safetensors contents;
   std::vector<Entry> entries;
   int64_t start = kPrefixBytes;
   try {
     const std::string text = read_header(file);
     start += text.size();
-    Outline outline;
-    Json::sax_parse(text, &outline);
-    const Json header = Json::parse(text);
-    for (const auto& [name, value] : header.items()) {
-      if (name == kMetadataKey) {
+    const Json header = Outline().parse(text);
+    for (const auto& [key, value] : header.items()) {
+      if (key == kMetadataKey) {
         contents.metadata = parse_metadata(value);
       } else {
-        entries.push_back(parse_entry(name, value));
+        entries.push_back(parse_entry(key, value));
       }
     }
-    check_coverage(entries, file.size() - start);
+    check_coverage(entries, file.size - start);
   } catch (Error& error) {
     if (error.kind() != ErrorKind::io)
-      error.add_context(cat("cannot load '", path, "' as safetensors"));
+      error.add_context(cat("cannot load ", name, " as safetensors"));
     throw;
   }
-  for (const Entry& entry : entries) contents.tensors[entry.name] = read_tensor(file, start, entry);
+  contents.tensors = read_tensors(file, start, entries);
   return contents;
 }
 
-void save_safetensors(const std::string& path, const Safetensors& contents) {
+void write_contents(const Safetensors& contents, FunctionRef<void(const void*, int64_t)> write) {
   // The format allows no gaps, so wider elements go first to keep every tensor aligned.
   std::vector<Entry> entries;
   int64_t offset = 0;
@@ -232,14 +240,42 @@ void save_safetensors(const std::string& path, const Safetensors& contents) {
   }
   const std::string header = format_header(entries, contents);
   const uint64_t length = header.size();
-
-  AtomicFile file(path);
-  file.write(&length, kPrefixBytes);
-  file.write(header.data(), length);
+  write(&length, kPrefixBytes);
+  write(header.data(), length);
   for (const Entry& entry : entries) {
-    file.write(contents.tensors.at(entry.name).contiguous().data(), entry.end - entry.begin);
+    write(contents.tensors.at(entry.name).contiguous().data(), entry.end - entry.begin);
   }
+}
+
+}  // namespace
+
+Safetensors load_safetensors(const std::string& path, bool map) {
+  const InputFile file(path);
+  const auto read = [&](int64_t offset, void* target, int64_t bytes) {
+    file.read(offset, target, bytes);
+  };
+  return read_contents({file.size(), read, map ? &file : nullptr}, cat("'", path, "'"));
+}
+
+Safetensors parse_safetensors(std::string_view bytes) {
+  const auto read = [&](int64_t offset, void* target, int64_t count) {
+    std::memcpy(target, bytes.data() + offset, count);
+  };
+  return read_contents({std::ssize(bytes), read}, "the data");
+}
+
+void save_safetensors(const std::string& path, const Safetensors& contents) {
+  AtomicFile file(path);
+  write_contents(contents, [&](const void* source, int64_t bytes) { file.write(source, bytes); });
   file.commit();
+}
+
+std::string format_safetensors(const Safetensors& contents) {
+  std::string result;
+  write_contents(contents, [&](const void* source, int64_t bytes) {
+    result.append(static_cast<const char*>(source), bytes);
+  });
+  return result;
 }
 
 }  // namespace alnico

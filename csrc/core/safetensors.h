@@ -15,10 +15,13 @@ struct Safetensors {
   std::map<std::string, std::string> metadata;
 };
 
-// Validates the whole header before it allocates a tensor. The tensors own their memory.
-Safetensors load_safetensors(const std::string& path);
+// Both validate the whole header before they allocate a tensor. The tensors own their memory, or
+// with `map` are read-only views of the file wherever it aligns them.
+Safetensors load_safetensors(const std::string& path, bool map = false);
+Safetensors parse_safetensors(std::string_view bytes);
 
-// Takes host tensors with any strides, and replaces the file atomically.
+// Both take host tensors with any strides. The file is replaced atomically.
 void save_safetensors(const std::string& path, const Safetensors& contents);
+std::string format_safetensors(const Safetensors& contents);
 
 }  // namespace alnico
