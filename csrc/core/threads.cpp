@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -14,6 +15,7 @@
 
 #include "core/cpu_count.h"
 #include "core/shape.h"
+#include "core/thread_choice.h"
 
 namespace alnico {
 namespace {
@@ -21,11 +23,13 @@ namespace {
 constexpr int64_t kTaskCost =
     16 << 10;  // Handing over less work than this costs more than it saves.
 constexpr int64_t kTasksPerThread = 8;
+constexpr size_t kMaxPools = 4;
 // Long enough to bridge the serial steps of a run, and short enough for an idle process to be idle.
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 
 thread_local bool inside_task = false;
 thread_local bool prefers_sleep = false;
+thread_local int chosen_threads = 0;
 
 // Waits a little, and now and then lets a thread that has no core of its own run.
 void relax(unsigned round) {
@@ -143,11 +147,13 @@ class Pool {
 
 std::atomic<int> wanted_threads = 0;
 std::atomic<bool> pool_taken = false;
-Pool* pool = nullptr;  // Belongs to whoever set pool_taken. Its workers end with the process.
+// By size, since executables may choose their own. They belong to whoever set pool_taken, and their
+// workers end with the process.
+std::map<int, Pool>* pools = nullptr;
 
-// A child has none of the parent's workers, so it abandons the pool and starts its own.
+// A child has none of the parent's workers, so it abandons the pools and starts its own.
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
-  pool = nullptr;
+  pools = nullptr;
   pool_taken = false;
 });
 
@@ -165,7 +171,9 @@ void set_thread_count(int count) {
   wanted_threads = count;
 }
 
-int available_threads() { return inside_task ? 1 : thread_count(); }
+int available_threads() {
+  return inside_task ? 1 : chosen_threads > 0 ? chosen_threads : thread_count();
+}
 
 void parallel_tasks(int64_t count, FunctionRef<void(int64_t)> task) {
   const int threads = count > 1 ? available_threads() : 1;
@@ -176,11 +184,10 @@ void parallel_tasks(int64_t count, FunctionRef<void(int64_t)> task) {
   struct Release {
     ~Release() { pool_taken.store(false, std::memory_order_release); }
   } release;
-  if (!pool || pool->size() != threads) {
-    delete std::exchange(pool, nullptr);
-    pool = new Pool(threads);
-  }
-  pool->run(count, task);
+  if (!pools) pools = new std::map<int, Pool>;
+  if (!pools->contains(threads) && (chosen_threads == 0 || pools->size() >= kMaxPools))
+    pools->clear();
+  pools->try_emplace(threads, threads).first->second.run(count, task);
 }
 
 void parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
@@ -195,6 +202,11 @@ void parallel_for(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t
   };
   parallel_tasks(parts, [&](int64_t part) { body(start(part), start(part + 1)); });
 }
+
+ThreadChoice::ThreadChoice(int count) : previous_(chosen_threads) {
+  if (count > 0) chosen_threads = count;
+}
+ThreadChoice::~ThreadChoice() { chosen_threads = previous_; }
 
 EfficiencyScope::EfficiencyScope(bool enabled) : previous_(std::exchange(prefers_sleep, enabled)) {}
 EfficiencyScope::~EfficiencyScope() { prefers_sleep = previous_; }

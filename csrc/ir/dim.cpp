@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/dim_parts.h"
+
 namespace alnico {
 namespace {
 
@@ -343,6 +345,24 @@ bool surely_less(const Dim& a, const Dim& b) {
 
 bool surely_differ(const Dim& a, const Dim& b) {
   return a != b && (surely_less(a, b) || surely_less(b, a));
+}
+
+std::vector<DimTerm> terms_of(const Dim& dim) {
+  std::vector<DimTerm> result;
+  for (const auto& term : Algebra::terms(dim)) {
+    result.push_back({term.coefficient, {}});
+    for (const FactorPtr& factor : term.factors)
+      result.back().factors.push_back(Algebra::of(factor));
+  }
+  return result;
+}
+
+std::optional<DimFunction> function_of(const Dim& dim) {
+  for (int kind = 0; kind <= static_cast<int>(DimFunction::Kind::broadcast); ++kind) {
+    if (const Factor* factor = Algebra::sole_factor(dim, static_cast<Factor::Kind>(kind + 1)))
+      return DimFunction{static_cast<DimFunction::Kind>(kind), factor->a, factor->b};
+  }
+  return std::nullopt;
 }
 
 std::string to_string(const Dim& dim) { return Algebra::text(dim, 3); }

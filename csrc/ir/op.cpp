@@ -1,6 +1,7 @@
 #include "ir/op.h"
 
 #include "ir/builder.h"
+#include "ir/registry.h"
 
 namespace alnico {
 namespace {
@@ -80,6 +81,13 @@ const AttrSpec& Op::attribute(std::string_view attribute_name) const {
   if (found == attributes.end())
     fail(ErrorKind::type, "unexpected argument '", attribute_name, "'");
   return *found;
+}
+
+std::vector<const Op*> public_ops() {
+  std::vector<const Op*> ops;
+  for (const auto& [name, op] : registry()) ops.push_back(op);
+  std::ranges::sort(ops, {}, &Op::name);
+  return ops;
 }
 
 const Op& find_op(std::string_view name) {
