@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(alnico VERSION 0.1.0 LANGUAGES CXX)
 
 option(ALNICO_WERROR "Treat warnings as errors" OFF)
-option(ALNICO_TESTS "Build the C++ tests" OFF)
+option(ALNICO_TESTS "Build the C and C++ tests" OFF)
+option(ALNICO_FUZZ "Build with sanitisers, and the fuzz target (needs Clang)" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -18,10 +19,19 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno
                     $<$<BOOL:${ALNICO_WERROR}>:-Werror>)
 
+if(ALNICO_FUZZ)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 add_subdirectory(third_party)
 add_subdirectory(csrc)
+include(cmake/install.cmake)
 
 if(ALNICO_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(tests/c)
+  endif()
 endif()

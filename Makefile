@@ -6,7 +6,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 
-SOURCES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+SOURCES = $(shell find benchmarks csrc examples tests -name '*.cpp' -o -name '*.[ch]')
 CROSS_TOOLS = $(and $(shell command -v aarch64-linux-gnu-g++),$(shell command -v qemu-aarch64))
 
 # $(call install,EXTRA,STRICT) builds alnico and installs it with one of its extras. A strict build

@@ -18,6 +18,7 @@ void bind_exchange(py::module_& module);
 void bind_apply(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_safetensors(py::module_& module);
+void bind_formats(py::module_& module);
 
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
@@ -49,6 +50,12 @@ class WithoutGil {
  private:
   PyThreadState* state_;
 };
+
+template <class Body>
+auto without_gil(const Body& body) {
+  const WithoutGil release;
+  return body();
+}
 
 // Runs the body of a C API slot, which must not throw.
 template <class Result = PyObject*, class Body>

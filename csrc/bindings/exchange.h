@@ -10,6 +10,8 @@ bool is_numpy_array(py::handle object);
 bool is_numpy_scalar(py::handle object);
 // Copies only what is unaligned or in the other byte order.
 Tensor from_numpy(py::handle object);
+// The memory of a tensor or an array that is to be written to. This never copies.
+Tensor as_target(py::handle object);
 // NumPy has no bfloat16, so that type is widened to float32.
 py::object to_numpy(const Tensor& tensor);
 // The slots of the buffer protocol.

@@ -113,12 +113,6 @@ py::tuple call(const Executable& executable, const py::tuple& positional, const 
   return to_tuple(results, wrap);
 }
 
-template <class Body>
-auto without_gil(const Body& body) {
-  const WithoutGil release;
-  return body();
-}
-
 py::tuple profile(const Executable& executable, const py::tuple& positional, const py::dict& named,
                   int repeats) {
   Tensors inputs;

@@ -46,6 +46,18 @@ bool is_borrowable(const py::array& array) {
          std::all_of(array.strides(), array.strides() + array.ndim(), is_whole);
 }
 
+Tensor borrow_array(py::array array) {
+  Layout layout{element_type(array.dtype()), {}, {}};
+  for (int axis = 0; axis < array.ndim(); ++axis) {
+    layout.shape.push_back(array.shape(axis));
+    layout.strides.push_back(array.strides(axis) / array.itemsize());
+  }
+  void* const first = const_cast<void*>(array.data());
+  const Access access = array.writeable() ? Access::writable : Access::read_only;
+  return Tensor::borrow(first, std::move(layout), access,
+                        make_owner(array.release().ptr(), Py_DecRef));
+}
+
 // What a Py_buffer points into.
 struct BufferExport {
   Tensor tensor;
@@ -113,18 +125,26 @@ Tensor with_plain_bools(const Tensor& flags) {
 bool is_numpy_array(py::handle object) { return py::isinstance<py::array>(object); }
 bool is_numpy_scalar(py::handle object) { return py::isinstance(object, numpy_scalar_type); }
 
+Tensor as_target(py::handle object) {
+  if (!is_numpy_array(object)) {
+    const Value value = Arguments().operand(object);
+    if (value.is_literal() || !value.tensor())
+      fail(ErrorKind::type, "expected an array or an eager tensor to write to, got ",
+           type_name(object));
+    return value.tensor();
+  }
+  const py::array array(py::reinterpret_borrow<py::object>(object));
+  const Tensor tensor = borrow_array(array);
+  if (!is_borrowable(array))
+    fail(ErrorKind::value, "the target must be aligned, and in the machine's byte order");
+  return tensor;
+}
+
 Tensor from_numpy(py::handle object) {
   py::array array(py::reinterpret_borrow<py::object>(object));
-  Layout layout{element_type(array.dtype()), {}, {}};
+  element_type(array.dtype());  // Refuses other types before any copy.
   if (!is_borrowable(array)) array = array.attr("astype")(array.dtype().attr("newbyteorder")("="));
-  for (int axis = 0; axis < array.ndim(); ++axis) {
-    layout.shape.push_back(array.shape(axis));
-    layout.strides.push_back(array.strides(axis) / array.itemsize());
-  }
-  void* const first = const_cast<void*>(array.data());
-  const Access access = array.writeable() ? Access::writable : Access::read_only;
-  const Tensor tensor = Tensor::borrow(first, std::move(layout), access,
-                                       make_owner(array.release().ptr(), Py_DecRef));
+  const Tensor tensor = borrow_array(std::move(array));
   return tensor.dtype() == DType::bool_ ? with_plain_bools(tensor) : tensor;
 }
 

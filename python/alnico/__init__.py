@@ -114,6 +114,7 @@ from ._elementwise import (
 )
 from ._executable import Executable
 from ._graph import Graph
+from ._host import add_methods as _add_host_methods
 from ._indexing import (
     argwhere,
     index_add,
@@ -128,6 +129,7 @@ from ._indexing import (
 )
 from ._inspection import __array_namespace_info__, can_cast, finfo, iinfo, isdtype, result_type
 from ._jit import jit
+from ._library import get_include, get_library_dir
 from ._linalg import cross, matmul, tensordot, vecdot
 from ._manipulation import (
     as_strided,
@@ -166,6 +168,8 @@ from ._settings import (
     trim_cache,
 )
 from ._sorting import argsort, searchsorted, sort, topk
+
+_add_host_methods()
 
 __version__ = _core.VERSION
 __array_api_version__ = "2025.12"
@@ -251,6 +255,8 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
+    "get_include",
+    "get_library_dir",
     "get_num_threads",
     "greater",
     "greater_equal",
