@@ -10,6 +10,10 @@ namespace alnico::python {
 bool is_array(py::handle object) { return is_tensor(object) || is_numpy_array(object); }
 
 void Arguments::note(const std::shared_ptr<Graph>& graph) {
+  if (Builder* scope = current_scope(); scope && scope->is_region()) {
+    graph_ = static_cast<Graph*>(scope)->shared_from_this();
+    return;
+  }
   if (graph_ && graph_ != graph) fail(ErrorKind::value, "the arguments belong to different graphs");
   graph_ = graph;
 }
@@ -17,6 +21,9 @@ void Arguments::note(const std::shared_ptr<Graph>& graph) {
 Value Arguments::note(Value value) {
   if (value.is_traced()) {
     note(value.graph());
+  } else if (value.variable()) {
+    work_ = std::max(work_, 1.0) * static_cast<double>(product(value.shape()).value() + 1);
+    has_home_ |= !value.variable()->home.expired();
   } else {
     work_ = std::max(work_, 1.0) * static_cast<double>(value.tensor().size() + 1);
   }

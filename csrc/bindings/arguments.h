@@ -31,7 +31,7 @@ class Arguments {
     std::optional<WithoutGil> release;
     if (graph_) {
       scope.emplace(*graph_);
-    } else if (!current_scope() && (work_ == 0 || work_ > kQuickWork)) {
+    } else if (!current_scope() && !has_home_ && (work_ == 0 || work_ > kQuickWork)) {
       release.emplace();
     }
     return body();
@@ -46,7 +46,8 @@ class Arguments {
   void note(const std::shared_ptr<Graph>& graph);
 
   std::shared_ptr<Graph> graph_;
-  double work_ = 0;  // The product of the tensors' sizes, which bounds most operations.
+  double work_ = 0;        // The product of the tensors' sizes, which bounds most operations.
+  bool has_home_ = false;  // A variable may send the work to its graph.
   // An int beyond 64 bits travels as a float, which suits only a float tensor.
   bool has_huge_integer_ = false, has_inexact_type_ = false;
 };

@@ -17,6 +17,7 @@ void bind_tensor(py::module_& module);
 void bind_exchange(py::module_& module);
 void bind_apply(py::module_& module);
 void bind_graph(py::module_& module);
+void bind_control(py::module_& module);
 void bind_safetensors(py::module_& module);
 void bind_formats(py::module_& module);
 
@@ -94,6 +95,19 @@ inline py::custom_type_setup without_constructor() {
 py::object to_python(DType dtype);
 // Takes alnico's and NumPy's dtypes, their names, and bool, int, float and complex.
 DType to_dtype(py::handle object);
+
+// graph.cpp
+// Makes a graph the scope while Python code runs, as a `with` block does. Null suspends tracing.
+class OpenGraph {
+ public:
+  explicit OpenGraph(Graph* graph);
+  OpenGraph(const OpenGraph&) = delete;
+  ~OpenGraph();
+
+ private:
+  std::shared_ptr<Graph> graph_;
+  Builder* previous_;
+};
 
 // size.cpp
 // An unknown size, and the graph in which it means something.

@@ -41,7 +41,7 @@ std::unique_ptr<Executable> compile(Graph& graph, const py::iterable& inputs,
   Values sources, results;
   for (py::handle output : outputs) results.push_back(Arguments().operand(output));
   for (py::handle input : inputs) sources.push_back(reference_of(input).original());
-  GraphPtr part = extract(graph, sources, results);
+  Function part = extract(graph, sources, results);
   const CompileOptions options{parse_device(device), optimization_level, efficiency, verbose};
   const WithoutGil release;
   return std::make_unique<Executable>(std::move(part), options, std::move(output_names));
@@ -107,7 +107,7 @@ Values arrange(const Executable& executable, const py::tuple& positional, const 
 py::tuple call(const Executable& executable, const py::tuple& positional, const py::dict& named) {
   const Values inputs = arrange(executable, positional, named);
   std::optional<WithoutGil> release;
-  if (std::ranges::none_of(inputs, &Value::is_traced)) release.emplace();
+  if (!current_scope() && std::ranges::none_of(inputs, &Value::is_traced)) release.emplace();
   const Values results = executable.call(inputs);
   release.reset();
   return to_tuple(results, wrap);
@@ -129,9 +129,20 @@ std::vector<Shape> to_shapes(const py::iterable& objects) {
 
 }  // namespace
 
+OpenGraph::OpenGraph(Graph* graph)
+    : graph_(graph ? graph->shared_from_this() : nullptr), previous_(current_scope()) {
+  enter(graph_);
+}
+OpenGraph::~OpenGraph() {
+  leave(graph_);
+  exchange_scope(previous_);
+}
+
 void bind_graph(py::module_& module) {
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph")
-      .def(py::init<>())
+      .def(py::init([](bool sequential) {
+        return std::make_shared<Graph>(sequential ? Graph::Kind::sequential : Graph::Kind::plain);
+      }))
       .def("enter", enter)
       .def("leave", leave)
       .def("placeholder", placeholder)

@@ -61,6 +61,7 @@ PYBIND11_MODULE(_core, module) {
   bind_exchange(module);
   bind_apply(module);
   bind_graph(module);
+  bind_control(module);
   bind_safetensors(module);
   bind_formats(module);
   bind_settings(module);

@@ -25,6 +25,8 @@ template <const Op& op>
 PyObject* in_place(PyObject* target, PyObject* other) {
   return guarded([&]() -> py::object {
     Reference& reference = reference_of(target);
+    // Python then makes a new tensor, so that `variable[key] += y` works.
+    if (reference.is_snapshot()) return not_implemented();
     reference.prepare_write();
     Arguments arguments;
     arguments.operand(target);

@@ -23,8 +23,9 @@ void deallocate(PyObject* self) {
   auto* object = reinterpret_cast<TensorObject*>(self);
   if (object->weak_references) PyObject_ClearWeakRefs(self);
   std::destroy_at(&object->reference);
-  PyObject_Free(self);
-  Py_DECREF(tensor_class);
+  PyTypeObject* type = Py_TYPE(self);
+  type->tp_free(self);
+  Py_DECREF(type);
 }
 
 template <py::object (*get)(py::handle)>
@@ -48,7 +49,7 @@ py::object get_size(py::handle self) {
 
 py::object get_device(py::handle self) {
   const Value& x = value_of(self);
-  return py::str(to_string(x.is_traced() ? Device() : x.tensor().device()));
+  return py::str(to_string(x.tensor() ? x.tensor().device() : Device()));
 }
 
 py::object get_strides(py::handle self) {
@@ -65,7 +66,8 @@ py::object get_transpose(py::handle self) {
 }
 
 py::object represent(py::handle self) {
-  const Value& x = value_of(self);
+  const Value& held = value_of(self);
+  const Value x = held.variable() ? held.variable()->read() : held;
   if (x.is_traced())
     return py::str(cat("Tensor(traced, shape=", x.shape(), ", dtype=", x.dtype(), ")"));
   const py::object numpy = py::module_::import("numpy");
@@ -105,17 +107,18 @@ PyTypeObject* make_tensor_class() {
        slot(Py_bf_getbuffer, get_buffer), slot(Py_bf_releasebuffer, release_buffer),
        PyType_Slot{}});
   PyType_Spec spec = {"alnico.Tensor", sizeof(TensorObject), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                      slots.data()};
   return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
 }
 
-py::object make_object(Reference reference) {
+py::object make_object(Reference reference, PyTypeObject* type = tensor_class) {
   const Dims& shape = reference.value().shape();
   if (shape.size() > kMaxRank)
     fail(ErrorKind::value, "a tensor has at most ", kMaxRank, " axes, got shape ", shape);
-  auto* object = PyObject_New(TensorObject, tensor_class);
+  auto* object = reinterpret_cast<TensorObject*>(type->tp_alloc(type, 0));
   if (!object) throw py::error_already_set();
-  object->weak_references = nullptr;
+
   std::construct_at(&object->reference, std::move(reference));
   return py::reinterpret_steal<py::object>(&object->base);
 }
@@ -145,7 +148,15 @@ Reference& reference_of(py::handle self) {
 }
 
 py::object wrap(Value value) {
+  if (value.variable()) value = resolve(value);
   return make_object(Reference(value.is_literal() ? cast(value, value.dtype()) : std::move(value)));
+}
+
+py::object wrap_as(py::handle type, std::shared_ptr<Variable> variable) {
+  auto* subclass = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if (!PyType_Check(type.ptr()) || !PyType_IsSubtype(subclass, tensor_class))
+    fail(ErrorKind::type, "expected a subclass of Tensor");
+  return make_object(Reference(std::move(variable)), subclass);
 }
 
 py::object wrap_derived(Value value, py::handle source) {
@@ -153,7 +164,11 @@ py::object wrap_derived(Value value, py::handle source) {
   return make_object(reference_of(source).derive(std::move(value)));
 }
 
-const Tensor& concrete(const Value& value, std::string_view purpose) {
+Tensor concrete(const Value& value, std::string_view purpose) {
+  if (value.variable()) {
+    const auto* graph = dynamic_cast<const Graph*>(current_scope());
+    if (!graph || graph->kind() == Graph::Kind::plain) return value.variable()->read();
+  }
   if (!value.tensor()) {
     fail(ErrorKind::type, "a traced ", value.type(),
          " has no elements until its graph runs, so you cannot ", purpose);

@@ -8,18 +8,22 @@
 namespace alnico::python {
 
 py::handle tensor_type();
-inline bool is_tensor(py::handle object) { return py::type::handle_of(object).is(tensor_type()); }
+inline bool is_tensor(py::handle object) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type().ptr()));
+}
 
 Reference& reference_of(py::handle self);
 inline const Value& value_of(py::handle self) { return reference_of(self).value(); }
 
-// A new Tensor object.
+// A new Tensor object. A variable gives what it holds here.
 py::object wrap(Value value);
-// The same for the result of an operation on `source`, of which it may be a view.
+// A new object of a subclass, which refers to the variable itself.
+py::object wrap_as(py::handle type, std::shared_ptr<Variable> variable);
+// A new Tensor object for the result of an operation on `source`, of which it may be a view.
 py::object wrap_derived(Value value, py::handle source);
 
 // The elements of a value. Fails for a traced one, saying that the caller cannot `purpose`.
-const Tensor& concrete(const Value& value, std::string_view purpose);
+Tensor concrete(const Value& value, std::string_view purpose);
 
 Shape byte_strides(const Tensor& tensor);
 

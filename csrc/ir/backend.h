@@ -30,7 +30,8 @@ class Program {
  public:
   virtual ~Program() = default;
 
-  // Takes and returns contiguous tensors. The results are new. `seconds`, unless it is empty,
+  // Takes and returns contiguous tensors. The results are new, or are the inputs that the graph's
+  // `overwrites` names; a run that fails leaves those as they were. `seconds`, unless it is empty,
   // receives the time of each step.
   virtual Tensors run(std::span<const Tensor> inputs, std::span<double> seconds = {}) const = 0;
 

@@ -1,5 +1,7 @@
 #include "ir/builder.h"
 
+#include <functional>
+
 #include "ir/graph.h"
 
 namespace alnico {
@@ -7,18 +9,6 @@ namespace {
 
 Builder* eager = nullptr;
 thread_local Builder* scope = nullptr;
-
-Builder& choose_builder(const Call& call) {
-  bool has_tensor = false, has_unknown = false;
-  for (const Value& input : call.inputs) {
-    if (input.is_traced()) return *input.graph();
-    has_tensor |= !input.is_literal();
-    has_unknown |= !input.tensor();
-  }
-  if (!scope) return *eager;
-  call.attrs.for_each_symbol([&](const Dim&) { has_unknown = true; });
-  return has_tensor && !has_unknown ? *eager : *scope;
-}
 
 Attr coerce(const AttrSpec& spec, const Attr& value) {
   using enum Attr::Kind;
@@ -54,7 +44,40 @@ void check_result(const Type& type) {
   }
 }
 
+// x; name, shape. Checks a value of unknown sizes against a variable, once they are known.
+const Op assigned_to({
+    .name = "assigned_to",
+    .inputs = {1},
+    .attributes = {{"name", Attr::Kind::text}, {"shape", Attr::Kind::integers}},
+    .infer = [](Call& call) -> Types {
+      const Dims& shape = call.attr("shape").dims();
+      if (!std::ranges::equal(call[0].shape(), shape, std::not_fn(surely_differ))) {
+        fail(ErrorKind::value, "variable '", call.attr("name").text(), "': expected shape ", shape,
+             ", got ", call[0].shape());
+      }
+      return {{call[0].dtype(), shape}};
+    },
+    .view = [](const Layout& x, const Attrs&, const Shape&) { return std::optional(x); },
+    .gradient = [](const Backward& b) { return b.cotangents; },
+});
+
 }  // namespace
+
+Builder& builder_for(const Values& operands, const Attrs& attrs) {
+  if (scope && scope->is_region()) return *scope;
+  bool has_tensor = false, has_unknown = false;
+  Builder* fallback = eager;
+  for (const Value& operand : operands) {
+    if (operand.is_traced()) return *operand.graph();
+    has_tensor |= !operand.is_literal();
+    has_unknown |= !operand.tensor();
+    if (!operand.variable()) continue;
+    if (const auto home = operand.variable()->home.lock()) fallback = home.get();
+  }
+  if (!scope) return *fallback;
+  attrs.for_each_symbol([&](const Dim&) { has_unknown = true; });
+  return has_tensor && !has_unknown ? *eager : *scope;
+}
 
 Values emit(Call call) {
   const Op& op = *call.op;
@@ -65,8 +88,11 @@ Values emit(Call call) {
            few ? op.inputs.least : op.inputs.most, " tensors, got ", call.inputs.size());
     }
     if (!op.attributes.empty() || !call.attrs.empty()) call.attrs = complete(op, call.attrs);
-    Builder& builder = choose_builder(call);
+    Builder& builder = builder_for(call.inputs, call.attrs);
     const Scope inside(builder);
+    for (Value& input : call.inputs) {
+      if (input.variable()) input = builder.read(input.variable());
+    }
     if (!op.infer) return op.decompose(call);
 
     Types results = op.infer(call);
@@ -79,6 +105,23 @@ Values emit(Call call) {
     error.add_context(op.name);
     throw;
   }
+}
+
+Value resolve(const Value& value) {
+  return value.variable() ? builder_for({value}).read(value.variable()) : value;
+}
+
+Value assign(const std::shared_ptr<Variable>& variable, const Value& value) {
+  // Outside any scope, a plain tensor is stored at once even if the variable has a home.
+  Builder& builder = builder_for(scope ? Values{value, variable} : Values{value});
+  const Scope inside(builder);
+  const Type& type = variable->type();
+  Value source = resolve(value);
+  if (source.is_literal()) source = cast(source, promote_literal(type.dtype, source.dtype()));
+  variable->require_fit(source.type());
+  if (source.shape() != type.shape)
+    source = assigned_to({source}, {{"name", variable->name}, {"shape", type.shape}});
+  return builder.assign(variable, source);
 }
 
 Values expand(const Call& call, const Types& results) {

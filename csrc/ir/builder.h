@@ -10,13 +10,29 @@ class Builder {
   // Takes a call that its shape rule has accepted. No input is a literal.
   virtual Values append(Call call, Types results) = 0;
 
+  // What a variable holds at this point.
+  virtual Value read(const std::shared_ptr<Variable>& variable) = 0;
+  // Stores a value of the variable's type, and returns one that stands for the assignment.
+  virtual Value assign(const std::shared_ptr<Variable>& variable, const Value& value) = 0;
+  // Whether it is the body of a branch or loop, and so takes the values of other graphs too.
+  virtual bool is_region() const { return false; }
+
  protected:
   ~Builder() = default;
 };
 
-// Validates a call and hands it to a builder: the graph of its traced operands; else the current
-// scope, if the call has no tensor operand or involves an unknown size; else eager dispatch.
+// The builder for work on these operands: the graph of a traced one, unless the current scope is a
+// region; else that scope, if none is a tensor, or one is a variable or an unknown size; else a
+// variable's home; else eager dispatch.
+Builder& builder_for(const Values& operands, const Attrs& attrs = {});
+
+// Validates a call and hands it to its builder.
 Values emit(Call call);
+
+// What a variable holds here, and any other value as it is.
+Value resolve(const Value& value);
+// Assigns to a variable here. A literal takes its type.
+Value assign(const std::shared_ptr<Variable>& variable, const Value& value);
 
 // Emits a call in terms of simpler ones: in float32 if it has half-precision operands, and
 // otherwise as its decomposition. Fails if there is neither.

@@ -7,7 +7,8 @@ using enum Attr::Kind;
 const Op placeholder({
     .name = "placeholder",
     .inputs = {0},
-    .attributes = {{"name", text}, {"dtype", dtype}, {"shape", integers}},
+    .attributes =
+        {{"name", text}, {"dtype", dtype}, {"shape", integers}, {"invariant", flag, false}},
     .infer = [](Call& call) -> Types {
       return {{call.attr("dtype").dtype(), call.attr("shape").dims()}};
     },
@@ -36,6 +37,7 @@ const Op astype({
       if (call[0].is_literal()) call.inputs[0] = cast(call[0], target);  // Without rounding twice.
       return {{target, call[0].shape()}};
     },
+    .gradient = [](const Backward& b) { return b.cotangents; },
     .elementwise = true,
 });
 
@@ -54,6 +56,14 @@ const Op sizes({
       const Shape values = call.attr("values").integers();
       return {Tensor::from_host(DType::int64, call.attr("shape").integers(), values.data())};
     },
+});
+
+const Op depends({
+    .name = "depends",
+    .inputs = {1, Op::kAnyCount},
+    .infer = [](Call& call) -> Types { return {call[0].type()}; },
+    .decompose = [](const Call& call) -> Values { return {call[0]}; },
+    .gradient = [](const Backward& b) { return b.cotangents; },
 });
 
 }  // namespace alnico::ops

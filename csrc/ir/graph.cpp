@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <cstring>
+#include <unordered_set>
 
 #include "ir/builtin.h"
 
@@ -31,6 +32,21 @@ bool same_elements(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+void Node::for_each_symbol(FunctionRef<void(const Dim&)> visit) const {
+  attrs.for_each_symbol(visit);
+  for (const GraphPtr& region : regions) {
+    std::unordered_set<Dim, DimHash> seen;
+    for (const Node& node : region->nodes()) {
+      node.for_each_symbol([&](const Dim& symbol) {
+        if (seen.insert(symbol).second) visit(symbol);
+      });
+      if (!node.op->dynamic) continue;
+      for (ValueId id : node.results)
+        seen.insert(region->type(id).shape.begin(), region->type(id).shape.end());
+    }
+  }
+}
+
 Value Graph::placeholder(const Type& type, std::string name) {
   const Scope inside(*this);
   return ops::placeholder(
@@ -42,20 +58,87 @@ Value Graph::adopt(const Value& value) {
     const Scope inside(*this);
     return adopt(cast(value, value.dtype()));
   }
+  if (value.variable()) return read(value.variable());
   if (!value.is_traced()) return {shared_from_this(), add_constant(value.tensor())};
-  if (value.graph().get() != this) fail(ErrorKind::value, "the tensors belong to different graphs");
-  return value;
+  if (value.graph().get() == this) return value;
+  if (!is_region()) fail(ErrorKind::value, "the tensors belong to different graphs");
+  return {shared_from_this(), capture(value)};
+}
+
+ValueId Graph::capture(const Value& outer) {
+  if (const Tensor* tensor = outer.graph()->constant(outer.id())) return add_constant(*tensor);
+  const auto [entry, is_new] = captured_as_.try_emplace({outer.graph().get(), outer.id()});
+  if (is_new) {
+    entry->second = placeholder(outer.type()).id();
+    captures_.push_back(outer);
+  }
+  return entry->second;
+}
+
+const Graph::State& Graph::state(const std::shared_ptr<Variable>& variable) {
+  const auto [entry, is_new] = state_index_.emplace(variable.get(), states_.size());
+  if (is_new) states_.push_back({variable, placeholder(variable->type()).id(), {}});
+  return states_[entry->second];
+}
+
+Value Graph::read(const std::shared_ptr<Variable>& variable) {
+  const auto& [_, initial, assignments] = state(variable);
+  const bool sees_assignment = !assignments.empty() && assignments.back() >= in_order_from_;
+  return {shared_from_this(), sees_assignment ? assignments.back() : initial};
+}
+
+Value Graph::assign(const std::shared_ptr<Variable>& variable, const Value& value) {
+  state(variable);
+  const Scope inside(*this);
+  const Value assignment = ops::depends({adopt(value)});
+  states_[state_index_[variable.get()]].assignments.push_back(assignment.id());
+  return assignment;
+}
+
+Values Graph::in_order(FunctionRef<Values()> body) {
+  const Scope inside(*this);
+  if (in_order_from_ != INT_MAX) return body();
+  const ValueId first = in_order_from_ = value_count();
+  Values results;
+  try {
+    results = body();
+  } catch (...) {
+    in_order_from_ = INT_MAX;
+    throw;
+  }
+  for (Value& result : results) result = resolve(result);
+  in_order_from_ = INT_MAX;
+
+  Values operands = {Value()};
+  for (const auto& [variable, initial, assignments] : states_) {
+    if (!assignments.empty() && assignments.back() >= first)
+      operands.emplace_back(shared_from_this(), assignments.back());
+  }
+  for (int i = 0; operands.size() > 1 && i < results.size(); ++i) {
+    operands[0] = results[i];
+    results[i] = ops::depends(operands);
+  }
+  return results;
+}
+
+void Graph::close() {
+  kind_ = Kind::plain;
+  states_ = {};
+  state_index_ = {};
+  captures_ = {};
+  captured_as_ = {};
 }
 
 Values Graph::append(Call call, Types results) {
   if (call.op == &ops::constant) return {adopt(call.attr("value").tensor())};
-  const bool is_constant = call.op != &ops::placeholder && !call.op->dynamic;
+  const bool is_constant = call.op == &ops::placeholder ? call.attr("invariant").flag()
+                                                        : !call.op->dynamic && call.regions.empty();
   Node node{call.op, {}, std::move(call.attrs), std::move(call.regions), {}, {}, is_constant};
   for (const Value& input : call.inputs) {
     node.inputs.push_back(adopt(input).id());
     node.is_constant &= producer(node.inputs.back()).is_constant;
   }
-  node.attrs.for_each_symbol([&](const Dim& symbol) {
+  node.for_each_symbol([&](const Dim& symbol) {
     node.is_constant = false;
     const auto source = size_sources_.find(symbol);
     if (source != size_sources_.end()) node.size_sources.push_back(source->second);

@@ -35,6 +35,17 @@ struct Call {
   Shape axes(int rank);
 };
 
+// A call, as its gradient rule sees it. The cotangent of a value is the gradient, with respect to
+// that value, of what is being differentiated.
+struct Backward : Call {
+  Values results;
+  Values cotangents;            // One for each result, and null where it is zero.
+  SmallVector<bool, 4> wanted;  // For each input. What else a rule gives is dead code.
+
+  const Value& result() const { return results[0]; }
+  const Value& cotangent() const { return cotangents[0]; }
+};
+
 void require_kind(std::string_view what, DType dtype, Kinds kinds);
 void require_rank(std::string_view what, const Value& value, int least, int most = kMaxRank);
 
@@ -62,6 +73,11 @@ struct OpRecord {
   // For an operation that only re-describes its input's memory. Gives nothing if it cannot do so
   // for these strides, and must succeed for contiguous ones.
   std::optional<Layout> (*view)(const Layout& input, const Attrs&, const Shape& result) = nullptr;
+
+  // The cotangents of the inputs, of which those that are zero may be null or left off the end. One
+  // may have any shape that its input broadcasts to. Sizes may be unknown. A composite without a
+  // rule is differentiated through its decomposition.
+  Values (*gradient)(const Backward&) = nullptr;
 
   // Each element of the result depends only on the same element of the broadcast inputs.
   bool elementwise = false;

@@ -43,6 +43,9 @@ Value::Value(Tensor tensor) {
 Value::Value(std::shared_ptr<Graph> graph, ValueId id)
     : data_(std::make_shared<Data>(Data{.type = graph->type(id), .graph = graph, .id = id})) {}
 
+Value::Value(std::shared_ptr<Variable> variable)
+    : data_(std::make_shared<Data>(Data{.type = variable->type(), .variable = variable})) {}
+
 Value::Value(const Dim& size) {
   if (size.known()) {
     *this = Value(size.value());

@@ -7,6 +7,7 @@
 namespace alnico {
 
 class Graph;
+class Variable;
 using ValueId = int;
 
 struct Type {
@@ -21,13 +22,15 @@ using Types = SmallVector<Type, 1>;
 // Prints as "float32[batch, 784]".
 std::string to_string(const Type& type);
 
-// A tensor, a result of a node in a graph, or a literal. A literal is a number that has no type
-// yet, like a Python scalar: it takes that of the tensor it meets. Values are cheap to copy.
+// A tensor, a result of a node in a graph, a variable, or a literal. A literal is a number that has
+// no type yet, like a Python scalar: it takes that of the tensor it meets. A variable is read by
+// whichever builder it is given to. Values are cheap to copy.
 class Value {
  public:
   Value() = default;
   Value(Tensor tensor);
   Value(std::shared_ptr<Graph> graph, ValueId id);
+  Value(std::shared_ptr<Variable> variable);
 
   Value(const Dim& size);
   template <class T>
@@ -59,7 +62,9 @@ class Value {
   // Set only for traced values.
   const std::shared_ptr<Graph>& graph() const { return data_->graph; }
   ValueId id() const { return data_->id; }
-  // Null for traced values and unknown sizes. A literal's is at full precision.
+  // Set only for variables.
+  const std::shared_ptr<Variable>& variable() const { return data_->variable; }
+  // Null for traced values, variables and unknown sizes. A literal's is at full precision.
   const Tensor& tensor() const { return data_->tensor; }
   // The unknown size that a literal without a tensor stands for.
   const Dim& unknown_size() const { return data_->unknown_size; }
@@ -72,6 +77,7 @@ class Value {
     ValueId id = -1;
     bool is_literal = false;
     Dim unknown_size = {};
+    std::shared_ptr<Variable> variable = {};
   };
   std::shared_ptr<const Data> data_;
 };

@@ -11,18 +11,22 @@ namespace {
 
 using enum Attr::Kind;
 
+using Gradient = Values (*)(const Backward&);
+
 OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
-                    Values (*decompose)(const Call&),
+                    Values (*decompose)(const Call&), Gradient gradient = nullptr,
                     Types (*infer)(Call&) = infer_elementwise<kFloat>) {
   return {.name = name,
           .inputs = {1},
           .attributes = std::move(attributes),
           .infer = infer,
           .decompose = decompose,
+          .gradient = gradient,
           .elementwise = true};
 }
 
-OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&)) {
+OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&),
+                    Gradient gradient = nullptr) {
   const auto infer = [](Call& call) {
     call.axis(call[0].rank());
     return infer_elementwise<kFloat>(call);
@@ -31,15 +35,34 @@ OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&)) {
           .inputs = {1},
           .attributes = {{"axis", integer, -1}},
           .infer = infer,
-          .decompose = decompose};
+          .decompose = decompose,
+          .gradient = gradient};
 }
+
+constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi, kGeluCubic = 0.044715;
 
 Values decompose_gelu(const Call& call) {
   const Value& x = call[0];
   if (call.attr("approximate").text() == "none")
     return {x * 0.5 * (erf({x * (1 / std::numbers::sqrt2)}) + 1)};
-  constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return {x * 0.5 * (tanh({(x + x * x * x * 0.044715) * kScale}) + 1)};
+
+  return {x * 0.5 * (tanh({(x + x * x * x * kGeluCubic) * kGeluScale}) + 1)};
+}
+
+Values differentiate_gelu(const Backward& b) {
+  const Value &x = b[0], square = x * x;
+  if (b.attr("approximate").text() == "none") {
+    const Value below = erf({x * (1 / std::numbers::sqrt2)}) * 0.5 + 0.5;
+    return {b.cotangent() * (below + x * exp({square * -0.5}) * (kGeluScale / 2))};
+  }
+  const Value gate = sigmoid({x * (square * (2 * kGeluScale * kGeluCubic) + 2 * kGeluScale)});
+  const Value slope = square * (6 * kGeluScale * kGeluCubic) + 2 * kGeluScale;
+  return {b.cotangent() * gate * (1 + x * (1 - gate) * slope)};
+}
+
+// The cotangent where x is positive, and that times `slope` elsewhere.
+Values bent(const Backward& b, const Value& slope) {
+  return {where({less({0, b[0]}), b.cotangent(), b.cotangent() * slope})};
 }
 
 Types infer_gelu(Call& call) {
@@ -59,14 +82,20 @@ Value shifted(const Call& call) {
 
 }  // namespace
 
-const Op relu({
-    .name = "relu",
-    .inputs = {1},
-    .decompose = [](const Call& call) -> Values { return {maximum({call[0], 0})}; },
-});
+const Op relu = activation(
+    "relu", {}, [](const Call& call) -> Values { return {maximum({call[0], 0})}; },
+    // From the result, so that the input need not be kept.
+    [](const Backward& b) -> Values {
+      return {where({less_equal({b.result(), 0}), 0, b.cotangent()})};
+    },
+    [](Call& call) {
+      if (call[0].dtype() == DType::bool_) call.inputs[0] = cast(call[0], DType::int64);
+      return infer_elementwise<kReal>(call);
+    });
 
 const Op sigmoid = activation(
-    "sigmoid", {}, [](const Call& call) -> Values { return {1 / (exp({-call[0]}) + 1)}; });
+    "sigmoid", {}, [](const Call& call) -> Values { return {1 / (exp({-call[0]}) + 1)}; },
+    [](const Backward& b) -> Values { return {b.cotangent() * b.result() * (1 - b.result())}; });
 
 const Op silu = activation(
     "silu", {}, [](const Call& call) -> Values { return {call[0] * sigmoid({call[0]})}; });
@@ -74,11 +103,13 @@ const Op silu = activation(
 const Op hardswish = activation(
     "hardswish", {}, [](const Call& call) -> Values { return {call[0] * hardsigmoid({call[0]})}; });
 
-const Op leaky_relu =
-    activation("leaky_relu", {{"negative_slope", real, 0.01}}, [](const Call& call) -> Values {
+const Op leaky_relu = activation(
+    "leaky_relu", {{"negative_slope", real, 0.01}},
+    [](const Call& call) -> Values {
       const Value& x = call[0];
       return {where({less({x, 0}), x * call.attr("negative_slope").real(), x})};
-    });
+    },
+    [](const Backward& b) { return bent(b, b.attr("negative_slope").real()); });
 
 const Op hardsigmoid = activation(
     "hardsigmoid", {{"alpha", real, 1.0 / 6}, {"beta", real, 0.5}}, [](const Call& call) -> Values {
@@ -86,14 +117,20 @@ const Op hardsigmoid = activation(
       return {minimum({maximum({line, 0}), 1})};
     });
 
-const Op logsigmoid = activation("logsigmoid", {}, [](const Call& call) -> Values {
-  return {minimum({call[0], 0}) - log1p({exp({-abs({call[0]})})})};
-});
+const Op logsigmoid = activation(
+    "logsigmoid", {},
+    [](const Call& call) -> Values {
+      return {minimum({call[0], 0}) - log1p({exp({-abs({call[0]})})})};
+    },
+    [](const Backward& b) -> Values { return {b.cotangent() * sigmoid({-b[0]})}; });
 
-const Op elu = activation("elu", {{"alpha", real, 1.0}}, [](const Call& call) -> Values {
-  const Value& x = call[0];
-  return {where({less({0, x}), x, expm1({x}) * call.attr("alpha").real()})};
-});
+const Op elu = activation(
+    "elu", {{"alpha", real, 1.0}},
+    [](const Call& call) -> Values {
+      const Value& x = call[0];
+      return {where({less({0, x}), x, expm1({x}) * call.attr("alpha").real()})};
+    },
+    [](const Backward& b) { return bent(b, exp({at_most({b[0], 0})}) * b.attr("alpha").real()); });
 
 const Op prelu({
     .name = "prelu",
@@ -108,21 +145,34 @@ const Op prelu({
       }
       Dims shape(x.rank(), 1);
       if (x.rank() > 1) shape[1] = count;
-      return {where({less({x, 0}), x * reshape({call[1]}, {{"shape", shape}}), x})};
+      return {where({less({0, x}), x, x * reshape({call[1]}, {{"shape", shape}})})};
     },
 });
 
-const Op gelu = activation("gelu", {{"approximate", text, "none"}}, decompose_gelu, infer_gelu);
+const Op gelu = activation("gelu", {{"approximate", text, "none"}}, decompose_gelu,
+                           differentiate_gelu, infer_gelu);
 
-const Op softmax = along_axis("softmax", [](const Call& call) -> Values {
-  const Value weights = exp({shifted(call)});
-  return {weights / reduce_keeping(sum, weights, call.attr("axis"))};
-});
+const Op softmax = along_axis(
+    "softmax",
+    [](const Call& call) -> Values {
+      const Value weights = exp({shifted(call)});
+      return {weights / reduce_keeping(sum, weights, call.attr("axis"))};
+    },
+    [](const Backward& b) -> Values {
+      return {b.result() *
+              (b.cotangent() - reduce_keeping(sum, b.cotangent() * b.result(), b.attr("axis")))};
+    });
 
-const Op log_softmax = along_axis("log_softmax", [](const Call& call) -> Values {
-  const Value x = shifted(call);
-  return {x - log({reduce_keeping(sum, exp({x}), call.attr("axis"))})};
-});
+const Op log_softmax = along_axis(
+    "log_softmax",
+    [](const Call& call) -> Values {
+      const Value x = shifted(call);
+      return {x - log({reduce_keeping(sum, exp({x}), call.attr("axis"))})};
+    },
+    [](const Backward& b) -> Values {
+      return {b.cotangent() -
+              exp({b.result()}) * reduce_keeping(sum, b.cotangent(), b.attr("axis"))};
+    });
 
 const Op softmin = along_axis(
     "softmin", [](const Call& call) -> Values { return {softmax({-call[0]}, call.attrs)}; });

@@ -45,7 +45,7 @@ Types infer_attention(Call& call) {
   return {{dtype, matmul_shape(scores, call[2].shape())}};
 }
 
-Values decompose_attention(const Call& call) {
+Value weights_of(const Call& call) {
   const Value &query = call[0], &key = call[1];
   Value scores = matmul({query, matrix_transpose({key})}) * call.attr("scale").real();
   if (call.inputs.size() > 3) {
@@ -63,7 +63,7 @@ Values decompose_attention(const Call& call) {
   if (rows == "masked" && scores.size(-1) != 0) {
     weights = where({equal({reduce_keeping(max, scores, -1), -HUGE_VAL}), 0, weights});
   }
-  return {matmul({weights, call[2]})};
+  return weights;
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ const Op attention({
                    {"fill", real, -HUGE_VAL},
                    {"zero_rows", text, "masked"}},
     .infer = infer_attention,
-    .decompose = decompose_attention,
+    .decompose = [](const Call& call) -> Values { return {matmul({weights_of(call), call[2]})}; },
 });
 
 }  // namespace alnico::ops

@@ -10,9 +10,16 @@ namespace alnico::ops {
 
 // x, weight (outputs, channels / groups, kernel...); strides, dilations, pads, groups
 extern const Op conv;
+// x, weight (channels, outputs / groups, kernel...); the same, and output_padding, as in PyTorch
+extern const Op conv_transpose;
+// x, the cotangent of a convolution's result; its attributes, and the weight's shape
+extern const Op conv_weight_gradient;
+
 // x; kernel, strides (by default the kernel), dilations, pads, ceil_mode
 extern const Op max_pool;
-// The same, and count_include_pad.
+// x, the cotangent of that result; the same
+extern const Op max_pool_gradient;
+// x; the same, and count_include_pad
 extern const Op avg_pool;
 
 // The windows that `max_pool` would reduce, given all its attributes, with `fill` around x. Their

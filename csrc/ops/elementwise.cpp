@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/gradient.h"
 #include "ops/shape.h"
 
 namespace alnico::ops {
@@ -30,14 +31,61 @@ Types infer_where(Call& call) {
   return broadcast_result(call, call.promote(kAnyKind, 1));
 }
 
-OpRecord primitive(std::string_view name, int arity, Types (*infer)(Call&)) {
-  return {.name = name, .inputs = {arity}, .infer = infer, .elementwise = true};
-}
+using Gradient = Values (*)(const Backward&);
 
 OpRecord composite(std::string_view name, int arity, Types (*infer)(Call&),
-                   Values (*decompose)(const Call&)) {
-  return {
-      .name = name, .inputs = {arity}, .infer = infer, .decompose = decompose, .elementwise = true};
+                   Values (*decompose)(const Call&), Gradient gradient = nullptr) {
+  return {.name = name,
+          .inputs = {arity},
+          .infer = infer,
+          .decompose = decompose,
+          .gradient = gradient,
+          .elementwise = true};
+}
+
+OpRecord primitive(std::string_view name, int arity, Types (*infer)(Call&),
+                   Gradient gradient = nullptr) {
+  return composite(name, arity, infer, nullptr, gradient);
+}
+
+// An analytic function, with its derivative in terms of its argument x and its result y.
+template <class Derivative>
+OpRecord analytic(std::string_view name, Derivative,
+                  Types (*infer)(Call&) = infer_elementwise<kInexact>) {
+  return primitive(name, 1, infer, [](const Backward& b) -> Values {
+    return {b.cotangent() * conjugate(Derivative()(b[0], b.result()))};
+  });
+}
+using V = const Value&;
+
+// The gradient of a step function.
+Values flat(const Backward&) { return {}; }
+
+Values differentiate_divide(const Backward& b) {
+  const Value share = b.cotangent() / conjugate(b[1]);
+  return {share, -(share * conjugate(b.result()))};
+}
+
+// Where the power does not change with an operand, 0 stands in for 0 * inf.
+Values differentiate_pow(const Backward& b) {
+  const Value &x = b[0], &p = b[1], is_zero = equal({p, 0});
+  const Value by_base = p * pow({x, where({is_zero, 1, p}) - 1});
+  const Value by_exponent = b.result() * log({where({equal({x, 0}), 1, x})});
+  return {b.cotangent() * conjugate(by_base), b.cotangent() * conjugate(by_exponent)};
+}
+
+// Ties share equally.
+template <const Op& loses>
+Values differentiate_extreme(const Backward& b) {
+  const Value share = where({equal({b[0], b[1]}), b.cotangent() * 0.5, b.cotangent()});
+  return {where({loses({b[0], b[1]}), 0, share}), where({loses({b[1], b[0]}), 0, share})};
+}
+
+// Ties go to the tensor, and not to its bound.
+template <const Op& loses>
+Values differentiate_bound(const Backward& b) {
+  const Value is_cut = loses({b[0], b[1]});
+  return {where({is_cut, 0, b.cotangent()}), where({is_cut, b.cotangent(), 0})};
 }
 
 OpRecord shorthand(std::string_view name, int arity, Values (*decompose)(const Call&)) {
@@ -60,16 +108,11 @@ bool is_complex(const Value& x) { return is_kind(x.dtype(), kComplex); }
 
 Values identity(const Call& call) { return {copy({call[0]})}; }
 
-Values zeros_like(const Call& call) {
-  return {copy({broadcast_to({cast(0, call[0].dtype())}, {{"shape", call[0].shape()}})})};
-}
-
 Values decompose_sign(const Call& call) {
   const Value& x = call[0];
   if (is_complex(x)) {
-    const Value size = abs({x});
-    return {
-        where({equal({x, 0}), 0, make_complex({real_part({x}) / size, imag_part({x}) / size})})};
+    const Value size = where({equal({x, 0}), 1, abs({x})});
+    return {make_complex({real_part({x}) / size, imag_part({x}) / size})};
   }
   const Value unit = cast(less({0, x}), x.dtype()) - cast(less({x, 0}), x.dtype());
   return {is_kind(x.dtype(), kFloat) ? where({isnan({x}), x, unit}) : unit};
@@ -111,8 +154,8 @@ Values decompose_clip(const Call& call) {
   const bool has_lowest = !is_beyond(call[1], -1), has_highest = !is_beyond(call[2], 1);
   Value x = call[0];
   if (!has_lowest && !has_highest) return {copy({x})};
-  if (has_lowest) x = maximum({x, call[1]});
-  if (has_highest) x = minimum({x, call[2]});
+  if (has_lowest) x = at_least({x, call[1]});
+  if (has_highest) x = at_most({x, call[2]});
   return {promote_literal(dtype, x.dtype()) == dtype ? cast(x, dtype) : x};
 }
 
@@ -127,15 +170,35 @@ Types broadcast_result(const Call& call, DType dtype) {
   return results;
 }
 
-const Op add = primitive("add", 2, infer_elementwise<kAnyKind>);
-const Op subtract = primitive("subtract", 2, infer_elementwise<kNumeric>);
-const Op multiply = primitive("multiply", 2, infer_elementwise<kAnyKind>);
-const Op divide = primitive("divide", 2, infer_elementwise<kInexact>);
-const Op floor_divide = primitive("floor_divide", 2, infer_elementwise<kReal>);
-const Op remainder = primitive("remainder", 2, infer_elementwise<kReal>);
-const Op pow = primitive("pow", 2, infer_elementwise<kNumeric>);
-const Op maximum = primitive("maximum", 2, infer_elementwise<kOrdered>);
-const Op minimum = primitive("minimum", 2, infer_elementwise<kOrdered>);
+const Op add = primitive("add", 2, infer_elementwise<kAnyKind>, [](const Backward& b) -> Values {
+  return {b.cotangent(), b.cotangent()};
+});
+const Op subtract =
+    primitive("subtract", 2, infer_elementwise<kNumeric>,
+              [](const Backward& b) -> Values { return {b.cotangent(), -b.cotangent()}; });
+const Op multiply =
+    primitive("multiply", 2, infer_elementwise<kAnyKind>, [](const Backward& b) -> Values {
+      return {b.cotangent() * conjugate(b[1]), b.cotangent() * conjugate(b[0])};
+    });
+const Op divide = primitive("divide", 2, infer_elementwise<kInexact>, differentiate_divide);
+const Op floor_divide = primitive("floor_divide", 2, infer_elementwise<kReal>, flat);
+const Op remainder =
+    primitive("remainder", 2, infer_elementwise<kReal>, [](const Backward& b) -> Values {
+      return {b.cotangent(), -(b.cotangent() * floor_divide(b.inputs))};
+    });
+const Op pow = primitive("pow", 2, infer_elementwise<kNumeric>, differentiate_pow);
+const Op maximum =
+    primitive("maximum", 2, infer_elementwise<kOrdered>, differentiate_extreme<less>);
+const Op minimum =
+    primitive("minimum", 2, infer_elementwise<kOrdered>, differentiate_extreme<greater>);
+
+const Op at_least = composite(
+    "at_least", 2, infer_elementwise<kOrdered>,
+    [](const Call& call) -> Values { return {maximum(call.inputs)}; }, differentiate_bound<less>);
+const Op at_most = composite(
+    "at_most", 2, infer_elementwise<kOrdered>,
+    [](const Call& call) -> Values { return {minimum(call.inputs)}; },
+    differentiate_bound<greater>);
 
 const Op equal = primitive("equal", 2, infer_predicate<kAnyKind>);
 const Op not_equal = primitive("not_equal", 2, infer_predicate<kAnyKind>);
@@ -153,45 +216,64 @@ const Op logical_or = shorthand("logical_or", 2, on_truth<bitwise_or>);
 const Op logical_xor = shorthand("logical_xor", 2, on_truth<bitwise_xor>);
 const Op logical_not = shorthand("logical_not", 1, on_truth<bitwise_invert>);
 
-const Op negative = primitive("negative", 1, infer_elementwise<kNumeric>);
-const Op abs = primitive("abs", 1, infer_real_valued<kAnyKind>);
-const Op floor = primitive("floor", 1, infer_elementwise<kReal>);
-const Op ceil = primitive("ceil", 1, infer_elementwise<kReal>);
-const Op round = primitive("round", 1, infer_elementwise<kNumeric>);
-const Op trunc = primitive("trunc", 1, infer_elementwise<kReal>);
+const Op negative = primitive("negative", 1, infer_elementwise<kNumeric>,
+                              [](const Backward& b) -> Values { return {-b.cotangent()}; });
+const Op abs = primitive("abs", 1, infer_real_valued<kAnyKind>, [](const Backward& b) -> Values {
+  return {b.cotangent() * sign({b[0]})};
+});
+const Op floor = primitive("floor", 1, infer_elementwise<kReal>, flat);
+const Op ceil = primitive("ceil", 1, infer_elementwise<kReal>, flat);
+const Op round = primitive("round", 1, infer_elementwise<kNumeric>, flat);
+const Op trunc = primitive("trunc", 1, infer_elementwise<kReal>, flat);
 const Op isnan = primitive("isnan", 1, infer_predicate<kAnyKind>);
 
-const Op sqrt = primitive("sqrt", 1, infer_elementwise<kInexact>);
-const Op exp = primitive("exp", 1, infer_elementwise<kInexact>);
-const Op log = primitive("log", 1, infer_elementwise<kInexact>);
-const Op tanh = primitive("tanh", 1, infer_elementwise<kInexact>);
-const Op erf = primitive("erf", 1, infer_elementwise<kFloat>);
-const Op sin = primitive("sin", 1, infer_elementwise<kInexact>);
-const Op cos = primitive("cos", 1, infer_elementwise<kInexact>);
+const Op sqrt = analytic("sqrt", [](V, V y) { return 0.5 / y; });
+const Op exp = analytic("exp", [](V, V y) { return y; });
+const Op log = analytic("log", [](V x, V) { return 1 / x; });
+const Op tanh = analytic("tanh", [](V, V y) { return 1 - y * y; });
+const Op erf = analytic(
+    "erf", [](V x, V) { return exp({-(x * x)}) * (2 * std::numbers::inv_sqrtpi); },
+    infer_elementwise<kFloat>);
+const Op sin = analytic("sin", [](V x, V) { return cos({x}); });
+const Op cos = analytic("cos", [](V x, V) { return -sin({x}); });
 const Op square =
     shorthand("square", 1, [](const Call& call) -> Values { return {call[0] * call[0]}; });
 const Op reciprocal =
     shorthand("reciprocal", 1, [](const Call& call) -> Values { return {1 / call[0]}; });
 
-const Op expm1 = primitive("expm1", 1, infer_elementwise<kInexact>);
-const Op log1p = primitive("log1p", 1, infer_elementwise<kInexact>);
-const Op log2 = primitive("log2", 1, infer_elementwise<kInexact>);
-const Op log10 = primitive("log10", 1, infer_elementwise<kInexact>);
-const Op tan = primitive("tan", 1, infer_elementwise<kInexact>);
-const Op asin = primitive("asin", 1, infer_elementwise<kInexact>);
-const Op acos = primitive("acos", 1, infer_elementwise<kInexact>);
-const Op atan = primitive("atan", 1, infer_elementwise<kInexact>);
-const Op sinh = primitive("sinh", 1, infer_elementwise<kInexact>);
-const Op cosh = primitive("cosh", 1, infer_elementwise<kInexact>);
-const Op asinh = primitive("asinh", 1, infer_elementwise<kInexact>);
-const Op acosh = primitive("acosh", 1, infer_elementwise<kInexact>);
-const Op atanh = primitive("atanh", 1, infer_elementwise<kInexact>);
+const Op expm1 = analytic("expm1", [](V x, V) { return exp({x}); });
+const Op log1p = analytic("log1p", [](V x, V) { return 1 / (x + 1); });
+const Op log2 = analytic("log2", [](V x, V) { return std::numbers::log2e / x; });
+const Op log10 = analytic("log10", [](V x, V) { return std::numbers::log10e / x; });
+const Op tan = analytic("tan", [](V, V y) { return 1 + y * y; });
+const Op asin = analytic("asin", [](V x, V) { return 1 / sqrt({(1 - x) * (1 + x)}); });
+const Op acos = analytic("acos", [](V x, V) { return -1 / sqrt({(1 - x) * (1 + x)}); });
+const Op atan = analytic("atan", [](V x, V) { return 1 / (1 + x * x); });
+const Op sinh = analytic("sinh", [](V x, V) { return cosh({x}); });
+const Op cosh = analytic("cosh", [](V x, V) { return sinh({x}); });
+const Op asinh = analytic("asinh", [](V, V y) { return 1 / cosh({y}); });
+const Op acosh = analytic("acosh", [](V, V y) { return 1 / sinh({y}); });
+const Op atanh = analytic("atanh", [](V x, V) { return 1 / ((1 - x) * (1 + x)); });
 
-const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>);
-const Op hypot = primitive("hypot", 2, infer_elementwise<kFloat>);
-const Op copysign = primitive("copysign", 2, infer_elementwise<kFloat>);
-const Op nextafter = primitive("nextafter", 2, infer_elementwise<kFloat>);
-const Op logaddexp = composite("logaddexp", 2, infer_elementwise<kFloat>, decompose_logaddexp);
+const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
+  const Value scale = b.cotangent() / (b[0] * b[0] + b[1] * b[1]);
+  return {scale * b[1], -(scale * b[0])};
+});
+const Op hypot = primitive("hypot", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
+  const Value scale = b.cotangent() / b.result();
+  return {scale * b[0], scale * b[1]};
+});
+const Op copysign =
+    primitive("copysign", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
+      return {b.cotangent() * sign({b[0]}) * sign({b.result()})};
+    });
+const Op nextafter = primitive("nextafter", 2, infer_elementwise<kFloat>,
+                               [](const Backward& b) -> Values { return b.cotangents; });
+const Op logaddexp = composite("logaddexp", 2, infer_elementwise<kFloat>, decompose_logaddexp,
+                               [](const Backward& b) -> Values {
+                                 return {b.cotangent() / (1 + exp({b[1] - b[0]})),
+                                         b.cotangent() / (1 + exp({b[0] - b[1]}))};
+                               });
 
 const Op bitwise_left_shift = primitive("bitwise_left_shift", 2, infer_elementwise<kInteger>);
 const Op bitwise_right_shift = primitive("bitwise_right_shift", 2, infer_elementwise<kInteger>);
@@ -206,21 +288,28 @@ const Op isinf =
 const Op isfinite =
     composite("isfinite", 1, infer_predicate<kInexact>, against_infinity<less, bitwise_and>);
 
-const Op real_part = primitive("real_part", 1, infer_real_valued<kComplex>);
-const Op imag_part = primitive("imag_part", 1, infer_real_valued<kComplex>);
-const Op make_complex = primitive("complex", 2, infer_complex);
+const Op real_part = primitive("real_part", 1, infer_real_valued<kComplex>,
+                               [](const Backward& b) -> Values { return b.cotangents; });
+const Op imag_part =
+    primitive("imag_part", 1, infer_real_valued<kComplex>,
+              [](const Backward& b) -> Values { return {make_complex({0, b.cotangent()})}; });
+const Op make_complex = primitive("complex", 2, infer_complex, [](const Backward& b) -> Values {
+  return {real_part({b.cotangent()}), imag_part({b.cotangent()})};
+});
 const Op any_real = shorthand("real", 1, [](const Call& call) -> Values {
   return is_complex(call[0]) ? Values{real_part({call[0]})} : identity(call);
 });
 const Op any_imag = shorthand("imag", 1, [](const Call& call) -> Values {
-  return is_complex(call[0]) ? Values{imag_part({call[0]})} : zeros_like(call);
+  return is_complex(call[0]) ? Values{imag_part({call[0]})} : Values{copy({zeros_like(call[0])})};
 });
 const Op conj = shorthand("conj", 1, [](const Call& call) -> Values {
   const Value& x = call[0];
   return is_complex(x) ? Values{make_complex({real_part({x}), -imag_part({x})})} : identity(call);
 });
 
-const Op where = primitive("where", 3, infer_where);
+const Op where = primitive("where", 3, infer_where, [](const Backward& b) -> Values {
+  return {Value(), where({b[0], b.cotangent(), 0}), where({b[0], 0, b.cotangent()})};
+});
 const Op masked_fill = shorthand("masked_fill", 3, decompose_masked_fill);
 const Op clip = shorthand("clip", 3, decompose_clip);
 

@@ -7,6 +7,7 @@ namespace alnico {
 namespace ops {
 
 extern const Op add, subtract, multiply, divide, floor_divide, remainder, pow, maximum, minimum;
+extern const Op at_least, at_most;  // maximum and minimum, in whose gradients ties go to the first
 extern const Op equal, not_equal, less, less_equal, greater, greater_equal;
 extern const Op bitwise_and, bitwise_or, bitwise_xor, bitwise_invert;
 extern const Op logical_and, logical_or, logical_xor, logical_not;

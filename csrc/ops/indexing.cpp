@@ -3,6 +3,7 @@
 #include "ir/builder.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/shape.h"
 
 namespace alnico::ops {
@@ -22,10 +23,6 @@ const Value& indices(Call& call, int operand) {
   return call.inputs[operand] = as_indices(call[operand]);
 }
 
-Value stretched(const Value& x, const Dims& shape) {
-  return x.shape() == shape ? x : broadcast_to({x}, {{"shape", shape}});
-}
-
 Types infer_take_along_axis(Call& call) {
   const int rank = call[0].rank(), axis = call.axis(rank);
   require_rank("indices", indices(call, 1), rank, rank);
@@ -33,7 +30,7 @@ Types infer_take_along_axis(Call& call) {
   source[axis] = result[axis];
   source = result = broadcast_shapes(source, result);
   source[axis] = call[0].size(axis);
-  call.inputs = {stretched(call[0], source), stretched(call[1], result)};
+  call.inputs = {stretch(call[0], source), stretch(call[1], result)};
   return {{call[0].dtype(), result}};
 }
 
@@ -80,6 +77,92 @@ Values decompose_slice_scatter(const Call& call) {
   return {concat({before, call[1], after}, {{"axis", axis}})};
 }
 
+Values differentiate_take(const Backward& b) {
+  const Value indices = flatten(b[1]);
+  Dims shape = b[0].shape();
+  shape[b.attr("axis").integer()] = indices.size(0);
+  return {index_reduce({zeros_like(b[0]), indices, reshape({b.cotangent()}, {{"shape", shape}})},
+                       {{"axis", b.attr("axis")}, {"reduce", "sum"}})};
+}
+
+Values differentiate_scatter(const Backward& b) {
+  const Value &x = b[0], &indices = b[1], &values = b[2], &g = b.cotangent();
+  const int axis = b.attr("axis").integer();
+  const auto scattered = [&](const Value& base, const Value& terms, const char* reduce) {
+    return scatter({base, indices, terms}, {{"axis", axis}, {"reduce", reduce}});
+  };
+  // What each value's target holds.
+  const auto gathered = [&](Value whole) {
+    for (int i = 0; i < whole.rank(); ++i) {
+      if (i != axis && whole.size(i) != indices.size(i))
+        whole = slice({whole}, {{"axis", i}, {"stop", indices.size(i)}});
+    }
+    return reshape({take_along_axis({whole, indices}, {{"axis", axis}})},
+                   {{"shape", indices.shape()}});
+  };
+
+  const std::string& reduce = b.attr("reduce").text();
+  if (reduce == "sum") return {g, Value(), gathered(g)};
+  if (reduce == "none") {  // Of duplicates, only the last counts.
+    const Value order = positions_along(indices, axis);
+    const Value winners = scattered(zeros({DType::int64, x.shape()}), order, "none");
+    return {scattered(g, 0, "none"), Value(),
+            where({equal({gathered(winners), order}), gathered(g), 0})};
+  }
+  if (reduce == "prod") {  // The product of the other factors, without dividing by zero.
+    const auto nonzero = [](const Value& factor) { return where({equal({factor, 0}), 1, factor}); };
+    const auto count = [](const Value& factor) { return cast(equal({factor, 0}), DType::int64); };
+    const Value rest = scattered(nonzero(x), nonzero(values), "prod");
+    const Value zero_count = scattered(count(x), count(values), "sum");
+    const Value others =
+        where({equal({gathered(zero_count), count(values)}), gathered(rest) / nonzero(values), 0});
+    return {g * conjugate(scattered(zeros_like(x) + 1, values, "prod")), Value(),
+            gathered(g) * conjugate(others)};
+  }
+  // Ties share equally.
+  const Value stays = cast(equal({x, b.result()}), x.dtype());
+  const Value wins = cast(equal({values, gathered(b.result())}), x.dtype());
+  const Value share = g / maximum({scattered(stays, wins, "sum"), 1});
+  return {stays * share, Value(), wins * gathered(share)};
+}
+
+// The positions of a block along an axis. Its start may count from the end.
+Value block_positions(const Value& start, const Dim& length, const Dim& size) {
+  require_rank("a start", start, 0, 0);
+  // An empty block may start at the end.
+  const Value first = wrap_indices({start}, {{"size", length == 0 ? size + 1 : size}});
+  return iota({}, {{"count", length}}) + first;
+}
+
+Shape block_axes(const Call& call, int first_start) {
+  Call checked = call;
+  const int count = call.inputs.size() - first_start;
+  if (call.attr("axes").is_none()) checked.attrs.set("axes", axis_range(0, count));
+  const Shape axes = checked.axes(call[0].rank());
+  if (axes.size() != count)
+    fail(ErrorKind::value, "expected ", axes.size(), " starts, got ", count);
+  return axes;
+}
+
+Values decompose_dynamic_slice(const Call& call) {
+  const Shape axes = block_axes(call, 1);
+  const Dims& sizes = call.attr("sizes").dims();
+  if (sizes.size() != axes.size())
+    fail(ErrorKind::value, "expected ", axes.size(), " sizes, got ", sizes);
+  Value x = call[0];
+  for (int i = 0; i < axes.size(); ++i)
+    x = take({x, block_positions(call[1 + i], sizes[i], x.size(axes[i]))}, {{"axis", axes[i]}});
+  return {x};
+}
+
+Value updated(const Value& x, const Call& call, const Shape& axes, int i) {
+  const Attrs along = {{"axis", axes[i]}};
+  const Value positions = block_positions(call[2 + i], call[1].size(axes[i]), x.size(axes[i]));
+  const Value inner =
+      i + 1 == axes.size() ? call[1] : updated(take({x, positions}, along), call, axes, i + 1);
+  return index_reduce({x, positions, inner}, along);
+}
+
 }  // namespace
 
 Call scatter_slices(const Value& x, const Value& indices, const Value& values, const Attrs& attrs) {
@@ -87,7 +170,7 @@ Call scatter_slices(const Value& x, const Value& indices, const Value& values, c
   require_rank("indices", indices, 1, 1);
   Dims line(x.rank(), 1), shape = x.shape();
   line[axis] = shape[axis] = indices.size(0);
-  const Value spread = stretched(reshape({as_indices(indices)}, {{"shape", line}}), shape);
+  const Value spread = stretch(reshape({as_indices(indices)}, {{"shape", line}}), shape);
   return {&scatter, {x, spread, conform(values, {x.dtype(), shape})}, attrs};
 }
 
@@ -103,7 +186,7 @@ Value conform(const Value& values, const Type& target) {
     }
     result = squeeze({result}, {{"axes", axis_range(0, excess)}});
   }
-  return stretched(result, target.shape);
+  return stretch(result, target.shape);
 }
 
 const Op take({
@@ -118,6 +201,7 @@ const Op take({
       shape.append(source.slice(axis + 1, source.size()));
       return {{call[0].dtype(), shape}};
     },
+    .gradient = differentiate_take,
 });
 
 const Op take_along_axis({
@@ -125,6 +209,10 @@ const Op take_along_axis({
     .inputs = {2},
     .attributes = {{"axis", integer, -1}},
     .infer = infer_take_along_axis,
+    .gradient = [](const Backward& b) -> Values {
+      return {scatter({zeros_like(b[0]), b[1], b.cotangent()},
+                      {{"axis", b.attr("axis")}, {"reduce", "sum"}})};
+    },
 });
 
 const Op scatter({
@@ -132,6 +220,7 @@ const Op scatter({
     .inputs = {3},
     .attributes = {{"axis", integer}, {"reduce", text, "none"}},
     .infer = infer_scatter,
+    .gradient = differentiate_scatter,
 });
 
 const Op index_reduce({
@@ -159,6 +248,26 @@ const Op slice_scatter({
       return {call[0].type()};
     },
     .decompose = decompose_slice_scatter,
+    .gradient = [](const Backward& b) -> Values {
+      return {slice_scatter({b.cotangent(), 0}, b.attrs), slice({b.cotangent()}, b.attrs)};
+    },
+});
+
+const Op dynamic_slice({
+    .name = "dynamic_slice",
+    .inputs = {2, Op::kAnyCount},
+    .attributes = {{"sizes", integers}, {"axes", integers, Attr()}},
+    .decompose = decompose_dynamic_slice,
+});
+
+const Op slice_update({
+    .name = "slice_update",
+    .inputs = {3, Op::kAnyCount},
+    .attributes = {{"axes", integers, Attr()}},
+    .decompose = [](const Call& call) -> Values {
+      require_rank("values", call[1], call[0].rank(), call[0].rank());
+      return {updated(call[0], call, block_axes(call, 2), 0)};
+    },
 });
 
 const Op wrap_indices({

@@ -17,6 +17,11 @@ extern const Op index_reduce;
 // x, values; axis, start, stop, step. A copy of x with one slice replaced.
 extern const Op slice_scatter;
 
+// x, a start for each of the axes; sizes, axes. A block whose place is known only at run time.
+extern const Op dynamic_slice;
+// x, values, a start for each of the axes; axes. A copy of x with such a block replaced.
+extern const Op slice_update;
+
 // indices; size. Checks them against an axis, and makes them non-negative.
 extern const Op wrap_indices;
 

@@ -1,6 +1,8 @@
 #include "ops/linalg.h"
 
+#include "ir/graph.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/manipulation.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
@@ -72,6 +74,34 @@ Values decompose_cross(const Call& call) {
   return {stack({term(1, 2), term(2, 0), term(0, 1)}, call.attrs)};
 }
 
+bool is_transposed(const Value& matrix) {
+  const Node& node = matrix.graph()->producer(matrix.id());
+  return node.is(permute_dims) && node.attrs["axes"].integers().back() == matrix.rank() - 2;
+}
+
+Values differentiate_matmul(const Backward& b) {
+  const auto flipped = [](const Value& x) { return matrix_transpose({x}); };
+  const auto with_axis = [](const Value& x, int axis) {
+    return expand_dims({x}, {{"axes", axis}});
+  };
+  Value left = conjugate(b[0]), right = conjugate(b[1]), g = b.cotangent();
+  if (right.rank() == 1) right = with_axis(right, -1), g = with_axis(g, -1);
+  if (left.rank() == 1) left = with_axis(left, 0), g = with_axis(g, -2);
+
+  Value of_left = matmul({g, flipped(right)});
+  if (right.rank() == 2 && left.rank() > 2) {  // The batch joins the sum of one product.
+    const Dim rows = product(left.shape().slice(0, left.rank() - 1));
+    left = reshape({left}, {{"shape", Dims{rows, left.size(-1)}}});
+    g = reshape({g}, {{"shape", Dims{rows, g.size(-1)}}});
+  }
+  // A weight that is used transposed gets its gradient in its own order.
+  Value of_right =
+      is_transposed(right) ? flipped(matmul({flipped(g), left})) : matmul({flipped(left), g});
+  if (b[0].rank() == 1) of_left = squeeze({of_left}, {{"axes", -2}});
+  if (b[1].rank() == 1) of_right = squeeze({of_right}, {{"axes", -1}});
+  return {of_left, of_right};
+}
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b) {
@@ -91,6 +121,7 @@ const Op matmul({
     .infer = [](Call& call) -> Types {
       return {{call.promote(kNumeric), matmul_shape(call[0].shape(), call[1].shape())}};
     },
+    .gradient = differentiate_matmul,
 });
 
 const Op tensordot({

@@ -4,6 +4,7 @@
 
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/shape.h"
 
 namespace alnico::ops {
@@ -30,17 +31,49 @@ Types infer_reduction(Call& call) {
   return {result};
 }
 
-OpRecord reduction(std::string_view name, Types (*infer)(Call&),
-                   Values (*decompose)(const Call&) = nullptr) {
+OpRecord reduction(std::string_view name, Types (*infer)(Call&), Values (*decompose)(const Call&),
+                   Values (*gradient)(const Backward&) = nullptr) {
   return {.name = name,
           .inputs = {1},
           .attributes = {{"axes", integers, Attr()}, {"keepdims", flag, false}},
           .infer = infer,
-          .decompose = decompose};
+          .decompose = decompose,
+          .gradient = gradient};
 }
 
 Dim reduced_count(const Call& call) {
   return product(select(call[0].shape(), call.attr("axes").integers()));
+}
+
+// A result, or its cotangent, with the reduced axes kept.
+Value unreduced(const Value& result, const Call& call) {
+  return call.attr("keepdims").flag() ? result
+                                      : expand_dims({result}, {{"axes", call.attr("axes")}});
+}
+
+Values differentiate_sum(const Backward& b) {
+  return {stretch(unreduced(b.cotangent(), b), b[0].shape())};
+}
+
+// Ties share equally.
+Values differentiate_extreme(const Backward& b) {
+  const Value hits =
+      cast(bitwise_or({equal({b[0], unreduced(b.result(), b)}), isnan({b[0]})}), b[0].dtype());
+  return {hits * (unreduced(b.cotangent(), b) / reduce_keeping(sum, hits, b.attr("axes")))};
+}
+
+// The product of the other factors, without dividing by zero. With more than two zeros among them
+// it is 0 to second order.
+Values differentiate_prod(const Backward& b) {
+  const Value &x = b[0], is_zero = equal({x, 0}), nonzero = where({is_zero, 1, x}),
+              zero = where({is_zero, x, 0});
+  const auto others = [&](const Value& terms) {
+    return reduce_keeping(sum, terms, b.attr("axes")) - terms;
+  };
+  const Value count = others(cast(is_zero, DType::int64));
+  const Value of_zeros = where({equal({count, 0}), 1, where({equal({count, 1}), others(zero), 0})});
+  return {unreduced(b.cotangent(), b) *
+          conjugate(reduce_keeping(prod, nonzero, b.attr("axes")) / nonzero * of_zeros)};
 }
 
 OpRecord spread(std::string_view name, Values (*decompose)(const Call&)) {
@@ -104,14 +137,17 @@ OpRecord position(std::string_view name) {
 
 }  // namespace
 
-const Op sum = reduction("sum", infer_reduction<kNumeric, true>);
-const Op prod = reduction("prod", infer_reduction<kNumeric, true>);
-const Op max = reduction("max", infer_reduction<kOrdered, false>);
-const Op min = reduction("min", infer_reduction<kOrdered, false>);
+const Op sum = reduction("sum", infer_reduction<kNumeric, true>, nullptr, differentiate_sum);
+const Op prod = reduction("prod", infer_reduction<kNumeric, true>, nullptr, differentiate_prod);
+const Op max = reduction("max", infer_reduction<kOrdered, false>, nullptr, differentiate_extreme);
+const Op min = reduction("min", infer_reduction<kOrdered, false>, nullptr, differentiate_extreme);
 
-const Op mean = reduction("mean", infer_reduction<kInexact, true>, [](const Call& call) -> Values {
-  return {sum({call[0]}, call.attrs) / reduced_count(call)};
-});
+const Op mean = reduction(
+    "mean", infer_reduction<kInexact, true>,
+    [](const Call& call) -> Values { return {sum({call[0]}, call.attrs) / reduced_count(call)}; },
+    [](const Backward& b) -> Values {
+      return {stretch(unreduced(b.cotangent(), b) / reduced_count(b), b[0].shape())};
+    });
 
 const Op variance = spread("var", decompose_variance);
 const Op standard_deviation = spread(

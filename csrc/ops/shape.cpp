@@ -1,5 +1,11 @@
 #include "ops/shape.h"
 
+#include "ops/creation.h"
+#include "ops/elementwise.h"
+#include "ops/gradient.h"
+#include "ops/indexing.h"
+#include "ops/manipulation.h"
+
 namespace alnico::ops {
 
 using enum Attr::Kind;
@@ -14,6 +20,88 @@ Dim clamp_bound(const Dim& bound, const Dim& size, const Dim& lowest, const Dim&
   if (bound.known() && bound.value() < -kEndless) return lowest;
   const Dim is_negative = min(max(0 - bound, 0), 1);
   return min(max(bound + is_negative * size, lowest), highest);
+}
+
+Values pass_on(const Backward& b) { return b.cotangents; }
+
+Value spread(const Value& part, const Dims& shape, int axis, const Dim& start, int64_t step) {
+  Dims starts(shape.size()), steps(shape.size(), 1);
+  starts[axis] = start;
+  steps[axis] = step;
+  return interleave({part}, {{"shape", shape}, {"starts", starts}, {"steps", steps}});
+}
+
+Values differentiate_slice(const Backward& b) {
+  const int axis = b.attr("axis").integer();
+  const SliceRange range = resolve_slice(b[0].size(axis), b.attrs);
+  return {spread(b.cotangent(), b[0].shape(), axis, range.start, range.step)};
+}
+
+Values differentiate_pick(const Backward& b) {
+  const int axis = b.attr("axis").integer();
+  const Dim& size = b[0].size(axis);
+  return {spread(expand_dims({b.cotangent()}, {{"axes", axis}}), b[0].shape(), axis,
+                 clamp_bound(b.attr("index").dim(), size, 0, size), 1)};
+}
+
+Values differentiate_unfold(const Backward& b) {
+  const int axis = b.attr("axis").integer();
+  const Value g = moveaxis({b.cotangent()}, {{"source", -1}, {"destination", axis + 1}});
+  const Value origins =
+      flatten(unfold({iota({}, {{"count", b[0].size(axis)}})},
+                     {{"axis", 0}, {"size", b.attr("size")}, {"step", b.attr("step")}}));
+  Dims shape = b[0].shape();
+  shape[axis] = origins.size(0);
+  return {index_reduce({zeros_like(b[0]), origins, reshape({g}, {{"shape", shape}})},
+                       {{"axis", axis}, {"reduce", "sum"}})};
+}
+
+// The part of x that has the shape of `model`, at every `steps` from `starts`.
+Value part_of(Value x, const Value& model, const Dims& starts, const Dims& steps) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (starts[axis] != 0 || steps[axis] != 1)
+      x = slice({x}, {{"axis", axis}, {"start", starts[axis]}, {"step", steps[axis]}});
+    if (x.size(axis) != model.size(axis))
+      x = slice({x}, {{"axis", axis}, {"stop", model.size(axis)}});
+  }
+  return x;
+}
+
+Dims start_of(const Call& call, int part) {
+  return call.attr("starts").dims().slice(part * call[0].rank(), (part + 1) * call[0].rank());
+}
+
+Types infer_interleave(Call& call) {
+  const Type result{call.promote(), call.attr("shape").dims()};
+  const Dims& steps = call.attr("steps").dims();
+  bool fits = steps.size() == result.rank() && !steps.contains(0) &&
+              call.attr("starts").dims().size() == call.inputs.size() * result.rank();
+  for (int i = 0; fits && i < call.inputs.size(); ++i) {
+    fits = call[i].rank() == result.rank();
+    for (int axis = 0; fits && axis < result.rank() && surely_less(0, call[i].size(axis)); ++axis) {
+      const Dim first = start_of(call, i)[axis],
+                last = first + (call[i].size(axis) - 1) * steps[axis];
+      fits = !surely_less(alnico::min(first, last), 0) &&
+             !surely_less(result.shape[axis] - 1, alnico::max(first, last));
+    }
+  }
+  if (!fits) fail(ErrorKind::value, "the parts do not fit shape ", result.shape);
+  return {result};
+}
+
+// Scatters along one axis after another.
+Value written(const Value& whole, const Value& part, const Dims& starts, const Dims& steps,
+              int axis = 0) {
+  if (axis == whole.rank()) return part;
+  if (starts[axis] == 0 && steps[axis] == 1 && part.size(axis) == whole.size(axis))
+    return written(whole, part, starts, steps, axis + 1);
+  const Dim end = starts[axis] + part.size(axis) * steps[axis];
+  const Attrs range = {{"axis", axis},
+                       {"start", starts[axis]},
+                       {"stop", surely_less(end, 0) ? Attr() : end},
+                       {"step", steps[axis]}};
+  return slice_scatter({whole, written(slice({whole}, range), part, starts, steps, axis + 1)},
+                       range);
 }
 
 }  // namespace
@@ -51,6 +139,9 @@ const Op reshape({
       return {{call[0].dtype(), shape}};
     },
     .view = [](const Layout& x, const Attrs&, const Shape& shape) { return x.reshaped(shape); },
+    .gradient = [](const Backward& b) -> Values {
+      return {reshape({b.cotangent()}, {{"shape", b[0].shape()}})};
+    },
 });
 
 const Op permute_dims({
@@ -67,6 +158,9 @@ const Op permute_dims({
     },
     .view = [](const Layout& x, const Attrs& attrs, const Shape&) -> std::optional<Layout> {
       return x.permuted(attrs["axes"].integers());
+    },
+    .gradient = [](const Backward& b) -> Values {
+      return {permute_dims({b.cotangent()}, {{"axes", inverse_order(b.attr("axes").integers())}})};
     },
 });
 
@@ -87,6 +181,7 @@ const Op broadcast_to({
     .view = [](const Layout& x, const Attrs&, const Shape& shape) -> std::optional<Layout> {
       return x.broadcast_to(shape);
     },
+    .gradient = pass_on,
 });
 
 const Op slice({
@@ -107,6 +202,7 @@ const Op slice({
       const SliceRange range = resolve_slice(x.shape[axis], attrs);
       return x.sliced(axis, range.start.value(), range.length.value(), range.step);
     },
+    .gradient = differentiate_slice,
 });
 
 const Op pick({
@@ -132,6 +228,7 @@ const Op pick({
       result.strides.erase(axis);
       return result;
     },
+    .gradient = differentiate_pick,
 });
 
 const Op unfold({
@@ -156,6 +253,7 @@ const Op unfold({
       windows.strides.push_back(x.strides[axis]);
       return windows;
     },
+    .gradient = differentiate_unfold,
 });
 
 const Op expand_dims({
@@ -205,6 +303,7 @@ const Op copy({
     .name = "copy",
     .inputs = {1},
     .infer = [](Call& call) -> Types { return {call[0].type()}; },
+    .gradient = pass_on,
 });
 
 const Op concat({
@@ -228,6 +327,19 @@ const Op concat({
         result.shape[axis] = result.shape[axis] + shape[axis];
       }
       return {result};
+    },
+    .gradient = [](const Backward& b) -> Values {
+      Values parts;
+      Dim start = 0;
+      for (const Value& input : b.inputs) {
+        const Dim stop = start + input.size(b.attr("axis").integer());
+        const Value part =
+            slice({b.cotangent()}, {{"axis", b.attr("axis")}, {"start", start}, {"stop", stop}});
+        parts.push_back(
+            part.shape() == input.shape() ? part : reshape({part}, {{"shape", input.shape()}}));
+        start = stop;
+      }
+      return parts;
     },
 });
 
@@ -268,6 +380,33 @@ const Op pad({
       }
       return {padded ? x : copy({x})};
     },
+    .gradient = [](const Backward& b) -> Values {
+      const Value inner =
+          part_of(b.cotangent(), b[0], b.attr("before").dims(), Dims(b[0].rank(), 1));
+      return {inner, pad({zeros_like(b[0]), 1}, b.attrs) * b.cotangent()};
+    },
+});
+
+const Op interleave({
+    .name = "interleave",
+    .inputs = {1, Op::kAnyCount},
+    .attributes = {{"shape", integers}, {"starts", integers}, {"steps", integers}},
+    .infer = infer_interleave,
+    .decompose = [](const Call& call) -> Values {
+      Value whole = copy({zeros({call[0].dtype(), call.attr("shape").dims()})});
+      for (int i = 0; i < call.inputs.size(); ++i) {
+        if (product(call[i].shape()) != 0)
+          whole = written(whole, call[i], start_of(call, i), call.attr("steps").dims());
+      }
+      return {whole};
+    },
+    .gradient =
+        [](const Backward& b) {
+          Values parts;
+          for (int i = 0; i < b.inputs.size(); ++i)
+            parts.push_back(part_of(b.cotangent(), b[i], start_of(b, i), b.attr("steps").dims()));
+          return parts;
+        },
 });
 
 }  // namespace alnico::ops

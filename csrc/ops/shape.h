@@ -20,6 +20,10 @@ extern const Op copy;    // x: a new row-major tensor
 extern const Op concat;  // any number of tensors; axis
 extern const Op pad;     // x, value; before, after, with one count per axis
 
+// parts; shape, starts (a position for each part), steps. Zeros, except that each part lies at
+// every `steps` from its start. Parts do not overlap.
+extern const Op interleave;
+
 // All elements along one axis.
 inline Value flatten(const Value& x) { return reshape({x}, {{"shape", Dims{product(x.shape())}}}); }
 

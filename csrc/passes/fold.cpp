@@ -1,4 +1,5 @@
 #include "ir/builtin.h"
+#include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -9,23 +10,58 @@ constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kWeightBytes = 1 << 20;
 constexpr int64_t kWeightGrowth = 4;  // Enough to dequantise int8.
 
-bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Folding extent) {
-  int64_t bytes = 0, source_bytes = 0;
+// Broadcasting stores nothing more.
+int64_t stored_bytes(const Graph& graph, ValueId id) {
+  if (const Tensor* tensor = graph.constant(id)) return tensor->layout().without_repeats().bytes();
+  if (graph.producer(id).is(ops::broadcast_to)) id = graph.producer(id).inputs[0];
+  return product(graph.type(id).shape).value() * size_of(graph.type(id).dtype);
+}
+
+int64_t result_bytes(const Graph& graph, const Node& node) {
+  int64_t bytes = 0;
   for (ValueId id : node.results) {
-    if (!all_known(graph.type(id).shape)) return false;
-    bytes += product(graph.type(id).shape).value() * size_of(graph.type(id).dtype);
+    if (!all_known(graph.type(id).shape)) return INT64_MAX;
+    bytes =
+        checked_add(bytes, product(graph.type(id).shape).value() * size_of(graph.type(id).dtype));
   }
+  return bytes;
+}
+
+bool is_compact(const Graph& graph, const Node& node, int64_t source_bytes) {
+  const int64_t bytes = result_bytes(graph, node);
+  return !node.op->is_public || bytes <= kWeightBytes || bytes / kWeightGrowth <= source_bytes;
+}
+
+bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Folding extent) {
+  const int64_t bytes = result_bytes(graph, node);
+  if (bytes == INT64_MAX) return false;
   if (node.op->view && node.op->view(call[0].tensor().layout(), call.attrs,
                                      to_shape(graph.type(node.result()).shape))) {
     return true;
   }
   if (extent == Folding::small) return bytes <= kSmallBytes;
+  int64_t source_bytes = 0;
   for (const Value& input : call.inputs)
     source_bytes += input.tensor().layout().without_repeats().bytes();
-  return !node.op->is_public || bytes <= std::max(kWeightBytes, kWeightGrowth * source_bytes);
+  return is_compact(graph, node, source_bytes);
+}
+
+// Gives nothing for a bad index, which is an error only if its branch or loop comes to run.
+Values try_evaluate(const Call& call) try {
+  const Scope evaluate(eager_builder());
+  return emit(call);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::index) throw;
+  return {};
 }
 
 }  // namespace
+
+bool is_compact(const Graph& graph, const Node& node) {
+  int64_t source_bytes = 0;
+  for (ValueId id : node.inputs) source_bytes += stored_bytes(graph, id);
+  return is_compact(graph, node, source_bytes);
+}
 
 GraphPtr fold_constants(const Graph& graph, Folding extent) {
   // Constants stay bare tensors until a kept node needs them, and are dropped after their last use.
@@ -36,13 +72,14 @@ GraphPtr fold_constants(const Graph& graph, Folding extent) {
     for (ValueId id : node.inputs) {
       if (--pending[id] == 0) rewriter[id] = {};
     }
-    if (!node.is_constant || std::ranges::any_of(call.inputs, &Value::is_traced) ||
-        !is_worth_folding(graph, node, call, extent)) {
+    Values results;
+    if (node.is_constant && std::ranges::none_of(call.inputs, &Value::is_traced) &&
+        is_worth_folding(graph, node, call, extent))
+      results = try_evaluate(call);
+    if (results.empty()) {
       for (Value& input : call.inputs) input = as_node(input);
       return emit(std::move(call));
     }
-    const Scope evaluate(eager_builder());
-    const Values results = emit(std::move(call));
     for (const Value& result : results) {
       Access& access = result.tensor().storage()->access;
       if (access != Access::frozen) access = Access::frozen;  // New, so nobody else has it.

@@ -14,6 +14,9 @@ enum class Folding {
 // Evaluates nodes that depend only on constants, by eager dispatch.
 GraphPtr fold_constants(const Graph& graph, Folding extent);
 
+// Whether a node of known sizes gives results that are worth keeping in place of its inputs.
+bool is_compact(const Graph& graph, const Node& node);
+
 // Removes identities and common subexpressions, and merges neighbouring views.
 GraphPtr simplify(const Graph& graph);
 

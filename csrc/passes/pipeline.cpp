@@ -18,10 +18,11 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, int level) {
 
 GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, int level) {
   const auto is_runnable = [&](const Graph& owner, const Node& node) {
-    if (node.op->view || node.is(ops::constant) || node.is(ops::placeholder)) return true;
+    if (node.op->view || node.is_control() || node.is(ops::constant) || node.is(ops::placeholder))
+      return true;
     return (level > 0 || !node.op->decompose) && backend.supports(owner.call(node));
   };
-  GraphPtr result = rewrite(graph, [](Rewriter&, const Node&) { return Values(); }, sizes);
+  GraphPtr result = substitute(graph, sizes);
   // A decomposition may itself hold composites.
   while (!std::ranges::all_of(result->nodes(),
                               [&](const Node& node) { return is_runnable(*result, node); })) {

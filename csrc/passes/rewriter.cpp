@@ -11,6 +11,8 @@ Call Rewriter::translate(const Node& node) {
   Call call{node.op, {}, node.attrs, node.regions};
   for (ValueId id : node.inputs) call.inputs.push_back(values_[id]);
   call.attrs.substitute(sizes_);
+  if (sizes_.empty()) return call;
+  for (GraphPtr& region : call.regions) region = substitute(*region, sizes_);
   return call;
 }
 
@@ -73,7 +75,12 @@ GraphPtr rewrite(const Graph& source, Rule rule, Bindings sizes) {
   for (const Value& output : rewriter.run(source.outputs, rule)) {
     target->outputs.push_back(target->adopt(output).id());
   }
+  target->overwrites = source.overwrites;
   return target;
+}
+
+GraphPtr substitute(const Graph& source, Bindings sizes) {
+  return rewrite(source, [](Rewriter&, const Node&) { return Values(); }, std::move(sizes));
 }
 
 Values replay(const Graph& graph, const Values& inputs, Builder& target, Bindings sizes) {

@@ -46,6 +46,9 @@ Value as_node(const Value& value);
 // A graph with the same signature, in which `rule` has seen every live node.
 GraphPtr rewrite(const Graph& source, Rule rule, Bindings sizes = {});
 
+// The same graph, with other sizes in place of some symbols.
+GraphPtr substitute(const Graph& source, Bindings sizes);
+
 // Applies a graph to inputs: a graph inlines it, and eager dispatch runs it node by node.
 Values replay(const Graph& graph, const Values& inputs, Builder& target, Bindings sizes);
 

@@ -1,6 +1,7 @@
 #include "ir/builtin.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/normalization.h"
 #include "ops/shape.h"
 #include "passes/match.h"
@@ -47,7 +48,7 @@ void reduce_strength(Call& call) {
 // Whether a call gives its first operand back.
 bool is_identity(const Call& call) {
   const Op* op = call.op;
-  if (op == &ops::copy) return true;
+  if (op == &ops::copy || op == &ops::stop_gradient || op == &ops::depends) return true;
   if (op == &ops::concat) return call.inputs.size() == 1;
   if (op == &ops::astype) return call.attr("dtype").dtype() == call[0].dtype();
   if (op == &ops::reshape || op == &ops::broadcast_to)

@@ -1,4 +1,4 @@
-// Cutting a graph where a shape depends on data, since nothing after that can be planned before it.
+// Cutting a graph into the parts that the runtime drives one by one.
 #pragma once
 
 #include "ir/graph.h"
@@ -8,12 +8,18 @@ namespace alnico {
 // Stages hand tensors on through a list, which starts as the graph's inputs and grows by the
 // outputs of each stage. The last stage's outputs are the graph's.
 struct Stage {
+  enum class Kind {
+    planned,
+    invariant,  // It follows from invariant inputs alone, so its results keep. It comes first.
+    dynamic,    // One node whose shapes depend on data: nothing after it can be planned before it.
+    control,    // One branch or loop.
+  };
+
+  Kind kind;
   GraphPtr graph;
   std::vector<int> inputs;  // Positions in that list.
-  // For a stage that is one dynamic node: its results' types, whose symbols later stages use.
-  Types dynamic_results;
-
-  bool is_dynamic() const { return !dynamic_results.empty(); }
+  // For a stage of one node: its results' types, whose symbols later stages use.
+  Types results;
 };
 
 std::vector<Stage> split_into_stages(const Graph& graph);

@@ -1,17 +1,12 @@
 #include "runtime/executable.h"
 
-#include <chrono>
-
 #include "core/threads.h"
-#include "passes/passes.h"
 #include "passes/rewriter.h"
-#include "runtime/devices.h"
-#include "runtime/plan_cache.h"
 
 namespace alnico {
 namespace {
 
-std::vector<Port> describe(const Graph& graph, const std::vector<ValueId>& ids,
+std::vector<Port> describe(const Graph& graph, std::span<const ValueId> ids,
                            std::vector<std::string> names, std::string_view role) {
   if (!names.empty() && names.size() != ids.size()) {
     fail(ErrorKind::value, "expected ", ids.size(), " ", role, " names, got ", names.size());
@@ -43,69 +38,42 @@ void check_count(const std::vector<Port>& ports, size_t count) {
   }
 }
 
-void append_steps(Report& report, const Program& program, std::span<const double> seconds = {}) {
-  std::vector<StepReport> steps = program.steps();
-  for (size_t i = 0; i < seconds.size(); ++i) steps[i].seconds = seconds[i];
-  report.steps.insert(report.steps.end(), steps.begin(), steps.end());
-  report.arena_bytes = std::max(report.arena_bytes, program.arena_bytes());
+std::vector<Port> describe_inputs(const Function& function) {
+  const Graph& graph = *function.graph;
+  const auto ids = std::span(graph.inputs).first(function.input_count());
+  std::vector<std::string> names;
+  for (ValueId id : ids) names.push_back(graph.name(id));
+  return describe(graph, ids, std::move(names), "input");
 }
 
-Tensors run_planned(const Program& program, const Tensors& operands, Report* report) {
-  if (!report) return program.run(operands);
-  std::vector<double> seconds(program.steps().size());
-  Tensors results = program.run(operands, seconds);
-  append_steps(*report, program, seconds);
-  return results;
-}
-
-StepReport describe_dynamic(const Stage& stage, Device device) {
-  const Node& node = stage.graph->producer(stage.graph->outputs[0]);
-  return {std::string(node.op->name),
-          device,
-          {},
-          {stage.dynamic_results.begin(), stage.dynamic_results.end()}};
-}
-
-// Runs a dynamic node eagerly, and binds the sizes that it finds.
-Tensors run_dynamic(const Stage& stage, const Tensors& operands, Bindings& sizes, Report* report) {
-  const auto start = std::chrono::steady_clock::now();
-  Tensors results;
-  for (const Value& value :
-       replay(*stage.graph, {operands.begin(), operands.end()}, eager_builder(), sizes)) {
-    const Dims& shape = stage.dynamic_results[results.size()].shape;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis].is_symbol()) sizes.bind(shape[axis], value.size(axis));
-    }
-    results.push_back(value.tensor().contiguous());
+Procedure make_procedure(const Function& function, const CompileOptions& options) {
+  const int level = options.optimization_level;
+  if (level != 0 && level != 1)
+    fail(ErrorKind::value, "expected an optimization_level of 0 or 1, got ", level);
+  std::vector<bool> invariant(function.input_count(), false);
+  invariant.resize(function.graph->inputs.size(), true);
+  std::map<int, int> overwrites;
+  int output = function.output_count();
+  for (int variable : function.assigned) {
+    const int input = overwrites[output++] = function.input_count() + variable;
+    invariant[input] = false;
   }
-  if (report) {
-    report->steps.push_back(describe_dynamic(stage, results[0].device()));
-    report->steps.back().seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  }
-  return results;
+  return Procedure::optimized(*function.graph, invariant, std::move(overwrites), options);
 }
 
 }  // namespace
 
-Executable::Executable(GraphPtr graph, const CompileOptions& options,
+Executable::Executable(Function function, const CompileOptions& options,
                        std::vector<std::string> output_names)
-    : source_(std::move(graph)), options_(options) {
-  const int level = options.optimization_level;
-  if (level != 0 && level != 1)
-    fail(ErrorKind::value, "expected an optimization_level of 0 or 1, got ", level);
-  std::vector<std::string> input_names;
-  for (ValueId id : source_->inputs) input_names.push_back(source_->name(id));
-  inputs_ = describe(*source_, source_->inputs, std::move(input_names), "input");
-  outputs_ = describe(*source_, source_->outputs, std::move(output_names), "output");
-
-  for (Stage& stage : split_into_stages(*optimize(source_, backend_for(options.device), level))) {
-    stages_.push_back(std::make_unique<PlanCache>(std::move(stage), options));
-  }
+    : source_(std::move(function)),
+      options_(options),
+      inputs_(describe_inputs(source_)),
+      outputs_(describe(*source_.graph,
+                        std::span(source_.graph->outputs).first(source_.output_count()),
+                        std::move(output_names), "output")),
+      procedure_(make_procedure(source_, options)) {
   trim_cache();  // No run will ask for the blocks that folding the weights went through.
 }
-
-Executable::~Executable() = default;
 
 int Executable::input_index(std::string_view name) const {
   const auto found = std::ranges::find(inputs_, name, &Port::name);
@@ -160,24 +128,33 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
   Bindings sizes = bind(types);
 
   const EfficiencyScope efficiency(options_.efficiency);
-  Tensors handed_on, results;
-  for (const Tensor& input : inputs) handed_on.push_back(input.contiguous());
-  for (const auto& plans : stages_) {
-    handed_on.append(results);
-    const Stage& stage = plans->stage();
-    Tensors operands;
-    for (int position : stage.inputs) operands.push_back(handed_on[position]);
-    results = stage.is_dynamic() ? run_dynamic(stage, operands, sizes, report)
-                                 : run_planned(*plans->program(sizes), operands, report);
-  }
+  Tensors operands;
+  for (const Tensor& input : inputs) operands.push_back(input.contiguous());
+  Transaction transaction(source_.variables, source_.assigned);
+  for (const Tensor& value : transaction.values()) operands.push_back(value);
+  const Tensors kept = prepared(operands, transaction.version());
+  Tensors results = procedure_.run(std::move(operands), kept, sizes, report);
+  transaction.commit(std::span(results).subspan(outputs_.size()));
+  results.resize(outputs_.size());
   return results;
+}
+
+Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
+  if (!procedure_.needs_preparing()) return {};
+  std::unique_lock lock(mutex_);
+  if (prepared_version_ == version) return prepared_;
+  prepared_version_.reset();
+  prepared_.clear();
+  lock.unlock();
+  const Tensors fresh = procedure_.prepare(inputs);
+  lock.lock();
+  prepared_version_ = version;
+  return prepared_ = fresh;
 }
 
 Tensors Executable::run(std::span<const Tensor> inputs) const { return execute(inputs, nullptr); }
 
 Values Executable::call(const Values& inputs) const {
-  const Value* traced =
-      std::ranges::find_if(inputs, [](const Value& input) { return input && input.is_traced(); });
   check_count(inputs_, inputs.size());
   Values operands;
   for (const Value& input : inputs) {
@@ -187,19 +164,37 @@ Values Executable::call(const Values& inputs) const {
         input.is_literal() && promote_literal(port.type.dtype, input.dtype()) == port.type.dtype;
     operands.push_back(cast(input, takes_type ? port.type.dtype : input.dtype()));
   }
-  if (traced == inputs.end()) {
-    Tensors tensors;
-    for (const Value& operand : operands) tensors.push_back(operand.tensor());
-    const Tensors results = run(tensors);
-    return {results.begin(), results.end()};
-  }
-  Graph& target = *traced->graph();
+  // In a trace it must read and assign its variables there, whatever its inputs are.
+  Values deciding = operands;
+  deciding.append({source_.variables.begin(), source_.variables.end()});
+  const auto is_symbolic = [](const Value& x) {
+    return x.is_traced() || (x.variable() && current_scope());
+  };
+  auto* target = std::ranges::any_of(deciding, is_symbolic)
+                     ? dynamic_cast<Graph*>(&builder_for(deciding))
+                     : nullptr;
+  if (target) return inline_into(*target, operands);
+  Tensors tensors;
+  for (const Value& operand : operands)
+    tensors.push_back(operand.variable() ? operand.variable()->read() : operand.tensor());
+  const Tensors results = run(tensors);
+  return {results.begin(), results.end()};
+}
+
+Values Executable::inline_into(Graph& target, Values operands) const {
   std::vector<Type> types;
-  for (Value& operand : operands) {
-    operand = target.adopt(operand);
-    types.push_back(operand.type());
-  }
-  return replay(*source_, operands, target, bind(types));
+  for (const Value& operand : operands) types.push_back(operand.type());
+  const Bindings sizes = bind(types);
+  operands.append({source_.variables.begin(), source_.variables.end()});
+  return target.in_order([&] {
+    for (Value& operand : operands) operand = target.adopt(operand);
+    Values results = replay(*source_.graph, operands, target, sizes);
+    int output = source_.output_count();
+    for (int variable : source_.assigned)
+      target.assign(source_.variables[variable], results[output++]);
+    results.resize(outputs_.size());
+    return results;
+  });
 }
 
 std::vector<Type> Executable::specialize(std::span<const Shape> shapes) const {
@@ -212,16 +207,8 @@ std::vector<Type> Executable::specialize(std::span<const Shape> shapes) const {
 }
 
 Report Executable::explain(std::span<const Shape> shapes) const {
-  const Bindings sizes = bind(shapes);
   Report report;
-  for (const auto& plans : stages_) {
-    if (plans->stage().is_dynamic()) {
-      report.steps.push_back(describe_dynamic(plans->stage(), options_.device));
-      report.complete = false;
-      break;
-    }
-    append_steps(report, *plans->program(sizes));
-  }
+  procedure_.explain(bind(shapes), report);
   return report;
 }
 

@@ -1,45 +1,37 @@
 // A compiled graph.
 #pragma once
 
-#include "ir/backend.h"
+#include <mutex>
+
+#include "ir/function.h"
+#include "runtime/procedure.h"
 
 namespace alnico {
-
-class PlanCache;
 
 struct Port {
   std::string name;
   Type type;
 };
 
-// What an executable does for one set of input shapes.
-struct Report {
-  std::vector<StepReport> steps;
-  int64_t arena_bytes = 0;
-  // False if later steps depend on sizes that only running can tell.
-  bool complete = true;
-};
-
 // The graph is optimised once. The first call with new shapes plans a program for them, and plans
 // are cached. Any number of threads may call one executable.
 class Executable {
  public:
-  // `graph` has its inputs and outputs set, as by `extract`, and no longer changes. Inputs take
-  // their placeholders' names; what has no name is called input0, output0 and so on.
-  Executable(GraphPtr graph, const CompileOptions& options,
+  // The function's graph no longer changes. Inputs take their placeholders' names; what has no name
+  // is called input0, output0 and so on.
+  Executable(Function function, const CompileOptions& options,
              std::vector<std::string> output_names = {});
-  ~Executable();
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const CompileOptions& options() const { return options_; }
-  // The graph as it was given, before optimisation.
-  const GraphPtr& graph() const { return source_; }
+  // As it was given, before optimisation.
+  const Function& function() const { return source_; }
   // Fails, listing the inputs, if there is none of that name.
   int input_index(std::string_view name) const;
 
   // Takes tensors with any strides, and returns new contiguous ones. A null tensor is reported as
-  // a missing input.
+  // a missing input. It makes all its assignments, or none if it fails.
   Tensors run(std::span<const Tensor> inputs) const;
   // Runs, or if any input is traced, copies the graph into theirs.
   Values call(const Values& inputs) const;
@@ -55,14 +47,22 @@ class Executable {
   Bindings bind(std::span<const Shape> shapes) const;
   Tensors execute(std::span<const Tensor> inputs, Report* report) const;
 
-  GraphPtr source_;
+  Values inline_into(Graph& target, Values operands) const;
+  Tensors prepared(const Tensors& inputs, uint64_t version) const;
+
+  Function source_;
   CompileOptions options_;
   std::vector<Port> inputs_, outputs_;
-  std::vector<std::unique_ptr<PlanCache>> stages_;
+  Procedure procedure_;
+
+  // What follows from the variables that it only reads, such as their packed forms.
+  mutable std::mutex mutex_;
+  mutable Tensors prepared_;
+  mutable std::optional<uint64_t> prepared_version_;
 };
 
-// The part of a graph that computes `outputs` from `inputs`, as a graph of its own. Any traced
+// The part of a graph that computes `outputs` from `inputs`, with its assignments. Any traced
 // value can be an input. Fails if the outputs need a placeholder or a size that is not given.
-GraphPtr extract(Graph& graph, const Values& inputs, const Values& outputs);
+Function extract(Graph& graph, const Values& inputs, const Values& outputs);
 
 }  // namespace alnico

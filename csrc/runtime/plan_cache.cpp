@@ -10,18 +10,38 @@ namespace {
 
 constexpr size_t kMaxPlans = 128;
 
+void append_steps(Report& report, const Program& program, std::span<const double> seconds = {}) {
+  std::vector<StepReport> steps = program.steps();
+  for (size_t i = 0; i < seconds.size(); ++i) steps[i].seconds = seconds[i];
+  report.steps.insert(report.steps.end(), steps.begin(), steps.end());
+  report.arena_bytes = std::max(report.arena_bytes, program.arena_bytes());
+}
+
 }  // namespace
 
-PlanCache::PlanCache(Stage stage, const CompileOptions& options)
-    : stage_(std::move(stage)), options_(options) {
-  for (const Node& node : stage_.graph->nodes()) {
-    node.attrs.for_each_symbol([&](const Dim& symbol) {
+PlanCache::PlanCache(GraphPtr graph, const CompileOptions& options)
+    : graph_(std::move(graph)), options_(options) {
+  for (const Node& node : graph_->nodes()) {
+    node.for_each_symbol([&](const Dim& symbol) {
       if (std::ranges::find(symbols_, symbol) == symbols_.end()) symbols_.push_back(symbol);
     });
   }
 }
 
-std::shared_ptr<const Program> PlanCache::find(const Shape& key) {
+Tensors PlanCache::run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const {
+  const auto planned = program(sizes);
+  if (!report) return planned->run(operands);
+  std::vector<double> seconds(planned->steps().size());
+  Tensors results = planned->run(operands, seconds);
+  append_steps(*report, *planned, seconds);
+  return results;
+}
+
+void PlanCache::explain(const Bindings& sizes, Report& report) const {
+  append_steps(report, *program(sizes));
+}
+
+std::shared_ptr<const Program> PlanCache::find(const Shape& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(plans_, key, &Plan::key);
   if (found == plans_.end()) return nullptr;
@@ -29,15 +49,18 @@ std::shared_ptr<const Program> PlanCache::find(const Shape& key) {
   return found->program;
 }
 
-std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) {
+std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
   Shape key;
   for (const Dim& symbol : symbols_) key.push_back(sizes.find(symbol)->value());
   if (auto cached = find(key)) return cached;
 
   // Without the lock, so that planning holds no other caller up.
   const Backend& backend = backend_for(options_.device);
-  const GraphPtr graph = specialize(*stage_.graph, sizes, backend, options_.optimization_level);
-  const std::shared_ptr<const Program> planned = backend.compile(graph, options_);
+  const GraphPtr graph = specialize(*graph_, sizes, backend, options_.optimization_level);
+  // A composite may have decomposed into a loop.
+  const std::shared_ptr<const Program> planned =
+      std::ranges::any_of(graph->nodes(), &Node::is_control) ? compile_stages(*graph, options_)
+                                                             : backend.compile(graph, options_);
   if (options_.verbose) {
     std::vector<Type> types;
     for (ValueId id : graph->inputs) types.push_back(graph->type(id));

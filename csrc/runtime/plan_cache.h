@@ -3,19 +3,17 @@
 #include <list>
 #include <mutex>
 
-#include "ir/backend.h"
-#include "passes/stages.h"
+#include "runtime/procedure.h"
 
 namespace alnico {
 
 // The programs of one stage, for the sizes that it has met most recently.
-class PlanCache {
+class PlanCache final : public Runner {
  public:
-  PlanCache(Stage stage, const CompileOptions& options);
+  PlanCache(GraphPtr graph, const CompileOptions& options);
 
-  const Stage& stage() const { return stage_; }
-  // Plans if it must. `sizes` binds every symbol of the stage.
-  std::shared_ptr<const Program> program(const Bindings& sizes);
+  Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const override;
+  void explain(const Bindings& sizes, Report& report) const override;
 
  private:
   struct Plan {
@@ -23,13 +21,15 @@ class PlanCache {
     std::shared_ptr<const Program> program;
   };
 
-  std::shared_ptr<const Program> find(const Shape& key);
+  // Plans if it must. `sizes` binds every symbol of the stage.
+  std::shared_ptr<const Program> program(const Bindings& sizes) const;
+  std::shared_ptr<const Program> find(const Shape& key) const;
 
-  Stage stage_;
+  GraphPtr graph_;
   CompileOptions options_;
   std::vector<Dim> symbols_;
-  std::mutex mutex_;
-  std::list<Plan> plans_;  // Most recent first.
+  mutable std::mutex mutex_;
+  mutable std::list<Plan> plans_;  // Most recent first.
 };
 
 }  // namespace alnico

@@ -92,7 +92,9 @@ void require_writable(const Tensor& target) {
 
 void write_eagerly(const Tensor& target, const Value& source) {
   require_writable(target);
-  Tensor elements = ops::conform(source, {target.dtype(), to_dims(target.shape())}).tensor();
+  Tensor elements = ops::conform(source.variable() ? source.variable()->read() : source,
+                                 {target.dtype(), to_dims(target.shape())})
+                        .tensor();
   if (elements == target) return;
   if (may_overlap(elements, target)) elements = elements.frozen();
   copy(target.view(), elements.view());
@@ -101,6 +103,9 @@ void write_eagerly(const Tensor& target, const Value& source) {
 // Runs a call straight over `target`, one of its operands, if that gives what a copy would.
 bool try_in_place(Call call, const Value& target) {
   const Tensor& tensor = target.tensor();
+  for (Value& input : call.inputs) {
+    if (input.variable()) input = input.variable()->read();
+  }
   try {
     if (call.op->infer(call)[0] != target.type()) return false;
   } catch (Error& error) {
@@ -122,6 +127,7 @@ struct Reference::Trace {
   struct Base {
     Value value;
     int writes = 0;
+    bool is_read_only = false;
   };
   std::shared_ptr<Base> base;
   std::vector<ViewStep> steps;
@@ -133,13 +139,18 @@ Reference::Reference(Value value) : value_(std::move(value)) {
   if (value_.is_traced()) {
     trace_ = std::make_shared<Trace>(
         Trace{std::make_shared<Trace::Base>(Trace::Base{value_}), {}, value_});
-  } else if ((birthplace_ = current_scope())) {
+  } else if (!value_.variable() && (birthplace_ = current_scope())) {
     value_ = Value(value_.tensor());  // So that the storage counts each of its references.
   }
 }
 
 const Value& Reference::original() const { return trace_ ? trace_->original : value_; }
 bool Reference::was_written() const { return trace_ && trace_->base->writes > 0; }
+
+bool Reference::is_snapshot() const {
+  if (trace_) return trace_->base->is_read_only;
+  return value_.tensor() && value_.tensor().storage()->access == Access::frozen;
+}
 
 void Reference::refresh() const {
   if (trace_->writes_seen == trace_->base->writes) return;
@@ -149,7 +160,14 @@ void Reference::refresh() const {
 
 Reference Reference::derive(Value result) const {
   Reference derived(std::move(result));
-  if (!trace_ || derived.value_.graph() != value_.graph()) return derived;
+  if (!derived.trace_) return derived;
+  if (!trace_ || derived.value_.graph() != value_.graph()) {
+    // Eagerly, a view of a variable is read-only. In a body, so is one of a tensor from outside.
+    const Value& view = derived.value_;
+    derived.trace_->base->is_read_only = (value_.variable() || view.graph()->is_region()) &&
+                                         view.graph()->producer(view.id()).op->view;
+    return derived;
+  }
 
   const Graph& graph = *value_.graph();
   std::vector<ViewStep> steps = trace_->steps;
@@ -167,6 +185,8 @@ Reference Reference::derive(Value result) const {
 
 bool Reference::shares_base(const Reference& other) const {
   if (trace_ || other.trace_) return trace_ && other.trace_ && trace_->base == other.trace_->base;
+  if (value_.variable() || other.value_.variable())
+    return value_.variable() == other.value_.variable();
   return value_.tensor().storage() == other.value_.tensor().storage();
 }
 
@@ -175,6 +195,7 @@ bool Reference::same_view(const Reference& other) const {
 }
 
 void Reference::prepare_write() {
+  if (value_.variable()) fail(ErrorKind::type, "a variable changes only by assignment");
   if (trace_ || !birthplace_ || birthplace_ != current_scope()) return;
   if (value_.tensor().storage().use_count() > 1) return;
   *this = Reference(ops::constant({}, {{"value", value_.tensor()}}));
@@ -183,8 +204,12 @@ void Reference::prepare_write() {
 void Reference::assign(const Value& source) {
   if (!trace_) return write_eagerly(value_.tensor(), source);
   Graph& graph = *value_.graph();
+  auto& [base, writes, is_read_only] = *trace_->base;
+  if (is_read_only || &builder_for({value_}) != &graph) {
+    fail(ErrorKind::value,
+         "cannot write to a view of a variable, or inside a body to a tensor from outside it");
+  }
   const Scope inside(graph);
-  auto& [base, writes] = *trace_->base;
   if (const auto layout = simulate(base.type(), trace_->steps)) require_distinct_elements(*layout);
   base = written(base, trace_->steps, graph.adopt(ops::conform(source, value_.type())));
   ++writes;

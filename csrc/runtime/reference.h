@@ -20,6 +20,8 @@ class Reference {
   // The value before any write, which is what a graph is fed through.
   const Value& original() const;
   bool was_written() const;
+  // Whether it views what a variable held, or in a body something from outside, and never changes.
+  bool is_snapshot() const;
 
   // A reference to the result of an operation on `value()`, which may be a view of it.
   Reference derive(Value result) const;

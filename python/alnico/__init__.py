@@ -2,7 +2,9 @@
 
 from math import e, inf, nan, pi
 
-from . import _core, fft, nn, random
+from . import _core, fft, nn, optim, random
+from ._checkpoint import load_checkpoint, save_checkpoint
+from ._control import cond, depends, for_loop, scan, while_loop
 from ._core import DType, Size, Tensor
 from ._creation import (
     arange,
@@ -113,10 +115,12 @@ from ._elementwise import (
     where,
 )
 from ._executable import Executable
+from ._gradient import grad, stop_gradient, value_and_grad
 from ._graph import Graph
 from ._host import add_methods as _add_host_methods
 from ._indexing import (
     argwhere,
+    dynamic_slice,
     index_add,
     index_put,
     nonzero,
@@ -124,6 +128,7 @@ from ._indexing import (
     scatter_add,
     scatter_reduce,
     slice_scatter,
+    slice_update,
     take,
     take_along_axis,
 )
@@ -168,6 +173,7 @@ from ._settings import (
     trim_cache,
 )
 from ._sorting import argsort, searchsorted, sort, topk
+from ._variable import Variable
 
 _add_host_methods()
 
@@ -183,6 +189,7 @@ __all__ = [
     "Size",
     "Spec",
     "Tensor",
+    "Variable",
     "__array_namespace_info__",
     "abs",
     "acos",
@@ -221,6 +228,7 @@ __all__ = [
     "complex64",
     "complex128",
     "concat",
+    "cond",
     "conj",
     "copysign",
     "cos",
@@ -232,9 +240,11 @@ __all__ = [
     "cummin",
     "cumulative_prod",
     "cumulative_sum",
+    "depends",
     "devices",
     "diff",
     "divide",
+    "dynamic_slice",
     "e",
     "empty",
     "empty_like",
@@ -252,12 +262,14 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "for_loop",
     "from_dlpack",
     "full",
     "full_like",
     "get_include",
     "get_library_dir",
     "get_num_threads",
+    "grad",
     "greater",
     "greater_equal",
     "hypot",
@@ -279,6 +291,7 @@ __all__ = [
     "less",
     "less_equal",
     "linspace",
+    "load_checkpoint",
     "load_safetensors",
     "log",
     "log1p",
@@ -309,6 +322,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "optim",
     "permute_dims",
     "pi",
     "positive",
@@ -323,7 +337,9 @@ __all__ = [
     "result_type",
     "roll",
     "round",
+    "save_checkpoint",
     "save_safetensors",
+    "scan",
     "scatter",
     "scatter_add",
     "scatter_reduce",
@@ -335,12 +351,14 @@ __all__ = [
     "sin",
     "sinh",
     "slice_scatter",
+    "slice_update",
     "sort",
     "sqrt",
     "square",
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "swapaxes",
@@ -365,9 +383,11 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "unstack",
+    "value_and_grad",
     "var",
     "vecdot",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

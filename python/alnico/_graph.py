@@ -8,6 +8,7 @@ from ._core import Tensor
 from ._dtypes import float32
 from ._executable import Executable
 from ._typing import DTypeLike, SizeLike, TensorLike
+from ._variable import Variable
 
 _RUN_CACHE_SIZE = 16
 
@@ -21,8 +22,10 @@ class Graph:
 
     __module__ = "alnico"
 
+    _is_sequential = False
+
     def __init__(self) -> None:
-        self._graph = _core.Graph()
+        self._graph = _core.Graph(self._is_sequential)
         self._runs: dict[Any, Executable] = {}
 
     def __enter__(self) -> "Graph":
@@ -46,6 +49,35 @@ class Graph:
     def constant(self, value: TensorLike) -> Tensor:
         """A tensor of this graph that holds a copy of `value`."""
         return self._graph.constant(value)
+
+    def variable(self, value: Any, name: str = "") -> Variable:
+        """A `Variable` that starts as a copy of `value`. Operations on it join this graph."""
+        variable = Variable(value, name)
+        _core.set_home(variable, self._graph)
+        return variable
+
+    def assign(self, variable: Variable, value: TensorLike) -> Tensor:
+        """A tensor equal to `value`, which a run that needs it also stores in `variable`.
+
+        That run still reads the old value. Of several such assignments, the last one built wins.
+        """
+        with self:
+            return _core.assign(variable, value)
+
+    def gradients(
+        self,
+        outputs: Tensor | Sequence[Tensor],
+        wrt: Tensor | Sequence[Tensor],
+        cotangents: TensorLike | Sequence[TensorLike] | None = None,
+    ) -> tuple[Tensor, ...]:
+        """The gradients of the sum of `outputs` by each of `wrt`: its tensors, or variables.
+
+        `cotangents` weigh the outputs' elements. What they do not depend on gets zeros.
+        """
+        outputs, wrt = _as_list(outputs), _as_list(wrt)
+        with self:
+            weights = [None] * len(outputs) if cotangents is None else _as_list(cotangents)
+            return _core.gradients(outputs, weights, wrt)
 
     def run(
         self,
@@ -94,6 +126,16 @@ class Graph:
                 inputs, outputs, names, device, optimization_level, efficiency, verbose
             )
         )
+
+
+class SequentialGraph(Graph):
+    """The graph of a traced function, which reads and assigns variables in the order written."""
+
+    _is_sequential = True
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Sequence) else [value]
 
 
 def _require_list(name: str, value: object) -> None:

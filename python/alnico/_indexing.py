@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from ._core import Tensor, apply, as_tensor
-from ._typing import SizeLike, TensorLike
+from ._typing import Axes, ShapeLike, SizeLike, TensorLike
 
 
 def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> Tensor:
@@ -72,3 +72,28 @@ def slice_scatter(
 ) -> Tensor:
     """A copy with the slice `start:stop:step` of an axis replaced by `values`."""
     return apply("slice_scatter", x, values, axis=axis, start=start, stop=stop, step=step)
+
+
+def dynamic_slice(
+    x: TensorLike,
+    starts: Sequence[TensorLike],
+    sizes: ShapeLike,
+    /,
+    axes: Axes | None = None,
+) -> Tensor:
+    """A copy of the block of `sizes` at `starts` along `axes`, which are by default the first ones.
+
+    The starts may be tensors, so a new place needs no new plan. One may count from the end, and a
+    block that does not fit raises `IndexError`.
+    """
+    return apply("dynamic_slice", x, *starts, sizes=sizes, axes=axes)
+
+
+def slice_update(
+    x: TensorLike, values: TensorLike, starts: Sequence[TensorLike], /, axes: Axes | None = None
+) -> Tensor:
+    """A copy of `x` with `values` at `starts` along `axes`, as in `dynamic_slice`.
+
+    Assigned back to the variable that it came from, it writes only the block.
+    """
+    return apply("slice_update", x, values, *starts, axes=axes)

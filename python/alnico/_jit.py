@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from . import _core, _tree
-from ._core import Size, Tensor, as_tensor
+from ._core import Tensor, as_tensor
 from ._executable import Executable
-from ._graph import Graph
+from ._graph import Graph, SequentialGraph
 from ._report import Spec
+from ._variable import Variable
 
 _CACHE_SIZE = 64
 _COMPILE_OPTIONS = ("device", "optimization_level", "profile", "verbose")
@@ -36,11 +37,13 @@ class _Compiled(NamedTuple):
 class Jitted:
     """A function that is traced and compiled once for each kind of arguments. See `jit`."""
 
-    def __init__(self, function: Callable[..., Any], optimization_level: int) -> None:
+    def __init__(
+        self, function: Callable[..., Any], optimization_level: int, cache: bool = True
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._level = optimization_level
-        self._compiled = functools.lru_cache(_CACHE_SIZE)(self._specialize)
+        self._compiled = functools.lru_cache(_CACHE_SIZE if cache else 0)(self._specialize)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # As a decorator, this has taken the name by which pickle would find the function.
@@ -55,11 +58,11 @@ class Jitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the function's executable, or, inside another trace, the function itself."""
         leaves: list[Any] = []
-        structure = _tree.flatten((args, kwargs), _is_tensor, leaves)
+        structure = _tree.flatten((args, kwargs), _is_input, leaves)
         tensors = [as_tensor(leaf) for leaf in leaves]
         if _core.current_graph() is not None or any(map(_core.is_traced, tensors)):
             args, kwargs = _tree.unflatten(structure, iter(tensors))
-            return self._function(*args, **kwargs)
+            return in_order(tensors, lambda: self._function(*args, **kwargs))
 
         compiled = self._compiled(structure, tuple([(x.shape, x.dtype) for x in tensors]))
         for index in compiled.written:
@@ -96,7 +99,7 @@ class Jitted:
 
         leaves: list[Any] = []
         structure = _tree.flatten(
-            dict(bound.arguments), lambda x: isinstance(x, Spec) or _is_tensor(x), leaves
+            dict(bound.arguments), lambda x: isinstance(x, Spec) or _is_input(x), leaves
         )
         specs = [x if isinstance(x, Spec) else as_tensor(x) for x in leaves]
         trace = _trace(call, structure, [(x.shape, x.dtype) for x in specs], _names(structure))
@@ -123,7 +126,9 @@ def jit(function: Callable[..., Any] | None = None, /, *, optimization_level: in
 
     The function is traced again whenever a shape, a type or a static argument is new. Arguments
     other than tensors, arrays and NumPy scalars are static, and must be hashable. Writes to
-    arguments are copied back. Tensors that the function captures are read once, when it is traced.
+    arguments are copied back. Tensors that the function captures are read once, when it is traced,
+    and variables on every call. Its assignments always run, in the order written.
+
     """
     if function is None:
         return functools.partial(jit, optimization_level=optimization_level)
@@ -132,8 +137,22 @@ def jit(function: Callable[..., Any] | None = None, /, *, optimization_level: in
     return Jitted(function, optimization_level)
 
 
-def _is_tensor(x: Any) -> bool:
-    return hasattr(type(x), "__dlpack__") or isinstance(x, np.number | np.bool_ | Size)
+def in_order(operands: Sequence[Tensor], body: Callable[[], Any]) -> Any:
+    """Calls `body`. In a plain graph, the tensors that it gives then need its assignments."""
+    structures = []
+
+    def flattened() -> list[Any]:
+        leaves: list[Any] = []
+        structures.append(_tree.flatten(body(), _tree.is_tensor, leaves))
+        return leaves
+
+    results = _core.in_order(operands, flattened)
+    return _tree.unflatten(structures[0], iter(results))
+
+
+def _is_input(x: Any) -> bool:
+    # A variable is passed by reference, as if it were captured.
+    return _tree.is_tensor(x) and not isinstance(x, Variable)
 
 
 def _names(structure: _tree.Structure) -> list[str]:
@@ -147,12 +166,12 @@ def _trace(
     names: Sequence[str],
 ) -> _Trace:
     results: list[Any] = []
-    with Graph() as graph:
+    with SequentialGraph() as graph:
         inputs = [
             graph.placeholder(shape, dtype, name)
             for (shape, dtype), name in zip(specs, names, strict=True)
         ]
         structure = _tree.flatten(
-            call(_tree.unflatten(arguments, iter(inputs))), _is_tensor, results
+            call(_tree.unflatten(arguments, iter(inputs))), _tree.is_tensor, results
         )
     return _Trace(graph, inputs, results, structure)

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ._core import Size, Tensor
+
 
 class Static:
     """A leaf that belongs to the structure. Unlike in Python, 1, 1.0 and True differ."""
@@ -13,7 +17,8 @@ class Static:
         self.value = value
         # As text, NaN equals itself, -0.0 is not 0.0, and a slice can be hashed.
         is_text = isinstance(value, float | complex | slice)
-        self._key = (type(value), repr(value) if is_text else value)
+        key = repr(value) if is_text else id(value) if isinstance(value, Tensor) else value
+        self._key = (type(value), key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._key == other._key
@@ -38,6 +43,11 @@ class Branch(NamedTuple):
 
 # None stands for a leaf that was taken out.
 Structure = Branch | Static | None
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a tensor, an array, a NumPy scalar or an unknown size."""
+    return hasattr(type(x), "__dlpack__") or isinstance(x, np.number | np.bool_ | Size)
 
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
@@ -69,6 +79,21 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
         structure.type(*children)
         if hasattr(structure.type, "_fields")
         else structure.type(children)
+    )
+
+
+def replace(tree: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+    """The tree with `change` applied to each leaf."""
+    leaves: list[Any] = []
+    return unflatten(flatten(tree, is_leaf, leaves), map(change, leaves))
+
+
+def matches(a: Structure, b: Structure) -> bool:
+    """Whether two structures are the same, if lists and tuples count as one kind."""
+    if not isinstance(a, Branch) or not isinstance(b, Branch):
+        return a == b
+    return (a.keys, len(a.children)) == (b.keys, len(b.children)) and all(
+        map(matches, a.children, b.children)
     )
 
 

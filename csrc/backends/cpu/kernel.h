@@ -2,6 +2,8 @@
 // serves eager calls and compiled programs alike.
 #pragma once
 
+#include <functional>
+
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "ir/op.h"
@@ -41,6 +43,8 @@ struct Kernel {
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
   // Whether the output of `run` may be its first input, with that input's strides.
   bool updates_in_place = false;
+  // For such a kernel: saves what it would overwrite, and returns what puts that back.
+  std::function<void()> (*checkpoint)(Views inputs, const Attrs&) = nullptr;
 
   bool supports(const Call& call) const;
   Layout result_layout(Views inputs, const Attrs& attrs, const Type& result) const;

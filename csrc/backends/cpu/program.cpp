@@ -1,14 +1,25 @@
 #include "backends/cpu/program.h"
 
 #include <chrono>
+#include <ranges>
 
 #include "backends/cpu/schedule.h"
+#include "core/interrupt.h"
 #include "passes/arena.h"
 
 namespace alnico::cpu {
 namespace {
 
 using Kind = BufferInfo::Kind;
+
+// Puts back, latest first, what a run that failed has written over its inputs.
+struct Undo {
+  std::vector<std::function<void()>> actions;
+
+  ~Undo() {
+    for (const auto& action : actions | std::views::reverse) action();
+  }
+};
 
 class CpuProgram final : public Program {
  public:
@@ -19,7 +30,10 @@ class CpuProgram final : public Program {
 
   Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const override {
     Tensors results;
-    for (const Layout& layout : schedule_.outputs) results.push_back(Tensor::empty(layout));
+    for (const auto& [layout, id] : schedule_.outputs) {
+      const BufferInfo& buffer = schedule_.buffers[id];
+      results.push_back(buffer.kind == Kind::input ? inputs[buffer.index] : Tensor::empty(layout));
+    }
     const Buffer arena(arena_.bytes);
     const auto resolve = [&](const std::vector<Operand>& operands, SmallVector<View, 6>& views) {
       views.clear();
@@ -35,12 +49,16 @@ class CpuProgram final : public Program {
 
     using Clock = std::chrono::steady_clock;
     SmallVector<View, 6> in, out;
+    Undo undo;
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
       const Step& step = schedule_.steps[i];
       const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
+      if (i < schedule_.committing) poll_interrupt();
       resolve(step.inputs, in);
       resolve(step.outputs, out);
       try {
+        if (step.checkpoint && schedule_.buffers[step.outputs[0].buffer].kind == Kind::input)
+          undo.actions.push_back(step.checkpoint(in));
         step.run(in, out);
       } catch (Error& error) {
         error.add_context(step.name);
@@ -49,6 +67,7 @@ class CpuProgram final : public Program {
       if (!seconds.empty())
         seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
     }
+    undo.actions.clear();
     return results;
   }
 
@@ -73,7 +92,7 @@ class CpuProgram final : public Program {
   // Gives each temporary buffer a slot of the arena, from the step that writes it to its last
   // reader.
   void place_temporaries() {
-    const auto& [buffers, steps, outputs] = schedule_;
+    const auto& [buffers, steps, outputs, committing] = schedule_;
     const int count = static_cast<int>(steps.size());
     std::vector<int> last_use(buffers.size());
     for (int i = 0; i < count; ++i) {

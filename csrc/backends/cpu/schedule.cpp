@@ -1,6 +1,7 @@
 #include "backends/cpu/schedule.h"
 
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/overwriting.h"
 
 namespace alnico::cpu {
 namespace {
@@ -66,7 +67,8 @@ Shape order_for_reshape(const Layout& layout, const Shape& target) {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Graph& graph) : graph_(graph), operands_(graph.value_count()) {}
+  explicit Scheduler(const Graph& graph)
+      : graph_(graph), operands_(graph.value_count()), replaces_input_(graph.value_count()) {}
 
   Schedule run(bool fuse) {
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -75,6 +77,8 @@ class Scheduler {
       operands_[graph_.inputs[i]] = {
           layout, add_buffer({Kind::input, layout.bytes(), static_cast<int>(i)})};
     }
+    for (const auto& [output, input] : graph_.overwrites)
+      replaces_input_[graph_.outputs[output]] = true;
     for (const Group& group : group_nodes(graph_, fuse)) {
       if (group.head && group.head->op->view) {
         add_view(*group.head);
@@ -85,6 +89,7 @@ class Scheduler {
       }
     }
     for (ValueId id : graph_.outputs) add_output(operand(id));
+    overwrite_inputs(schedule_, graph_.overwrites);
     return std::move(schedule_);
   }
 
@@ -108,8 +113,11 @@ class Scheduler {
   }
 
   Operand copied(const Operand& source, const Layout& layout) {
-    const auto run = [](Views inputs, Views outputs) { copy(outputs[0], inputs[0]); };
-    return schedule_.steps.emplace_back(Step{{source}, {temporary(layout)}, -1, run, "copy"})
+    const auto run = [](Views inputs, Views outputs) {
+      if (outputs[0].data() != inputs[0].data()) copy(outputs[0], inputs[0]);
+    };
+    return schedule_.steps
+        .emplace_back(Step{{source}, {temporary(layout)}, -1, run, "copy", 0, true})
         .outputs[0];
   }
 
@@ -136,7 +144,8 @@ class Scheduler {
     BufferInfo& buffer = schedule_.buffers[result.buffer];
     buffer.kind = Kind::output;
     buffer.index = static_cast<int>(schedule_.outputs.size());
-    schedule_.outputs.push_back(Layout::contiguous(result.layout.dtype, result.layout.shape));
+    schedule_.outputs.push_back(
+        {Layout::contiguous(result.layout.dtype, result.layout.shape), result.buffer});
   }
 
   // Elementwise nodes, or a reduction of them.
@@ -147,10 +156,20 @@ class Scheduler {
     Step step;
     for (ValueId id : chain.inputs) step.inputs.push_back(operand(id));
     const Shape shape = to_shape(graph_.type(terms).shape);
-    const Shape order = leading_order(layouts_of(step.inputs), shape);
+    const bool is_update = !head && replaces_input_[terms];
+    const Shape order =
+        is_update ? axis_range(0, shape.size()) : leading_order(layouts_of(step.inputs), shape);
     const Formula& formula = chain.formula;
     step.flops = 1.0 * element_count(shape) * group.nodes().size();
     if (!head) {
+      step.is_pointwise = true;
+      for (Operand& input : step.inputs) {
+        if (!Sources::transposes(input.layout, shape, order)) continue;
+        // That would allocate, which an update must not.
+        if (is_update) input = row_major_copy(input);
+        step.is_pointwise = is_update;
+      }
+
       step.run = [formula](Views inputs, Views outputs) { map(formula, inputs, outputs[0]); };
       return add_step(group, std::move(step), {Layout::dense(formula.dtype(), shape, order)});
     }
@@ -176,6 +195,8 @@ class Scheduler {
     if (kernel.flops) step.flops = kernel.flops(views, head.attrs) * results[0].size();
 
     if (kernel.updates_in_place && step.inputs[0].layout == results[0]) step.overwrites = 0;
+    if (kernel.checkpoint && step.overwrites == 0)
+      step.checkpoint = [&](Views inputs) { return kernel.checkpoint(inputs, head.attrs); };
 
     const bool has_bias = group.bias >= 0, has_residual = group.residual >= 0;
     if (has_bias) {
@@ -229,6 +250,7 @@ class Scheduler {
 
   const Graph& graph_;
   std::vector<Operand> operands_;
+  std::vector<bool> replaces_input_;
   Schedule schedule_;
 };
 

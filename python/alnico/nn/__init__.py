@@ -16,9 +16,21 @@ from ._activation import (
     softmin,
 )
 from ._dropout import dropout
+from ._layers import (
+    BatchNorm,
+    Conv1d,
+    Conv2d,
+    Conv3d,
+    Dropout,
+    Embedding,
+    LayerNorm,
+    Linear,
+    Sequential,
+)
 from ._loss import cross_entropy
+from ._module import Module
 from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
-from ._products import linear, scaled_dot_product_attention
+from ._products import embedding, linear, scaled_dot_product_attention
 from ._windows import (
     avg_pool1d,
     avg_pool2d,
@@ -32,6 +44,16 @@ from ._windows import (
 )
 
 __all__ = [
+    "BatchNorm",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "Dropout",
+    "Embedding",
+    "LayerNorm",
+    "Linear",
+    "Module",
+    "Sequential",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -42,6 +64,7 @@ __all__ = [
     "cross_entropy",
     "dropout",
     "elu",
+    "embedding",
     "gelu",
     "group_norm",
     "hardsigmoid",

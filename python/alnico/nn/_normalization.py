@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .._core import Tensor, apply, as_tensor
+from .._jit import in_order
 from .._operands import given
 from .._typing import SizeLike, TensorLike
 
@@ -50,18 +51,40 @@ def group_norm(
 def batch_norm(
     x: TensorLike,
     /,
-    running_mean: TensorLike,
-    running_var: TensorLike,
+    running_mean: TensorLike | None,
+    running_var: TensorLike | None,
     weight: TensorLike | None = None,
     bias: TensorLike | None = None,
-    *,
+    training: bool = False,
+    momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalises each channel (axis 1) by the given statistics; then scales and shifts."""
+    """Normalises each channel (axis 1) by the given statistics; then scales and shifts.
+
+    In `training` it uses the batch's own, and moves the given ones toward them by `momentum`. Those
+    are variables or writable tensors, or None.
+    """
     if weight is None and bias is not None:
         bias = as_tensor(bias)
         weight = apply("full", 1, shape=bias.shape, dtype=bias.dtype)
-    return apply("batch_norm", x, running_mean, running_var, *given(weight, bias), eps=eps)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise TypeError("batch_norm: expected running statistics, or training=True")
+        return apply("batch_norm", x, running_mean, running_var, *given(weight, bias), eps=eps)
+    batch = as_tensor(x)
+
+    def normalize() -> Tensor:
+        y, mean, variance = apply("batch_norm_training", batch, *given(weight, bias), eps=eps)
+        count = apply("astype", batch.size // batch.shape[1], dtype="float64")
+        unbiased = variance * apply("astype", count / (count - 1), dtype=variance.dtype)
+        for running, seen in (running_mean, mean), (running_var, unbiased):
+            if running is not None:
+                old = as_tensor(running)
+                old[...] = old + momentum * (apply("stop_gradient", seen) - old)
+        return y
+
+    result: Tensor = in_order([batch], normalize)
+    return result
 
 
 def _first_axis(name: str, x: TensorLike, last: SizeLike | Sequence[SizeLike]) -> int:

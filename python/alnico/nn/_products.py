@@ -11,6 +11,11 @@ def linear(x: TensorLike, /, weight: TensorLike, bias: TensorLike | None = None)
     return y if bias is None else y + bias
 
 
+def embedding(indices: TensorLike, /, weight: TensorLike) -> Tensor:
+    """The rows of `weight` that `indices` name, along a new last axis."""
+    return apply("take", weight, indices, axis=0)
+
+
 def scaled_dot_product_attention(
     query: TensorLike,
     key: TensorLike,

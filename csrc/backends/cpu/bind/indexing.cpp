@@ -133,6 +133,26 @@ void scatter(const Launch& launch) {
                  launch.inputs[2], block);
 }
 
+std::function<void()> checkpoint_scatter(Views inputs, const Attrs& attrs) {
+  const View& x = inputs[0];
+  const int axis = attrs["axis"].integer();
+  check_indices(inputs[1], x.shape[axis]);
+  const Tensor indices =
+      Tensor::borrow(inputs[1].data(), inputs[1], Access::read_only, {}).frozen();
+  const Tensor saved = Tensor::empty(x.dtype, indices.shape());
+  for_each_index(find_move<Read>(x.dtype), x, axis, indices.view(), saved.view(), 1);
+  return [=] {
+    for_each_index(find_move<Write>(x.dtype), x, axis, indices.view(), saved.view(), saved.size());
+  };
+}
+
+std::function<void()> checkpoint_slice(Views inputs, const Attrs& attrs) {
+  const View part = inputs[0].with(*ops::slice.view(inputs[0], attrs, inputs[1].shape));
+  const Tensor saved = Tensor::empty(part.dtype, part.shape);
+  copy(saved.view(), part);
+  return [=] { copy(part, saved.view()); };
+}
+
 void slice_scatter(const Launch& launch) {
   const View &x = launch.inputs[0], &out = launch.outputs[0];
   if (out.data() != x.data()) copy(out, x);
@@ -197,8 +217,13 @@ bool can_scatter(const Call& call) {
 const Registration registration = {
     {ops::take, {.run = take}},
     {ops::take_along_axis, {.run = take_along_axis}},
-    {ops::scatter, {.accepts = can_scatter, .run = scatter, .updates_in_place = true}},
-    {ops::slice_scatter, {.run = slice_scatter, .updates_in_place = true}},
+    {ops::scatter,
+     {.accepts = can_scatter,
+      .run = scatter,
+      .updates_in_place = true,
+      .checkpoint = checkpoint_scatter}},
+    {ops::slice_scatter,
+     {.run = slice_scatter, .updates_in_place = true, .checkpoint = checkpoint_slice}},
     {ops::wrap_indices, {.run = wrap_indices}},
     {ops::argwhere, {.run_dynamic = argwhere}},
     {ops::repeat_positions, {.run_dynamic = repeat_positions}},

@@ -20,6 +20,19 @@ bool repeats(const StridedLoop<1>& loop, int64_t begin, int64_t count) {
          (axes.size() == 2 || begin % plane + count <= plane);
 }
 
+StridedLoop<1> loop_over(const Layout& input, const Shape& shape, const Shape& order) {
+  if (input.shape == shape && std::ranges::is_sorted(order))
+    return StridedLoop<1>(shape, {&input.strides});
+  const Layout walked = input.broadcast_to(shape).permuted(order);
+  return StridedLoop<1>(walked.shape, {&walked.strides});
+}
+
+bool is_worth_transposing(const Layout& input, const Shape& shape, const StridedLoop<1>& loop) {
+  const auto is_adjacent = [](const auto& axis) { return axis.strides[0] == 1; };
+  return loop.inner().strides[0] > 1 && input.shape == shape && input.bytes() >= kTransposeBytes &&
+         std::ranges::any_of(loop.axes(), is_adjacent);
+}
+
 }  // namespace
 
 int Formula::add_input(DType dtype) { return add_instruction(nullptr, dtype, {}); }
@@ -36,23 +49,20 @@ int Formula::add_instruction(TileFunction function, DType dtype, std::span<const
   return index;
 }
 
+bool Sources::transposes(const Layout& input, const Shape& shape, const Shape& order) {
+  return is_worth_transposing(input, shape, loop_over(input, shape, order));
+}
+
 Sources::Sources(std::span<const View> inputs, const Shape& shape, const Shape& order) {
-  const auto loop_over = [&](const Layout& input) {
-    if (input.shape == shape && std::ranges::is_sorted(order))
-      return StridedLoop<1>(shape, {&input.strides});
-    const Layout walked = input.broadcast_to(shape).permuted(order);
-    return StridedLoop<1>(walked.shape, {&walked.strides});
-  };
   for (const View& input : inputs) {
-    Source& source = sources_.emplace_back(Source{input.data(), loop_over(input), {}});
-    const auto is_adjacent = [](const auto& axis) { return axis.strides[0] == 1; };
-    if (source.loop.inner().strides[0] > 1 && input.shape == shape &&
-        input.bytes() >= kTransposeBytes && std::ranges::any_of(source.loop.axes(), is_adjacent)) {
+    Source& source =
+        sources_.emplace_back(Source{input.data(), loop_over(input, shape, order), {}});
+    if (is_worth_transposing(input, shape, source.loop)) {
       source.copy = Buffer(input.bytes());
       const View dense(Layout::dense(input.dtype, shape, order), source.copy.data());
       copy(dense, input);
       source.data = dense.data();
-      source.loop = loop_over(dense);
+      source.loop = loop_over(dense, shape, order);
     }
     if (source.loop.axes().size() > 1) row_ = std::max(row_, source.loop.inner().length);
   }

@@ -45,6 +45,9 @@ class Sources {
   // `order` nests the axes, outermost first.
   Sources(std::span<const View> inputs, const Shape& shape, const Shape& order);
 
+  // Whether it would copy such an input first, to transpose it.
+  static bool transposes(const Layout& input, const Shape& shape, const Shape& order);
+
   // Where a tile that starts at `begin` had best end, at or before `limit`: with a row, so that a
   // strided input is read in place, or is the same as in the tile before.
   int64_t tile_end(int64_t begin, int64_t limit) const;

@@ -1,0 +1,129 @@
+#include <cmath>
+
+#include "ops/convolution.h"
+#include "ops/creation.h"
+#include "ops/elementwise.h"
+#include "ops/gradient.h"
+#include "ops/indexing.h"
+#include "ops/reduction.h"
+#include "ops/shape.h"
+#include "ops/window.h"
+
+namespace alnico::ops {
+namespace {
+
+using enum Attr::Kind;
+
+Dims pool_shape(Call& call) {
+  require_rank("an input", call[0], 3, 6);
+  Dims kernel = per_axis(call, "kernel", 1);
+  if (call.attr("strides").is_none()) call.attrs.set("strides", kernel);
+  const Dims shape = window_shape(call, kernel, call.attr("ceil_mode").flag());
+  // With ceil_mode a window can be far larger than the padded input, and the excess changes
+  // nothing.
+  const Dims& pads = call.attr("pads").dims();
+  for (int i = 0; i < kernel.size(); ++i) {
+    const Dim padded = pads[i] + call[0].size(i + 2) + pads[i + kernel.size()];
+    if (call.attr("dilations").dims()[i] == 1 && surely_less(padded, kernel[i])) kernel[i] = padded;
+  }
+  call.attrs.set("kernel", kernel);
+  return shape;
+}
+
+Value reduce_windows(const Op& reduction, const Value& padded, const Value& fill, Call call) {
+  const int rank = padded.rank();
+  const Value cells =
+      windows(padded, fill, call.attr("kernel").dims(), call.attrs, pool_shape(call));
+  return reduction({cells}, {{"axes", axis_range(rank, 2 * rank - 2)}});
+}
+
+Values decompose_max_pool(const Call& call) {
+  const Value lowest = cast(-HUGE_VAL, call[0].dtype());
+  return {
+      reduce_windows(max, pad_spatial(call[0], lowest, call.attr("pads").dims()), lowest, call)};
+}
+
+Values decompose_avg_pool(const Call& call) {
+  const Dims& pads = call.attr("pads").dims();
+  Dims plane = call[0].shape();
+  plane[0] = plane[1] = 1;
+  const Value ones = full({1}, {{"shape", plane}, {"dtype", call[0].dtype()}});
+  const Value counted = pad_spatial(ones, call.attr("count_include_pad").flag(), pads);
+  return {reduce_windows(sum, pad_spatial(call[0], 0, pads), 0, call) /
+          reduce_windows(sum, counted, 0, call)};
+}
+
+// Each window sends its cotangent to the first of its largest cells.
+Values decompose_max_pool_gradient(const Call& call) {
+  const Value &x = call[0], &g = call[1];
+  const Dims &kernel = call.attr("kernel").dims(), plane = x.shape().slice(2, x.rank());
+  const Dim positions = product(g.shape().slice(2, g.rank())), area = product(plane);
+  const auto cells_of = [&](const Value& map, const Value& fill) {
+    const Value all = pooling_windows(map, fill, call.attrs);
+    return reshape({all}, {{"shape", Dims{map.size(0), map.size(1), positions, product(kernel)}}});
+  };
+  Dims one_plane = {1, 1};
+  one_plane.append(plane);
+  const Value origins =
+      cells_of(reshape({iota({}, {{"count", area}})}, {{"shape", one_plane}}), area);
+  const Value cells = cells_of(stop_gradient({x}), -HUGE_VAL);
+  const Value hits = bitwise_or({equal({cells, reduce_keeping(max, cells, -1)}), isnan({cells})});
+  // One more place takes the cotangents of windows that hold only padding.
+  const Value sums = scatter({zeros({g.dtype(), {x.size(0), x.size(1), area + 1}}),
+                              min({where({hits, origins, area})}, {{"axes", -1}}),
+                              reshape({g}, {{"shape", Dims{x.size(0), x.size(1), positions}}})},
+                             {{"axis", 2}, {"reduce", "sum"}});
+  return {reshape({slice({sums}, {{"axis", 2}, {"stop", area}})}, {{"shape", x.shape()}})};
+}
+
+std::vector<AttrSpec> pool_attributes(std::vector<AttrSpec> more) {
+  more.insert(more.begin(), {{"kernel", integers},
+                             {"strides", integers, Attr()},
+                             {"dilations", integers, Dims{1}},
+                             {"pads", integers, Dims{0}},
+                             {"ceil_mode", flag, false}});
+  return more;
+}
+
+}  // namespace
+
+Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs) {
+  Call call{&max_pool, {x}, attrs};
+  const Dims result = pool_shape(call);
+  return windows(pad_spatial(x, fill, call.attr("pads").dims()), fill, call.attr("kernel").dims(),
+                 call.attrs, result);
+}
+
+const Op max_pool({
+    .name = "max_pool",
+    .inputs = {1},
+    .attributes = pool_attributes({}),
+    .infer = [](Call& call) -> Types { return {{call.promote(kReal), pool_shape(call)}}; },
+    .decompose = decompose_max_pool,
+    .gradient = [](const Backward& b) -> Values {
+      return {max_pool_gradient({b[0], b.cotangent()}, b.attrs)};
+    },
+});
+
+const Op max_pool_gradient({
+    .name = "max_pool_gradient",
+    .inputs = {2},
+    .attributes = pool_attributes({}),
+    .infer = [](Call& call) -> Types {
+      const DType dtype = call.promote(kFloat);
+      if (const Dims shape = pool_shape(call); shapes_differ(shape, call[1].shape()))
+        fail(ErrorKind::value, "expected a gradient of shape ", shape, ", got ", call[1].shape());
+      return {{dtype, call[0].shape()}};
+    },
+    .decompose = decompose_max_pool_gradient,
+});
+
+const Op avg_pool({
+    .name = "avg_pool",
+    .inputs = {1},
+    .attributes = pool_attributes({{"count_include_pad", flag, true}}),
+    .infer = [](Call& call) -> Types { return {{call.promote(kFloat), pool_shape(call)}}; },
+    .decompose = decompose_avg_pool,
+});
+
+}  // namespace alnico::ops

@@ -1,0 +1,20 @@
+// Reverse-mode differentiation. Gradients are more nodes, so they have gradients in turn.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace alnico {
+
+// The gradients of the sum of `outputs[i] * cotangents[i]` with respect to each of `wrt`, which
+// are values of one graph, or variables. A cotangent may be null, for ones. Complex gradients
+// follow PyTorch: they point in the direction of steepest ascent.
+Values gradients(const Values& outputs, const Values& cotangents, const Values& wrt);
+
+// The cotangents of the wanted inputs of `function`, which this applies to `b.inputs` once more.
+// Where nothing depends on one, it is zeros.
+Values pull_back(FunctionRef<Values(const Values&)> function, const Backward& b);
+
+// The gradient rule of branches and loops.
+Values differentiate_control(const Backward& b);
+
+}  // namespace alnico

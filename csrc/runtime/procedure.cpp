@@ -1,0 +1,144 @@
+#include "runtime/procedure.h"
+
+#include <chrono>
+
+#include "ir/builtin.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+#include "runtime/devices.h"
+#include "runtime/plan_cache.h"
+
+namespace alnico {
+namespace {
+
+// Runs a dynamic node eagerly, and binds the sizes that it finds.
+class DynamicRunner final : public NodeRunner {
+ public:
+  using NodeRunner::NodeRunner;
+
+ private:
+  Tensors evaluate(std::span<const Tensor> operands, Bindings& sizes) const override {
+    Tensors results;
+    for (const Value& value :
+         replay(*stage_.graph, {operands.begin(), operands.end()}, eager_builder(), sizes)) {
+      const Dims& shape = stage_.results[results.size()].shape;
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis].is_symbol()) sizes.bind(shape[axis], value.size(axis));
+      }
+      results.push_back(value.tensor().contiguous());
+    }
+    return results;
+  }
+};
+
+class StagedProgram final : public Program {
+ public:
+  StagedProgram(const Graph& graph, const CompileOptions& options) : procedure_(graph, options) {
+    procedure_.explain({}, report_);
+  }
+
+  Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const override {
+    Bindings sizes;
+    Report timed;
+    Tensors results = procedure_.run({inputs.begin(), inputs.end()}, {}, sizes,
+                                     seconds.empty() ? nullptr : &timed);
+    for (size_t i = 0; i < seconds.size(); ++i) seconds[i] = timed.steps[i].seconds;
+    return results;
+  }
+
+  std::vector<StepReport> steps() const override { return report_.steps; }
+  int64_t arena_bytes() const override { return report_.arena_bytes; }
+
+ private:
+  Procedure procedure_;
+  Report report_;
+};
+
+}  // namespace
+
+Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
+  for (Stage& stage : split_into_stages(graph)) {
+    const Stage::Kind kind = stage.kind;
+    Step& step =
+        kind == Stage::Kind::invariant ? invariant_.emplace(Step()) : steps_.emplace_back();
+    step.inputs = stage.inputs;
+    if (kind == Stage::Kind::dynamic) {
+      step.runner = std::make_unique<DynamicRunner>(std::move(stage), options.device);
+      finds_sizes_ = true;
+    } else if (kind == Stage::Kind::control) {
+      step.runner = make_control_runner(std::move(stage), options);
+    } else {
+      step.runner = std::make_unique<PlanCache>(std::move(stage.graph), options);
+    }
+  }
+}
+
+Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& invariant,
+                               std::map<int, int> overwrites, const CompileOptions& options) {
+  const auto marked = std::make_shared<Graph>();
+  const Scope inside(*marked);
+  Values inputs;
+  for (ValueId id : graph.inputs) {
+    Attrs attrs = graph.producer(id).attrs;
+    attrs.set("invariant", options.optimization_level > 0 && invariant[inputs.size()]);
+    marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
+  }
+  for (const Value& output : replay(graph, inputs, *marked, {}))
+    marked->outputs.push_back(marked->adopt(output).id());
+  marked->overwrites = std::move(overwrites);
+  return {*optimize(marked, backend_for(options.device), options.optimization_level), options};
+}
+
+Tensors Procedure::Step::run(const Tensors& handed_on, Bindings& sizes, Report* report) const {
+  Tensors operands;
+  for (int position : inputs) operands.push_back(handed_on[position]);
+  return runner->run(operands, sizes, report);
+}
+
+Tensors Procedure::prepare(const Tensors& inputs) const {
+  Bindings none;
+  return invariant_ ? invariant_->run(inputs, none, nullptr) : Tensors();
+}
+
+Tensors Procedure::run(Tensors inputs, const Tensors& prepared, Bindings& sizes,
+                       Report* report) const {
+  inputs.append(prepared);
+  Tensors results;
+  for (const Step& step : steps_) {
+    inputs.append(results);
+    results = step.run(inputs, sizes, report);
+  }
+  return results;
+}
+
+void Procedure::explain(const Bindings& sizes, Report& report) const {
+  for (const Step& step : steps_) {
+    if (report.complete) step.runner->explain(sizes, report);
+  }
+}
+
+Tensors NodeRunner::run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const {
+  if (!report) return evaluate(operands, sizes);
+  const auto start = std::chrono::steady_clock::now();
+  Tensors results = evaluate(operands, sizes);
+  Report own;
+  explain(sizes, own);
+  report->steps.emplace_back(own.steps[0]).seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return results;
+}
+
+void NodeRunner::explain(const Bindings& sizes, Report& report) const {
+  StepReport& step =
+      report.steps.emplace_back(StepReport{std::string(node().op->name), device_, {}, {}});
+  Bindings known = sizes;
+  for (const Type& type : stage_.results)
+    step.results.push_back({type.dtype, known.substitute(type.shape)});
+  report.complete = !node().op->dynamic;
+}
+
+std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options) {
+  return std::make_unique<StagedProgram>(graph, options);
+}
+
+}  // namespace alnico

@@ -1,0 +1,80 @@
+// A graph as the runtime drives it: stage by stage, for any sizes.
+#pragma once
+
+#include "ir/backend.h"
+#include "passes/stages.h"
+
+namespace alnico {
+
+// What an executable does for one set of input shapes.
+struct Report {
+  std::vector<StepReport> steps;
+  int64_t arena_bytes = 0;
+  // False if later steps depend on sizes that only running can tell.
+  bool complete = true;
+};
+
+// Runs one stage. Operands and results are contiguous, and the results are new.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+  // Adds the sizes that it finds to `sizes`, and its steps and their times to any `report`.
+  virtual Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const = 0;
+  virtual void explain(const Bindings& sizes, Report& report) const = 0;
+};
+
+// Any number of threads may run it at once.
+class Procedure {
+ public:
+  // Takes the graph as it is.
+  Procedure(const Graph& graph, const CompileOptions& options);
+  // Optimises it first. Work on the `invariant` inputs alone is left to `prepare`.
+  static Procedure optimized(const Graph& graph, const std::vector<bool>& invariant,
+                             std::map<int, int> overwrites, const CompileOptions& options);
+
+  // The results hold for as long as the invariant inputs do.
+  Tensors prepare(const Tensors& inputs) const;
+  // Takes contiguous tensors that fit `sizes`, as `Program::run` does.
+  Tensors run(Tensors inputs, const Tensors& prepared, Bindings& sizes, Report* report) const;
+  void explain(const Bindings& sizes, Report& report) const;
+
+  bool needs_preparing() const { return invariant_.has_value(); }
+  // Whether `run` adds to its bindings.
+  bool finds_sizes() const { return finds_sizes_; }
+
+ private:
+  struct Step {
+    std::vector<int> inputs;
+    std::unique_ptr<Runner> runner;
+
+    Tensors run(const Tensors& handed_on, Bindings& sizes, Report* report) const;
+  };
+
+  std::optional<Step> invariant_;
+  std::vector<Step> steps_;
+  bool finds_sizes_ = false;
+};
+
+// Runs a stage of one node, and reports it as one step.
+class NodeRunner : public Runner {
+ public:
+  NodeRunner(Stage stage, Device device) : stage_(std::move(stage)), device_(device) {}
+
+  Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const final;
+  void explain(const Bindings& sizes, Report& report) const final;
+
+ protected:
+  virtual Tensors evaluate(std::span<const Tensor> operands, Bindings& sizes) const = 0;
+  const Node& node() const { return stage_.graph->nodes().back(); }
+
+  Stage stage_;
+  Device device_;
+};
+
+// control.cpp
+std::unique_ptr<Runner> make_control_runner(Stage stage, const CompileOptions& options);
+
+// A graph of known sizes that has branches or loops, as one program.
+std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options);
+
+}  // namespace alnico

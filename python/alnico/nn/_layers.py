@@ -1,0 +1,171 @@
+"""Layers, with PyTorch's arguments, variable names and initial distributions.
+
+`al.random.seed` sets the initial values.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from inspect import signature
+from typing import Any, ClassVar
+
+from .. import _core, random
+from .._core import Tensor
+from .._creation import ones, zeros
+from .._jit import in_order
+from .._typing import Axes, TensorLike
+from .._variable import Variable
+from ._dropout import dropout
+from ._module import Module
+from ._normalization import batch_norm, layer_norm
+from ._products import embedding, linear
+from ._windows import conv1d, conv2d, conv3d
+
+
+def _drawn(draw: Callable[[], Any]) -> Variable:
+    return Variable(_core.untraced(draw))
+
+
+def _uniform(shape: Sequence[int], fan_in: int) -> Variable:
+    bound = 1 / math.sqrt(max(fan_in, 1))
+    return _drawn(lambda: random.uniform(-bound, bound, shape))
+
+
+def _filled(fill: Callable[..., Tensor], shape: Axes, trainable: bool = True) -> Variable:
+    return Variable(_core.untraced(lambda: fill(shape)), trainable=trainable)
+
+
+class Linear(Module):
+    """`x @ weight.mT + bias`."""
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        self.weight = _uniform((out_features, in_features), in_features)
+        self.bias = _uniform((out_features,), in_features) if bias else None
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class Embedding(Module):
+    """A table with a vector for each index."""
+
+    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+        self.weight = _drawn(lambda: random.normal(size=(num_embeddings, embedding_dim)))
+
+    def __call__(self, indices: TensorLike, /) -> Tensor:
+        return embedding(indices, self.weight)
+
+
+class _Conv(Module):
+    _axes: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Axes,
+        stride: Axes = 1,
+        padding: Axes | str = 0,
+        dilation: Axes = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        kernel = (kernel_size,) * self._axes if isinstance(kernel_size, int) else tuple(kernel_size)
+        if groups < 1 or in_channels % groups or out_channels % groups or len(kernel) != self._axes:
+            raise ValueError(
+                f"{type(self).__name__}: cannot make {groups} groups from {in_channels} to "
+                f"{out_channels} channels with a kernel of {kernel}"
+            )
+        shape = (out_channels, in_channels // groups, *kernel)
+        self.weight = _uniform(shape, math.prod(shape[1:]))
+        self.bias = _uniform(shape[:1], math.prod(shape[1:])) if bias else None
+        self._window = (stride, padding, dilation, groups)
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        return (conv1d, conv2d, conv3d)[self._axes - 1](x, self.weight, self.bias, *self._window)
+
+
+class Conv1d(_Conv):
+    """`conv1d` with a weight and a bias of its own."""
+
+    _axes = 1
+
+
+class Conv2d(_Conv):
+    """`conv2d` with a weight and a bias of its own."""
+
+    _axes = 2
+
+
+class Conv3d(_Conv):
+    """`conv3d` with a weight and a bias of its own."""
+
+    _axes = 3
+
+
+class BatchNorm(Module):
+    """`batch_norm` over axis 1 of an input of any rank, with running statistics of its own."""
+
+    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
+        self.weight = _filled(ones, num_features)
+        self.bias = _filled(zeros, num_features)
+        self.running_mean = _filled(zeros, num_features, trainable=False)
+        self.running_var = _filled(ones, num_features, trainable=False)
+        self.eps, self.momentum = eps, momentum
+
+    def __call__(self, x: TensorLike, /, *, training: bool = False) -> Tensor:
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        return batch_norm(x, *state, training=training, momentum=self.momentum, eps=self.eps)
+
+
+class LayerNorm(Module):
+    """`layer_norm` with a weight and a bias of its own."""
+
+    def __init__(self, normalized_shape: Axes, eps: float = 1e-5, bias: bool = True) -> None:
+        self.weight = _filled(ones, normalized_shape)
+        self.bias = _filled(zeros, normalized_shape) if bias else None
+        self.eps = eps
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        return layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
+
+
+class Dropout(Module):
+    """`dropout` with a random state of its own, which checkpoints therefore hold."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"Dropout: expected a probability from 0 to 1, got {p}")
+        self.p = p
+        self.state = _drawn(lambda: random.state(int(random.integers(2**62))))
+
+    def __call__(self, x: TensorLike, /, *, training: bool = False) -> Tensor:
+        x = _core.as_tensor(x)
+        if not training or self.p == 0:
+            return x
+        result: Tensor = in_order([x], lambda: dropout(x, self.p, state=self.state))
+        return result
+
+
+class Sequential(Module):
+    """Applies layers and functions in turn. Those that take `training` are given it."""
+
+    def __init__(self, *layers: Callable[..., Any]) -> None:
+        vars(self).update((str(index), layer) for index, layer in enumerate(layers))
+        self._count = len(layers)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Any:
+        return getattr(self, str(range(self._count)[index]))
+
+    def __call__(self, x: Any, /, *, training: bool = False) -> Any:
+        for index in range(self._count):
+            layer = self[index]
+            takes_mode = (
+                isinstance(layer, Module)
+                and callable(layer)
+                and "training" in signature(layer).parameters
+            )
+            x = layer(x, training=training) if takes_mode else layer(x)
+        return x
