@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Padding, Tokenizer, Truncation
+from tokenizers import Tokenizer
 from tqdm import tqdm
 
 import alnico as al
@@ -27,7 +27,9 @@ class Encoder:
     """Turns sentences into unit vectors, whose dot products measure how alike they are."""
 
     def __init__(self, model: str) -> None:
-        self.tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json")).compile()
+        self.tokenizer = Tokenizer.from_file(model_file(model, "tokenizer.json"))
+        self.tokenizer.enable_padding()
+        self.tokenizer.enable_truncation(MAX_TOKENS)
         network = alnico.onnx.load(model_file(model, "onnx/model.onnx"))
 
         # The imported network is inlined, so that pooling is compiled along with it.
@@ -50,9 +52,7 @@ class Encoder:
         return np.concatenate(vectors)[np.argsort(order)]
 
     def _encode(self, sentences: list[str]) -> np.ndarray:
-        batch = self.tokenizer.encode_batch(
-            sentences, padding=Padding(), truncation=Truncation(max_length=MAX_TOKENS)
-        )
+        batch = self.tokenizer.encode_batch(sentences)
         inputs = {
             "input_ids": np.array([tokens.ids for tokens in batch]),
             "attention_mask": np.array([tokens.attention_mask for tokens in batch]),
