@@ -20,6 +20,8 @@ void bind_graph(py::module_& module);
 void bind_control(py::module_& module);
 void bind_safetensors(py::module_& module);
 void bind_formats(py::module_& module);
+void bind_executable(py::module_& module);
+void bind_jobs(py::module_& module);
 
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 

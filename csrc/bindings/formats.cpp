@@ -28,7 +28,12 @@ Formatted elements_of(py::handle x) {
 void copy_from_host(py::handle x, py::handle source, std::string_view layout) {
   const Formatted host =
       stored_form(concrete(Arguments().operand(source), "copy them"), value_of(x), layout);
-  const Tensor& target = concrete(value_of(x), "overwrite them");
+  if (value_of(x).variable()) {
+    const Tensor plain = map_to_host(host, Format::nchw);
+    assign(value_of(x).variable(), plain);
+    return;
+  }
+  const Tensor target = concrete(value_of(x), "overwrite them");
   check_target(target, host.stored.dtype(), host.shape);
   const WithoutGil release;
   convert(Formatted::plain(target), host);

@@ -64,6 +64,8 @@ PYBIND11_MODULE(_core, module) {
   bind_control(module);
   bind_safetensors(module);
   bind_formats(module);
+  bind_executable(module);
+  bind_jobs(module);
   bind_settings(module);
 }
 

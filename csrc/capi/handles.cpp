@@ -25,6 +25,7 @@ Value alnico_tensor::value() const {
 
 Tensor alnico_tensor::read() const {
   const Value held = value();
+  if (held.variable()) return held.variable()->read();
   // V1
   if (!held.tensor())
     fail(ErrorKind::type, "a ", held.type(), " of a graph has no elements until it runs");
@@ -32,6 +33,7 @@ Tensor alnico_tensor::read() const {
 }
 
 void alnico_tensor::write(const Tensor& source) {
+  if (!packed_ && value_.variable()) return value_.variable()->write(source);
   // V2
   if (!packed_ && !direct())
     fail(ErrorKind::type, "cannot write to a number or to a value of a graph");
@@ -71,13 +73,24 @@ alnico_spec to_spec(const Type& type) {
   return spec;
 }
 
+std::vector<alnico_tensor> copy_handles(Handles handles, size_t count, const char* name) {
+  std::vector<alnico_tensor> copies;
+  for (const alnico_tensor* handle : need_array(handles, count, name)) {
+    if (!handle) fail(ErrorKind::value, "item ", copies.size(), " of '", name, "' is NULL");
+    copies.push_back(*handle);
+  }
+  return copies;
+}
+
 Values to_values(Handles handles, size_t count, const char* name) {
   Values values;
-  for (const alnico_tensor* handle : need_array(handles, count, name)) {
-    if (!handle) fail(ErrorKind::value, "item ", values.size(), " of '", name, "' is NULL");
-    values.push_back(handle->value());
-  }
+  for (const alnico_tensor& handle : copy_handles(handles, count, name))
+    values.push_back(handle.value());
   return values;
+}
+
+void require_room(size_t count, size_t room) {
+  if (count != room) fail(ErrorKind::value, "there are ", count, " results, but room for ", room);
 }
 
 Results::Results(alnico_tensor** handles, size_t count)
@@ -86,9 +99,7 @@ Results::Results(alnico_tensor** handles, size_t count)
 }
 
 void Results::set(const Values& values) const {
-  if (std::cmp_not_equal(values.size(), handles_.size())) {
-    fail(ErrorKind::value, "there are ", values.size(), " results, but room for ", handles_.size());
-  }
+  require_room(values.size(), handles_.size());
   std::vector<std::unique_ptr<alnico_tensor>> made;
   for (const Value& value : values) {
     to_spec(value.type());  // Refuses too high a rank.

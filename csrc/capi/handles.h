@@ -1,6 +1,7 @@
 // What the C API's handles hold, and conversion of its arguments.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -56,7 +57,16 @@ void check_sizes(const Shape& shape);
 void check_aligned(const void* address, DType dtype);
 alnico_spec to_spec(const Type& type);
 
+std::vector<alnico_tensor> copy_handles(Handles handles, size_t count, const char* name);
 Values to_values(Handles handles, size_t count, const char* name);
+
+// executable.cpp
+// Takes a part of a graph as it is now, and returns what compiles it.
+std::function<alnico_executable()> plan_compile(alnico_graph* graph, Handles inputs,
+                                                size_t input_count, Handles outputs,
+                                                const char* const* output_names,
+                                                size_t output_count, const alnico_options* options);
+void run_into(const Executable& executable, const Values& inputs, std::span<alnico_tensor> outputs);
 
 // Makes a graph, if one is given, the scope. Inside a body, the scope stays that body.
 class InGraph {
@@ -68,6 +78,8 @@ class InGraph {
  private:
   std::optional<Scope> scope_;
 };
+
+void require_room(size_t count, size_t room);
 
 // The caller's array for new handles. It holds nulls unless `set` succeeds.
 class Results {

@@ -2,6 +2,7 @@
 #include "capi/boundary.h"
 #include "core/threads.h"
 #include "runtime/devices.h"
+#include "runtime/jobs.h"
 
 using namespace alnico;
 using namespace alnico::capi;
@@ -30,6 +31,8 @@ alnico_status capi::report(std::exception_ptr thrown, const char* where) noexcep
   };
   try {
     std::rethrow_exception(thrown);
+  } catch (const Cancelled& error) {
+    return say(error.what(), ALNICO_ERROR_CANCELLED);
   } catch (const StatusError& error) {
     return say(error.what(), error.status);
   } catch (const Error& error) {

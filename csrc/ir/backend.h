@@ -15,7 +15,26 @@ struct CompileOptions {
   bool efficiency = false;
   // Log each specialisation to standard error.
   bool verbose = false;
+  // Products may lower their precision, on a device where that is quicker.
+  bool fast = false;
+  // The CPU threads, or 0 for those of the process.
+  int threads = 0;
 };
+
+// Copying a tensor costs a good part of a small run.
+using TensorRefs = SmallVector<const Tensor*, 8>;
+
+inline TensorRefs references(std::span<const Tensor> tensors) {
+  TensorRefs result;
+  for (const Tensor& tensor : tensors) result.push_back(&tensor);
+  return result;
+}
+
+inline Tensors copies(const TensorRefs& tensors) {
+  Tensors result;
+  for (const Tensor* tensor : tensors) result.push_back(*tensor);
+  return result;
+}
 
 struct StepReport {
   std::string name;  // The fused operations, joined by '+'.
@@ -34,6 +53,9 @@ class Program {
   // `overwrites` names; a run that fails leaves those as they were. `seconds`, unless it is empty,
   // receives the time of each step.
   virtual Tensors run(std::span<const Tensor> inputs, std::span<double> seconds = {}) const = 0;
+
+  // The same for a graph without `overwrites`, into contiguous outputs that overlap nothing.
+  virtual void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const = 0;
 
   virtual std::vector<StepReport> steps() const = 0;
   virtual int64_t arena_bytes() const = 0;

@@ -1,10 +1,18 @@
 #include "runtime/executable.h"
 
+#include <set>
+
+#include "core/cpu_count.h"
+#include "core/thread_choice.h"
 #include "core/threads.h"
 #include "passes/rewriter.h"
+#include "runtime/devices.h"
+#include "runtime/transfer.h"
 
 namespace alnico {
 namespace {
+
+constexpr size_t kMaxShortcuts = 16;
 
 std::vector<Port> describe(const Graph& graph, std::span<const ValueId> ids,
                            std::vector<std::string> names, std::string_view role) {
@@ -46,10 +54,41 @@ std::vector<Port> describe_inputs(const Function& function) {
   return describe(graph, ids, std::move(names), "input");
 }
 
+std::vector<Port> describe_variables(const Function& function) {
+  std::set<std::string> taken, given;
+  for (const auto& variable : function.variables) taken.insert(variable->name);
+
+  std::vector<Port> ports;
+  for (const auto& variable : function.variables) {
+    const std::string stem =
+        variable->name.empty() ? cat("variable", ports.size()) : variable->name;
+    std::string name = stem;
+    const auto is_free = [&] {
+      return !given.contains(name) && (name == variable->name || !taken.contains(name));
+    };
+    for (int suffix = 1; !is_free(); ++suffix) name = cat(stem, ".", suffix);
+    ports.push_back({*given.insert(name).first, variable->type()});
+  }
+  return ports;
+}
+
+Tensors elements_of(const Values& operands) {
+  Tensors tensors;
+  for (const Value& operand : operands) {
+    if (operand.is_traced()) fail(ErrorKind::type, "a value of a graph cannot be run into buffers");
+    tensors.push_back(operand.variable() ? operand.variable()->read() : operand.tensor());
+  }
+  return tensors;
+}
+
+// Runs `check`, and names an output in its errors.
+void for_output(const Port& port, FunctionRef<void()> check) try { check(); } catch (Error& error) {
+  error.add_context(cat("output '", port.name, "'"));
+  throw;
+}
+
 Procedure make_procedure(const Function& function, const CompileOptions& options) {
-  const int level = options.optimization_level;
-  if (level != 0 && level != 1)
-    fail(ErrorKind::value, "expected an optimization_level of 0 or 1, got ", level);
+  const ThreadChoice threads(options.threads);
   std::vector<bool> invariant(function.input_count(), false);
   invariant.resize(function.graph->inputs.size(), true);
   std::map<int, int> overwrites;
@@ -63,14 +102,50 @@ Procedure make_procedure(const Function& function, const CompileOptions& options
 
 }  // namespace
 
+const CompileOptions& validated(const CompileOptions& options) {
+  const int level = options.optimization_level;
+  if (level != 0 && level != 1)
+    fail(ErrorKind::value, "expected an optimization_level of 0 or 1, got ", level);
+  if (options.threads < 0 || options.threads > kMaxThreads)
+    fail(ErrorKind::value, "expected from 1 to ", kMaxThreads, " threads, got ", options.threads);
+  backend_for(options.device);
+  return options;
+}
+
+bool is_fast(std::string_view precision) {
+  if (precision != "exact" && precision != "fast")
+    fail(ErrorKind::value, "expected precision 'exact' or 'fast', got '", precision, "'");
+  return precision == "fast";
+}
+
+bool is_efficiency(std::string_view profile) {
+  if (profile != "performance" && profile != "efficiency")
+    fail(ErrorKind::value, "expected profile 'performance' or 'efficiency', got '", profile, "'");
+  return profile == "efficiency";
+}
+
+Value for_later(const Value& input, bool borrow) {
+  if (input.variable()) return borrow ? input : input.variable()->read();
+  if (!input.tensor()) fail(ErrorKind::type, "a value of a graph cannot be run asynchronously");
+  return borrow || input.is_literal() ? input : input.tensor().frozen();
+}
+
+struct Executable::Shortcut {
+  std::vector<Shape> inputs;
+  std::vector<std::optional<Shape>> outputs;  // Empty where data decide.
+  std::shared_ptr<const Program> program;     // Null if a run takes more than one.
+  std::vector<int> operands;
+};
+
 Executable::Executable(Function function, const CompileOptions& options,
                        std::vector<std::string> output_names)
     : source_(std::move(function)),
-      options_(options),
+      options_(validated(options)),
       inputs_(describe_inputs(source_)),
       outputs_(describe(*source_.graph,
                         std::span(source_.graph->outputs).first(source_.output_count()),
                         std::move(output_names), "output")),
+      variables_(describe_variables(source_)),
       procedure_(make_procedure(source_, options)) {
   trim_cache();  // No run will ask for the blocks that folding the weights went through.
 }
@@ -118,16 +193,20 @@ Bindings Executable::bind(std::span<const Shape> shapes) const {
   return bind(types);
 }
 
-Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) const {
+Bindings Executable::bind(std::span<const Tensor> inputs) const {
   check_count(inputs_, inputs.size());
   SmallVector<Type, 4> types;
   for (const Tensor& input : inputs) {
     if (!input) fail(ErrorKind::type, "missing input '", inputs_[types.size()].name, "'");
     types.push_back({input.dtype(), to_dims(input.shape())});
   }
-  Bindings sizes = bind(types);
+  return bind(types);
+}
 
+Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) const {
+  Bindings sizes = bind(inputs);
   const EfficiencyScope efficiency(options_.efficiency);
+  const ThreadChoice threads(options_.threads);
   Tensors operands;
   for (const Tensor& input : inputs) operands.push_back(input.contiguous());
   Transaction transaction(source_.variables, source_.assigned);
@@ -154,7 +233,72 @@ Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
 
 Tensors Executable::run(std::span<const Tensor> inputs) const { return execute(inputs, nullptr); }
 
-Values Executable::call(const Values& inputs) const {
+std::shared_ptr<const Executable::Shortcut> Executable::shortcut(const TensorRefs& inputs) const {
+  if (std::ranges::equal(inputs, inputs_, [](const Tensor* x, const Port& port) {
+        return x->dtype() == port.type.dtype;
+      })) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& known : shortcuts_) {
+      if (std::ranges::equal(inputs, known->inputs, {}, &Tensor::shape)) return known;
+    }
+  }
+  Bindings sizes = bind(copies(inputs));
+  const auto made = std::make_shared<Shortcut>();
+  for (const Tensor* input : inputs) made->inputs.push_back(input->shape());
+  if (variables_.empty()) std::tie(made->program, made->operands) = procedure_.sole_program(sizes);
+  for (const Port& port : outputs_) {
+    const Dims shape = sizes.substitute(port.type.shape);
+    made->outputs.push_back(all_known(shape) ? std::optional(to_shape(shape)) : std::nullopt);
+  }
+  const std::lock_guard lock(mutex_);
+  if (shortcuts_.size() == kMaxShortcuts) shortcuts_.erase(shortcuts_.begin());
+  return shortcuts_.emplace_back(made);
+}
+
+void Executable::run_into(const TensorRefs& inputs, const TensorRefs& outputs) const {
+  if (std::cmp_not_equal(outputs.size(), outputs_.size())) {
+    fail(ErrorKind::value, "expected ", outputs_.size(), " outputs (", list_names(outputs_),
+         "), got ", outputs.size());
+  }
+  const EfficiencyScope efficiency(options_.efficiency);
+  const ThreadChoice threads(options_.threads);
+  const auto plan = shortcut(inputs);
+  const auto is_plain = [&](const Tensor* x) {
+    return x->layout().is_contiguous() && x->device() == options_.device;
+  };
+  bool is_direct = plan->program && std::ranges::all_of(inputs, is_plain);
+  for (int i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = *outputs[i];
+    const auto overlaps = [&](const Tensor* other) { return may_overlap(output, *other); };
+    // Interleaved views share a span of memory, and yet no element.
+    const auto collides = [&](const Tensor* other) { return is_plain(other) && overlaps(other); };
+    for_output(outputs_[i], [&] {
+      check_target(output, outputs_[i].type.dtype,
+                   plan->outputs[i] ? *plan->outputs[i] : output.shape());
+      if (is_plain(&output) && std::any_of(outputs.begin(), outputs.begin() + i, collides))
+        fail(ErrorKind::value, "it overlaps an earlier output");
+    });
+    is_direct = is_direct && is_plain(&output) && std::ranges::none_of(inputs, overlaps);
+  }
+  if (is_direct) {
+    TensorRefs operands;
+    for (int position : plan->operands) operands.push_back(inputs[position]);
+    return plan->program->run_into(operands, outputs);
+  }
+  const Tensors results = run(copies(inputs));
+  for (int i = 0; i < outputs.size(); ++i)
+    for_output(outputs_[i], [&] { overwrite(*outputs[i], results[i]); });
+}
+
+void Executable::call_into(const Values& inputs, const Tensors& outputs) const {
+  if (current_scope() && !variables_.empty())
+    fail(ErrorKind::type,
+         "inside a graph, an executable with variables cannot be run into buffers");
+  run_into(references(elements_of(typed(inputs))), references(outputs));
+}
+
+// Literals take their inputs' types.
+Values Executable::typed(const Values& inputs) const {
   check_count(inputs_, inputs.size());
   Values operands;
   for (const Value& input : inputs) {
@@ -164,6 +308,11 @@ Values Executable::call(const Values& inputs) const {
         input.is_literal() && promote_literal(port.type.dtype, input.dtype()) == port.type.dtype;
     operands.push_back(cast(input, takes_type ? port.type.dtype : input.dtype()));
   }
+  return operands;
+}
+
+Values Executable::call(const Values& inputs) const {
+  const Values operands = typed(inputs);
   // In a trace it must read and assign its variables there, whatever its inputs are.
   Values deciding = operands;
   deciding.append({source_.variables.begin(), source_.variables.end()});
@@ -174,10 +323,7 @@ Values Executable::call(const Values& inputs) const {
                      ? dynamic_cast<Graph*>(&builder_for(deciding))
                      : nullptr;
   if (target) return inline_into(*target, operands);
-  Tensors tensors;
-  for (const Value& operand : operands)
-    tensors.push_back(operand.variable() ? operand.variable()->read() : operand.tensor());
-  const Tensors results = run(tensors);
+  const Tensors results = run(elements_of(operands));
   return {results.begin(), results.end()};
 }
 

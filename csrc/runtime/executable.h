@@ -13,6 +13,12 @@ struct Port {
   Type type;
 };
 
+// Fails if an option is out of range, or the device is not usable.
+const CompileOptions& validated(const CompileOptions& options);
+// Read "exact" or "fast", and "performance" or "efficiency".
+bool is_fast(std::string_view precision);
+bool is_efficiency(std::string_view profile);
+
 // The graph is optimised once. The first call with new shapes plans a program for them, and plans
 // are cached. Any number of threads may call one executable.
 class Executable {
@@ -24,6 +30,8 @@ class Executable {
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  // Those of the function, under distinct names: variable0 for none, and w.1 for a second w.
+  const std::vector<Port>& variables() const { return variables_; }
   const CompileOptions& options() const { return options_; }
   // As it was given, before optimisation.
   const Function& function() const { return source_; }
@@ -36,6 +44,10 @@ class Executable {
   // Runs, or if any input is traced, copies the graph into theirs.
   Values call(const Values& inputs) const;
 
+  // The same two, but over the caller's tensors. These may have any strides, and overlap inputs.
+  void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const;
+  void call_into(const Values& inputs, const Tensors& outputs) const;
+
   // Plans ahead for these input shapes, and returns the outputs' types.
   std::vector<Type> specialize(std::span<const Shape> shapes) const;
   Report explain(std::span<const Shape> shapes) const;
@@ -43,6 +55,12 @@ class Executable {
   Report profile(std::span<const Tensor> inputs, int repeats) const;
 
  private:
+  // What a run into buffers needs to know about one set of input shapes.
+  struct Shortcut;
+
+  Values typed(const Values& inputs) const;
+  std::shared_ptr<const Shortcut> shortcut(const TensorRefs& inputs) const;
+  Bindings bind(std::span<const Tensor> inputs) const;
   Bindings bind(std::span<const Type> given) const;
   Bindings bind(std::span<const Shape> shapes) const;
   Tensors execute(std::span<const Tensor> inputs, Report* report) const;
@@ -52,14 +70,18 @@ class Executable {
 
   Function source_;
   CompileOptions options_;
-  std::vector<Port> inputs_, outputs_;
+  std::vector<Port> inputs_, outputs_, variables_;
   Procedure procedure_;
 
-  // What follows from the variables that it only reads, such as their packed forms.
   mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const Shortcut>> shortcuts_;  // Newest last.
+  // What follows from the variables that it only reads, such as their packed forms.
   mutable Tensors prepared_;
   mutable std::optional<uint64_t> prepared_version_;
 };
+
+// An input for a run that starts later. Unless it is borrowed, later writes do not reach it.
+Value for_later(const Value& input, bool borrow);
 
 // The part of a graph that computes `outputs` from `inputs`, with its assignments. Any traced
 // value can be an input. Fails if the outputs need a placeholder or a size that is not given.

@@ -14,6 +14,8 @@ class PlanCache final : public Runner {
 
   Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const override;
   void explain(const Bindings& sizes, Report& report) const override;
+  // Plans if it must. `sizes` binds every symbol of the stage.
+  std::shared_ptr<const Program> program(const Bindings& sizes) const override;
 
  private:
   struct Plan {
@@ -21,8 +23,6 @@ class PlanCache final : public Runner {
     std::shared_ptr<const Program> program;
   };
 
-  // Plans if it must. `sizes` binds every symbol of the stage.
-  std::shared_ptr<const Program> program(const Bindings& sizes) const;
   std::shared_ptr<const Program> find(const Shape& key) const;
 
   GraphPtr graph_;

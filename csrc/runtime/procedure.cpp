@@ -7,6 +7,7 @@
 #include "passes/rewriter.h"
 #include "runtime/devices.h"
 #include "runtime/plan_cache.h"
+#include "runtime/transfer.h"
 
 namespace alnico {
 namespace {
@@ -44,6 +45,11 @@ class StagedProgram final : public Program {
                                      seconds.empty() ? nullptr : &timed);
     for (size_t i = 0; i < seconds.size(); ++i) seconds[i] = timed.steps[i].seconds;
     return results;
+  }
+
+  void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const override {
+    const Tensors results = run(copies(inputs), {});
+    for (int i = 0; i < results.size(); ++i) transfer(*outputs[i], results[i]);
   }
 
   std::vector<StepReport> steps() const override { return report_.steps; }
@@ -115,6 +121,12 @@ void Procedure::explain(const Bindings& sizes, Report& report) const {
   for (const Step& step : steps_) {
     if (report.complete) step.runner->explain(sizes, report);
   }
+}
+
+std::pair<std::shared_ptr<const Program>, std::vector<int>> Procedure::sole_program(
+    const Bindings& sizes) const {
+  if (invariant_ || steps_.size() != 1) return {};
+  return {steps_[0].runner->program(sizes), steps_[0].inputs};
 }
 
 Tensors NodeRunner::run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const {

@@ -21,6 +21,8 @@ class Runner {
   // Adds the sizes that it finds to `sizes`, and its steps and their times to any `report`.
   virtual Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const = 0;
   virtual void explain(const Bindings& sizes, Report& report) const = 0;
+  // Null, unless running the stage is just running a program.
+  virtual std::shared_ptr<const Program> program(const Bindings&) const { return nullptr; }
 };
 
 // Any number of threads may run it at once.
@@ -37,6 +39,10 @@ class Procedure {
   // Takes contiguous tensors that fit `sizes`, as `Program::run` does.
   Tensors run(Tensors inputs, const Tensors& prepared, Bindings& sizes, Report* report) const;
   void explain(const Bindings& sizes, Report& report) const;
+
+  // The one program that it is for these sizes, or null, and which inputs that program takes.
+  std::pair<std::shared_ptr<const Program>, std::vector<int>> sole_program(
+      const Bindings& sizes) const;
 
   bool needs_preparing() const { return invariant_.has_value(); }
   // Whether `run` adds to its bindings.

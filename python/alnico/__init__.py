@@ -3,6 +3,7 @@
 from math import e, inf, nan, pi
 
 from . import _core, fft, nn, optim, random
+from ._async import Event
 from ._checkpoint import load_checkpoint, save_checkpoint
 from ._control import cond, depends, for_loop, scan, while_loop
 from ._core import DType, Size, Tensor
@@ -114,7 +115,7 @@ from ._elementwise import (
     trunc,
     where,
 )
-from ._executable import Executable
+from ._executable import Executable, load
 from ._gradient import grad, stop_gradient, value_and_grad
 from ._graph import Graph
 from ._host import add_methods as _add_host_methods
@@ -184,6 +185,7 @@ newaxis = None
 
 __all__ = [
     "DType",
+    "Event",
     "Executable",
     "Graph",
     "Size",
@@ -291,6 +293,7 @@ __all__ = [
     "less",
     "less_equal",
     "linspace",
+    "load",
     "load_checkpoint",
     "load_safetensors",
     "log",

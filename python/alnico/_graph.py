@@ -1,12 +1,14 @@
 """Graphs, which are built with the same functions that run eagerly."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from . import _core
+from ._async import Handler, Listener
 from ._core import Tensor
 from ._dtypes import float32
-from ._executable import Executable
+from ._executable import Executable, compile_options
 from ._typing import DTypeLike, SizeLike, TensorLike
 from ._variable import Variable
 
@@ -104,28 +106,44 @@ class Graph:
         device: str = "cpu",
         optimization_level: int = 1,
         profile: str = "performance",
+        precision: str = "exact",
+        threads: int | None = None,
         verbose: bool = False,
     ) -> Executable:
         """Compiles the part of the graph between `inputs` and `outputs`, which a dict names.
 
         Optimisation level 0 rewrites nothing, and is the reference for level 1. With the profile
-        "efficiency", idle CPU threads sleep at once. `verbose` logs each specialisation.
+        "efficiency", idle CPU threads sleep at once. Precision "fast" lets a device multiply at
+        lower precision. `threads` replaces the process's CPU thread count for this executable.
+        `verbose` logs each specialisation.
         """
-        if profile not in ("performance", "efficiency"):
-            raise ValueError(f"expected profile 'performance' or 'efficiency', got {profile!r}")
-        if optimization_level not in (0, 1):
-            raise ValueError(f"expected optimization_level 0 or 1, got {optimization_level!r}")
+        options = compile_options(device, optimization_level, profile, precision, threads, verbose)
+        return Executable(_core.compile(*self._extract(inputs, outputs), options))
+
+    def compile_async(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[TensorLike] | Mapping[str, TensorLike],
+        *,
+        on_completed: Handler | None = None,
+        **options: Any,
+    ) -> Future[Executable]:
+        """`compile` on another thread, which calls `on_completed(executable, error)` at its end."""
+        listener = Listener(on_completed=on_completed, finish=Executable)
+        function, names = self._extract(inputs, outputs)
+        return listener.follow(
+            _core.compile_async(function, names, compile_options(**options), listener)
+        )
+
+    def _extract(
+        self, inputs: Sequence[Tensor], outputs: Sequence[TensorLike] | Mapping[str, TensorLike]
+    ) -> tuple[_core.Function, list[str]]:
         names: list[str] = []
         if isinstance(outputs, Mapping):
             names, outputs = list(outputs), list(outputs.values())
         _require_list("inputs", inputs)
         _require_list("outputs", outputs)
-        efficiency = profile == "efficiency"
-        return Executable(
-            self._graph.compile(
-                inputs, outputs, names, device, optimization_level, efficiency, verbose
-            )
-        )
+        return self._graph.extract(inputs, outputs), names
 
 
 class SequentialGraph(Graph):

@@ -17,7 +17,7 @@ from ._report import Spec
 from ._variable import Variable
 
 _CACHE_SIZE = 64
-_COMPILE_OPTIONS = ("device", "optimization_level", "profile", "verbose")
+_COMPILE_OPTIONS = ("device", "optimization_level", "profile", "precision", "threads", "verbose")
 
 
 class _Trace(NamedTuple):

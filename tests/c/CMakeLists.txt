@@ -10,3 +10,14 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE alnico Threads::Threads)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# An outside project, against what a plain `cmake --install` gives.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+add_test(NAME install
+         COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --component library --prefix ${prefix})
+add_test(NAME outside_project
+         COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/outside outside
+                 --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
+                 --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(outside_project PROPERTIES FIXTURES_REQUIRED installed)

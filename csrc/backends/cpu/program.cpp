@@ -34,14 +34,42 @@ class CpuProgram final : public Program {
       const BufferInfo& buffer = schedule_.buffers[id];
       results.push_back(buffer.kind == Kind::input ? inputs[buffer.index] : Tensor::empty(layout));
     }
-    const Buffer arena(arena_.bytes);
+    execute(references(inputs), references(results), seconds);
+    return results;
+  }
+
+  void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const override {
+    execute(inputs, outputs, {});
+  }
+
+  std::vector<StepReport> steps() const override {
+    const auto types_of = [](const std::vector<Operand>& operands) {
+      std::vector<Type> types;
+      for (const Operand& operand : operands)
+        types.push_back({operand.layout.dtype, to_dims(operand.layout.shape)});
+      return types;
+    };
+    std::vector<StepReport> reports;
+    for (const Step& step : schedule_.steps) {
+      reports.push_back(
+          {step.name, Device(), types_of(step.inputs), types_of(step.outputs), step.flops});
+    }
+    return reports;
+  }
+
+  int64_t arena_bytes() const override { return arena_.bytes; }
+
+ private:
+  void execute(const TensorRefs& inputs, const TensorRefs& outputs,
+               std::span<double> seconds) const {
+    const Buffer arena = arena_.bytes > 0 ? Buffer(arena_.bytes) : Buffer();
     const auto resolve = [&](const std::vector<Operand>& operands, SmallVector<View, 6>& views) {
       views.clear();
       for (const auto& [layout, id] : operands) {
         const BufferInfo& buffer = schedule_.buffers[id];
         views.emplace_back(layout, buffer.kind == Kind::constant ? buffer.data
-                                   : buffer.kind == Kind::input  ? inputs[buffer.index].data()
-                                   : buffer.kind == Kind::output ? results[buffer.index].data()
+                                   : buffer.kind == Kind::input  ? inputs[buffer.index]->data()
+                                   : buffer.kind == Kind::output ? outputs[buffer.index]->data()
                                    : buffer.bytes > 0 ? arena.data() + arena_.offsets[slots_[id]]
                                                       : arena.data());
       }
@@ -68,27 +96,8 @@ class CpuProgram final : public Program {
         seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
     }
     undo.actions.clear();
-    return results;
   }
 
-  std::vector<StepReport> steps() const override {
-    const auto types_of = [](const std::vector<Operand>& operands) {
-      std::vector<Type> types;
-      for (const Operand& operand : operands)
-        types.push_back({operand.layout.dtype, to_dims(operand.layout.shape)});
-      return types;
-    };
-    std::vector<StepReport> reports;
-    for (const Step& step : schedule_.steps) {
-      reports.push_back(
-          {step.name, Device(), types_of(step.inputs), types_of(step.outputs), step.flops});
-    }
-    return reports;
-  }
-
-  int64_t arena_bytes() const override { return arena_.bytes; }
-
- private:
   // Gives each temporary buffer a slot of the arena, from the step that writes it to its last
   // reader.
   void place_temporaries() {

@@ -1,0 +1,36 @@
+// Saved executables: safetensors files with the graph in their metadata. See docs/file-format.md.
+#pragma once
+
+#include "core/safetensors.h"
+#include "runtime/executable.h"
+
+namespace alnico {
+
+// With `freeze`, variables become constants, and assignments to them are dropped.
+Safetensors encode(const Executable& executable, bool freeze);
+
+// All that a file says, checked but not compiled.
+struct Model {
+  Function function;
+  std::vector<std::string> output_names;
+};
+
+// Rebuilds the graph through its shape rules. It takes over the tensors. `name` is for errors.
+Model decode(const Safetensors& contents, std::string_view name);
+
+std::shared_ptr<Executable> load_file(const std::string& path, const CompileOptions& options,
+                                      bool map);
+std::shared_ptr<Executable> load_bytes(std::string_view bytes, const CompileOptions& options);
+
+// What the writer and the reader share.
+namespace model_file {
+
+inline constexpr int kVersion = 1;
+// In the order of DimFunction::Kind.
+inline constexpr const char* kFunctions[] = {"floor_div", "min", "max", "broadcast"};
+
+// Of the graph's text, and the tensors' bytes.
+std::string checksum(const Safetensors& contents);
+
+}  // namespace model_file
+}  // namespace alnico

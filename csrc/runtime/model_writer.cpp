@@ -1,0 +1,187 @@
+// An executable's graph as JSON, and its tensors by name.
+#include <cmath>
+
+#include "core/json.h"
+#include "ir/dim_parts.h"
+#include "passes/rewriter.h"
+#include "runtime/model_file.h"
+
+namespace alnico {
+namespace {
+
+// The graph with these values in place of its variables, and without its assignments.
+GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values) {
+  const Graph& source = *function.graph;
+  const auto target = std::make_shared<Graph>();
+  Values inputs;
+  for (ValueId id : std::span(source.inputs).first(function.input_count())) {
+    target->inputs.push_back(
+        inputs.emplace_back(target->placeholder(source.type(id), source.name(id))).id());
+  }
+  for (const Tensor& value : values) inputs.push_back(target->adopt(value));
+  for (const Value& output : replay(source, inputs, *target, {}).slice(0, function.output_count()))
+    target->outputs.push_back(target->adopt(output).id());
+  return target;
+}
+
+// safetensors has no complex128, so the last axis holds pairs of float64.
+Tensor storable(const Tensor& tensor) {
+  if (tensor.dtype() != DType::complex128) return tensor.contiguous();
+  const Tensor dense = tensor.clone();
+  Shape shape = dense.rank() == 0 ? Shape{1} : dense.shape();
+  shape.back() *= 2;
+
+  return dense.with(Layout::contiguous(DType::float64, shape));
+}
+
+class Writer {
+ public:
+  Json sizes = Json::array();
+  std::map<std::string, Tensor> tensors;
+
+  // Stores a tensor under a name like `wanted`. `shape` is what it broadcasts to.
+  Json store(const std::string& wanted, const Tensor& tensor, const Shape& shape) {
+    require_rank("a tensor to save", tensor, 0);
+    std::string name = wanted;
+    while (tensors.contains(name) || name == "__metadata__") name += '_';
+    tensors[name] = storable(tensor);
+    return {
+        {"tensor", name}, {"dtype", to_string(tensor.dtype())}, {"shape", write(to_dims(shape))}};
+  }
+
+  // The last `unlisted` inputs are described elsewhere.
+  Json write(const Graph& graph, size_t unlisted = 0) {
+    Json inputs = Json::array(), nodes = Json::array();
+    std::vector<int> numbers(graph.value_count(), -1);
+    int count = 0;
+    for (ValueId id : graph.inputs) {
+      numbers[id] = count++;
+      if (inputs.size() + unlisted == graph.inputs.size()) continue;
+      const auto& [dtype, shape] = graph.type(id);
+      inputs.push_back(
+          {{"name", graph.name(id)}, {"dtype", to_string(dtype)}, {"shape", write(shape)}});
+    }
+    const auto number = [&](std::span<const ValueId> ids) {
+      Json list = Json::array();
+      for (ValueId id : ids) list.push_back(numbers[id]);
+      return list;
+    };
+    const std::vector<int> uses = graph.use_counts();
+    for (const Node& node : graph.nodes()) {
+      if (!is_live(node, uses) || numbers[node.result()] >= 0) continue;
+      if (!node.op->is_public)
+        fail(ErrorKind::unsupported, "the operation ", node.op->name, " cannot be saved");
+      for (ValueId id : node.results) numbers[id] = count++;
+      Json entry = {{"op", node.op->name},
+                    {"inputs", number(node.inputs)},
+                    {"results", number(node.results)}};
+      for (const auto& [name, value] : node.attrs)
+        entry["attributes"][std::string(name)] = write(value);
+      for (const GraphPtr& region : node.regions) entry["regions"].push_back(write(*region));
+      if (node.op->dynamic) {
+        for (ValueId id : node.results) entry["shapes"].push_back(write(graph.type(id).shape));
+      }
+      nodes.push_back(std::move(entry));
+    }
+    return {{"inputs", std::move(inputs)},
+            {"nodes", std::move(nodes)},
+            {"outputs", number(graph.outputs)}};
+  }
+
+ private:
+  Json write(const Attr& attr) {
+    switch (attr.kind()) {
+      case Attr::Kind::none: break;
+      case Attr::Kind::flag: return attr.flag();
+      case Attr::Kind::integer: return write(attr.dim());
+      case Attr::Kind::integers: return write(attr.dims());
+      case Attr::Kind::real:
+        if (std::isfinite(attr.real())) return attr.real();
+        return std::isnan(attr.real()) ? "nan" : attr.real() > 0 ? "inf" : "-inf";
+      case Attr::Kind::text: return attr.text();
+      case Attr::Kind::dtype: return to_string(attr.dtype());
+      case Attr::Kind::tensor: return constant(attr.tensor());
+    }
+    return nullptr;
+  }
+
+  // Regions may share a weight, which is then stored once.
+  Json constant(const Tensor& tensor) {
+    const auto [first, last] = constants_.equal_range(tensor.data());
+    for (auto known = first; known != last; ++known) {
+      if (known->second.first == tensor) return known->second.second;
+    }
+    const Tensor compact =
+        tensor.size() == 0 ? tensor : tensor.with(tensor.layout().without_repeats());
+    const Json reference = store(cat("constant.", constants_.size()), compact, tensor.shape());
+    constants_.insert({tensor.data(), {tensor, reference}});
+    return reference;
+  }
+
+  Json write(const Dims& dims) {
+    Json list = Json::array();
+    for (const Dim& dim : dims) list.push_back(write(dim));
+    return list;
+  }
+
+  Json write(const Dim& dim) {
+    if (dim.known()) return dim.value();
+    return {{"size", define(dim)}};
+  }
+
+  size_t define(const Dim& dim) {
+    if (const auto known = defined_.find(dim); known != defined_.end()) return known->second;
+    Json entry;
+    if (dim.is_symbol()) {
+      entry["symbol"] = dim.name().value_or("");
+    } else if (const auto function = function_of(dim)) {
+      entry[model_file::kFunctions[static_cast<int>(function->kind)]] =
+          write(Dims{function->a, function->b});
+    } else {
+      for (const auto& [coefficient, factors] : terms_of(dim)) {
+        Json term = Json::array({coefficient});
+        for (const Dim& factor : factors) term.push_back(write(factor));
+        entry["sum"].push_back(std::move(term));
+      }
+    }
+    sizes.push_back(std::move(entry));
+    return defined_[dim] = sizes.size() - 1;
+  }
+
+  std::unordered_map<Dim, size_t, DimHash> defined_;
+  std::multimap<const std::byte*, std::pair<Tensor, Json>> constants_;
+};
+
+}  // namespace
+
+Safetensors encode(const Executable& executable, bool freeze) try {
+  const Function& function = executable.function();
+  const std::vector<Tensor> values = Transaction(function.variables).values();
+  Writer writer;
+  Json model = {
+      {"variables", Json::array()}, {"assigned", Json::array()}, {"output_names", Json::array()}};
+  for (const Port& port : executable.outputs()) model["output_names"].push_back(port.name);
+  if (freeze) {
+    model["main"] = writer.write(*with_constants(function, values));
+  } else {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& name = executable.variables()[i].name;
+      model["variables"].push_back(
+          {{"name", name}, {"value", writer.store(name, values[i], values[i].shape())}});
+    }
+    model["assigned"] = function.assigned;
+    model["main"] = writer.write(*function.graph, values.size());
+  }
+  model["sizes"] = std::move(writer.sizes);
+
+  Safetensors contents{
+      std::move(writer.tensors),
+      {{"format", "alnico"}, {"version", cat(model_file::kVersion)}, {"graph", model.dump()}}};
+  decode(contents, "what would be saved");  // So that nothing is written that exceeds a limit.
+  contents.metadata["checksum"] = model_file::checksum(contents);
+  return contents;
+} catch (const Json::type_error&) {
+  fail(ErrorKind::value, "cannot save names that are not valid UTF-8");
+}
+
+}  // namespace alnico
