@@ -16,7 +16,7 @@ install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 clean
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -54,6 +54,16 @@ ifneq ($(CROSS_TOOLS)$(REQUIRE_AARCH64),)
 else
 	@echo "Skipping the aarch64 kernel tests, which need aarch64-linux-gnu-g++ and qemu-aarch64."
 endif
+
+# The loader, under sanitisers, starting from saved files. It needs Clang with libFuzzer.
+FUZZ_SECONDS ?= 1200
+FUZZ_CXX ?= clang++
+fuzz: install-for-tests
+	$(BIN)/cmake -S . -B build/fuzz -G Ninja -DALNICO_FUZZ=ON -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) \
+		-DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only"
+	$(BIN)/cmake --build build/fuzz --target fuzz_load
+	mkdir -p build/fuzz/corpus && $(BIN)/python tests/saved_models.py build/fuzz/corpus
+	cd build/fuzz && tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
 
 .venv/build-tools: pyproject.toml
 	$(PYTHON) -m venv .venv
