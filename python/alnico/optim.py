@@ -145,7 +145,7 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Adam, whose weight decay is an L2 penalty."""
+    """Adam, whose weight decay is an L2 penalty. `amsgrad` divides by the largest square so far."""
 
     _decouples = False
 
@@ -156,6 +156,7 @@ class Adam(Optimizer):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        amsgrad: bool = False,
     ) -> None:
         super().__init__(parameters, lr, weight_decay)
         _require_range("eps", eps)
@@ -163,6 +164,7 @@ class Adam(Optimizer):
             _require_range("betas", beta, 1)
         self._betas, self._eps = betas, eps
         self._means, self._squares = self._add_slots("exp_avg"), self._add_slots("exp_avg_sq")
+        self._peaks = self._add_slots("max_exp_avg_sq") if amsgrad else {}
 
     def _moved(self, name: str, parameter: Tensor, gradient: Tensor) -> Tensor:
         dtype, (first, second) = parameter.dtype, self._betas
@@ -174,6 +176,10 @@ class Adam(Optimizer):
         power = gradient * _core.apply("conj", gradient)
         mean.assign(first * mean + (1 - first) * gradient)
         square.assign(second * square + (1 - second) * power)
+        if self._peaks:
+            peak = self._peaks[name]
+            peak.assign(_as(dtype, _core.apply("maximum", abs(peak), abs(square))))
+            square = peak
         # Both corrections for the zero start go into two scalars.
         steps = _as("float64", self.step)
         root = sqrt(1 - second**steps)
@@ -193,8 +199,9 @@ class AdamW(Adam):
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.01,
+        amsgrad: bool = False,
     ) -> None:
-        super().__init__(parameters, lr, betas, eps, weight_decay)
+        super().__init__(parameters, lr, betas, eps, weight_decay, amsgrad)
 
 
 def _as(dtype: _core.DType | str, x: TensorLike) -> Tensor:
