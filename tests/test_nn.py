@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import alnico as al
+from gradients import check_gradient
 from harness import FLOATS, check, check_error, sample
 from with_torch import by_torch, check_torch
 
@@ -107,3 +109,40 @@ def test_cross_entropy_along_any_axis_and_its_errors():
     check_error(ValueError, loss(axis=1), logits, classes, match="class indices")
     check_error(ValueError, loss(reduction="average"), logits, classes, match="'mean', 'sum' or")
     check_error(ValueError, loss(label_smoothing=2), logits, classes, match="label_smoothing")
+
+
+@pytest.mark.parametrize("mask_shape", [None, (4, 5), (2, 1, 4, 5), (6, 1, 5)])
+def test_grouped_heads(mask_shape):
+    query, key, value = sample((2, 6, 4, 3)) / 4, sample((2, 2, 5, 3)), sample((2, 2, 5, 7))
+    masks = [sample(mask_shape)] if mask_shape else []
+    options = {"enable_gqa": True, "is_causal": not masks, "tolerance": 16}
+    check_torch("scaled_dot_product_attention", query, key, value, *masks, **options)
+    check_error(
+        ValueError,
+        lambda xp, q, k: xp.nn.scaled_dot_product_attention(q[:, 1:], k, k, enable_gqa=True),
+        query,
+        key,
+    )
+
+
+def test_gradients_of_norms_and_losses():
+    x, weight = sample((2, 4, 3), "float64"), sample((4,), "float64", 0.5, 2)
+    classes = np.array([[0, 3, -100], [1, 1, 2]])
+    check_gradient(lambda x, w: al.nn.group_norm(x, 2, w, w * w), x, weight)
+    check_gradient(lambda x, w: al.nn.rms_norm(x.mT, 4, w), x, weight)
+    check_gradient(lambda x, w: al.nn.cross_entropy(x, classes, w, label_smoothing=0.1), x, weight)
+    check_gradient(lambda x, y: al.nn.cross_entropy(x, y, reduction="none"), x, x[::-1] / 4)
+
+
+def test_amsgrad():
+    import torch
+
+    theirs, ours = torch.zeros(5, dtype=torch.float64), al.Variable(np.zeros(5))
+    options = {"lr": 0.1, "betas": (0.9, 0.5), "amsgrad": True}
+    reference, optimizer = torch.optim.AdamW([theirs], **options), al.optim.AdamW([ours], **options)
+    for step in range(6):
+        gradient = sample((5,), "float64", seed=step) / (step + 1)
+        theirs.grad = torch.from_numpy(gradient)
+        reference.step()
+        optimizer.update([gradient])
+    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-12)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import alnico as al
+from gradients import check_gradient
 from harness import FLOATS, check, check_error, sample
 
 STATE = al.random.state(7).numpy()
@@ -89,6 +90,48 @@ def test_every_mode_draws_the_same(draw):
     assert not al.all(draw(al, al.asarray(x), state)[0] == values)
 
 
+def test_a_state_in_a_variable_advances():
+    def twice(draw):
+        return al.stack([draw(), draw()])
+
+    state, want = STATE, []
+    for _ in range(6):
+        values, state = al.random.normal(size=3, state=state)
+        want.append(values.numpy())
+
+    rng, variable = al.random.Generator(7), al.Variable(STATE)
+    al.random.seed(7)
+    for draw in (
+        lambda: rng.normal(size=3),
+        lambda: al.random.normal(size=3, state=variable),
+        lambda: al.random.normal(size=3),
+    ):
+        compiled = al.jit(lambda: twice(draw))
+        found = al.concat([compiled(), twice(draw), compiled()])
+        np.testing.assert_array_equal(found.numpy(), want)
+
+
+def test_draws_in_a_plain_graph_are_all_different():
+    al.random.seed(0)
+    graph = al.Graph()
+    x = graph.placeholder((None,), al.float32)
+    masks = [al.nn.dropout(x), al.nn.dropout(x)]
+    with graph:
+        masks += [al.random.bernoulli(size=x.shape, dtype=al.float32) * 2 for _ in range(2)]
+    runs = [graph.run({x: al.ones(99)}, targets) for targets in (masks, masks[:1], masks)]
+    drawn = [tuple(y.tolist()) for run in runs for y in run]
+    assert len({*drawn, *(tuple(2 - y for y in mask) for mask in drawn)}) == 18
+
+
+def test_gradients():
+    x, scale = sample((3, 4)), sample((4,), low=5, high=6)
+    check_gradient(lambda x: al.nn.dropout(x, 0.4, state=STATE), x)
+    check_gradient(lambda x: al.nn.dropout(x, 1, state=STATE), x)
+    check_gradient(lambda p: al._core.apply("normal_quantile", p), x / 10 + 0.5, order=2)
+    for draw in al.random.uniform, al.random.normal, al.random.truncated_normal:
+        check_gradient(lambda *x: draw(*x, state=STATE), x, scale, single=False)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_uniform(dtype):
     values, _ = al.random.uniform(1, 2, COUNT, dtype=dtype, state=STATE)
@@ -143,6 +186,8 @@ def test_dropout(dtype):
     assert al.all(al.nn.dropout(x, 0, state=state)[0] == x)
     assert al.all(al.nn.dropout(x, 1, state=state)[0] == 0)
     assert al.all(al.nn.dropout(x, training=False, state=state)[0] == x)
+    assert al.all(al.nn.dropout(x, training=False) == x)
+    assert not al.all(al.nn.dropout(x) == al.nn.dropout(x))
 
 
 @pytest.mark.parametrize(

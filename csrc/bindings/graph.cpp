@@ -57,6 +57,7 @@ void bind_graph(py::module_& module) {
       .def(py::init([](bool sequential) {
         return std::make_shared<Graph>(sequential ? Graph::Kind::sequential : Graph::Kind::plain);
       }))
+      .def("is_plain", [](const Graph& self) { return self.kind() == Graph::Kind::plain; })
       .def("enter", enter)
       .def("leave", leave)
       .def("placeholder", placeholder)

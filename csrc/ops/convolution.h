@@ -25,6 +25,8 @@ extern const Op avg_pool;
 // The windows that `max_pool` would reduce, given all its attributes, with `fill` around x. Their
 // shape is (batch, channels, positions..., kernel...).
 Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs);
+// x, fill; those attributes. The same as a node, whose rule checks the fit once sizes are known.
+extern const Op sliding_windows;
 
 // The shape rule of `conv`, for a weight of the given shape.
 Dims conv_shape(Call& call, const Dims& weight);

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 
@@ -164,6 +164,34 @@ const Op eye({
 
 const Op tril = triangle<less_equal>("tril");
 const Op triu = triangle<greater_equal>("triu");
+
+const Op band_part({
+    .name = "band_part",
+    .inputs = {3},
+    .decompose = [](const Call& call) -> Values {
+      const Value& x = call[0];
+      require_rank("a tensor", x, 2);
+      const Value diagonal = counting(x.size(-1)) - along(counting(x.size(-2)), 0, 2);
+      const auto within = [](const Value& distance, const Value& count) {
+        require_kind("numbers of diagonals", count.dtype(), kInteger);
+        require_rank("numbers of diagonals", count, 0, 0);
+        return bitwise_or({less({count, 0}), less_equal({distance, cast(count, DType::int64)})});
+      };
+      return {where({bitwise_and({within(-diagonal, call[1]), within(diagonal, call[2])}), x, false})};
+    },
+});
+
+const Op coordinates({
+    .name = "coordinates",
+    .inputs = {0},
+    .attributes = {{"shape", integers}, {"axis", integer}, {"dtype", dtype, DType::int64}},
+    .decompose = [](const Call& call) -> Values {
+      const Dims& shape = call.attr("shape").dims();
+      const int axis = normalize_axis(call.attr("axis").integer(), shape.size());
+      const Value line = cast(counting(shape[axis]), call.attr("dtype").dtype());
+      return {copy({spread_to(along(line, axis, shape.size()), shape)})};
+    },
+});
 
 const Op read_size({
     .name = "read_size",

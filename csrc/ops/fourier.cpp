@@ -2,6 +2,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/manipulation.h"
+#include "ops/options.h"
 #include "ops/shape.h"
 
 namespace alnico::ops {
@@ -48,12 +49,9 @@ Shape transformed_axes(const Call& call) {
 }
 
 Value normalized(const Value& y, const Dim& count, const Call& call) {
+  choice(call.attrs, "norm", {"backward", "ortho", "forward"});
   const std::string& norm = call.attr("norm").text();
-  if (norm != "backward" && norm != "ortho" && norm != "forward") {
-    fail(ErrorKind::value, "expected 'backward', 'ortho' or 'forward' for 'norm', got '", norm,
-         "'");
-  }
-  if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
+if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
   const bool is_wide = y.dtype() == DType::float64 || y.dtype() == DType::complex128;
   const Value total = cast(count, is_wide ? DType::float64 : DType::float32);
   return y / (norm == "ortho" ? sqrt({total}) : total);
@@ -106,7 +104,9 @@ const Op dft({
       if (call[0].size(call.axis(call[0].rank())) == 0) {
         fail(ErrorKind::value, "expected at least 1 point, got 0");
       }
-      return {{dtype, call[0].shape()}};
+      return {{dtype, call[0].shape()}}; },
+    .gradient = [](const Backward& call) -> Values {
+      return {dft({call.cotangent()}, {{"axis", call.attr("axis")}, {"inverse", !call.attr("inverse").flag()}})};
     },
 });
 

@@ -94,6 +94,22 @@ Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs) {
                  call.attrs, result);
 }
 
+const Op sliding_windows({
+    .name = "sliding_windows",
+    .inputs = {2},
+    .attributes = pool_attributes({}),
+    .infer = [](Call& call) -> Types {
+      require_rank("a value", call[1], 0, 0);
+      call.inputs[1] = cast(call[1], call[0].dtype());
+      Dims shape = pool_shape(call);
+      shape.append(call.attr("kernel").dims());
+      return {{call[0].dtype(), shape}};
+    },
+    .decompose = [](const Call& call) -> Values {
+      return {pooling_windows(call[0], call[1], call.attrs)};
+    },
+});
+
 const Op max_pool({
     .name = "max_pool",
     .inputs = {1},

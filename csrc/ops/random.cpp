@@ -231,6 +231,9 @@ const Op normal_quantile({
     .name = "normal_quantile",
     .inputs = {1},
     .infer = infer_elementwise<kFloat>,
+    .gradient = [](const Backward& call) -> Values {
+      return {call.cotangent() * std::sqrt(2 * pi) * exp({square({call.result()}) / 2})};
+    },
     .elementwise = true,
 });
 

@@ -1,36 +1,80 @@
 #include "ops/scan.h"
 
+#include <cmath>
+
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
+#include "ops/indexing.h"
+#include "ops/manipulation.h"
+#include "ops/options.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
 
 using enum Attr::Kind;
 
-template <bool multiplies>
+enum Reduce { kSum, kProd, kMin, kMax };
+constexpr std::string_view kReduceNames[] = {"sum", "prod", "amin", "amax"};
+
+Value scanned(const Value& x, int axis, Reduce reduce) {
+  return scan({x}, {{"axis", axis}, {"reduce", std::string(kReduceNames[reduce])}});
+}
+
+Value flipped(const Value& x, int axis) { return flip({x}, {{"axes", axis}}); }
+
+Value after_initial(const Value& x, int axis, const Value& initial, const Dim& count = 1) {
+  Dims before(x.rank());
+  before[axis] = count;
+  return pad({x, initial}, {{"before", before}, {"after", Dims(x.rank())}});
+}
+
+// x, moved up along an axis, with `initial` in the places that this frees.
+Value shifted(const Value& x, int axis, const Value& initial, const Dim& count = 1) {
+  const Value longer = after_initial(x, axis, initial, count);
+  return with_shape(between(longer, axis, {}, x.size(axis)), x.shape());
+}
+
+Value identity_of(Reduce reduce, DType type) {
+  if (reduce <= kProd || type == DType::bool_) return reduce == kProd || reduce == kMin;
+  return reduce == kMin ? HUGE_VAL : -HUGE_VAL;
+}
+
+template <Reduce reduce>
 OpRecord running_total(std::string_view name) {
   const auto decompose = [](const Call& call) -> Values {
-    const Value x = widen({call[0]}, {{"dtype", call.attr("dtype")}});
+    const bool widens = reduce <= kProd || !call.attr("dtype").is_none();
+    const Value x = widens ? widen({call[0]}, {{"dtype", call.attr("dtype")}}) : call[0];
     const Attr& given = call.attr("axis");
     if (given.is_none() && x.rank() != 1) {
       fail(ErrorKind::value, "expected an 'axis' for shape ", x.shape());
     }
     const int axis = given.is_none() ? 0 : normalize_axis(given.integer(), x.rank());
-    const Value totals = scan({x}, {{"axis", axis}, {"reduce", multiplies ? "prod" : "sum"}});
-    if (!call.attr("include_initial").flag()) return {totals};
-    Dims before(x.rank());
-    before[axis] = 1;
-    return {pad({totals, multiplies}, {{"before", before}, {"after", Dims(x.rank())}})};
+    const bool reverses = call.attr("reverse").flag(), excludes = call.attr("exclusive").flag();
+    Value totals = scanned(reverses ? flipped(x, axis) : x, axis, reduce);
+    if (call.attr("include_initial").flag()) {
+      if (excludes) fail(ErrorKind::value, "expected either 'exclusive' or 'include_initial'");
+      totals = after_initial(totals, axis, identity_of(reduce, x.dtype()));
+    }
+    if (excludes) totals = shifted(totals, axis, identity_of(reduce, x.dtype()));
+    return {reverses ? flipped(totals, axis) : totals};
   };
   return {.name = name,
           .inputs = {1},
           .attributes = {{"axis", integer, Attr()},
                          {"dtype", dtype, Attr()},
-                         {"include_initial", flag, false}},
+                         {"include_initial", flag, false},
+                         {"exclusive", flag, false},
+                         {"reverse", flag, false}},
           .decompose = decompose};
+}
+
+// The latest position at which x held each of its running extremes.
+Value record_positions(const Value& x, const Value& extremes, int axis) {
+  const Value is_record = bitwise_or({equal({x, extremes}), isnan({x})});
+  return scanned(where({is_record, positions_along(x, axis), 0}), axis, kMax);
 }
 
 template <bool largest>
@@ -38,12 +82,35 @@ OpRecord running_extreme(std::string_view name) {
   const auto decompose = [](const Call& call) -> Values {
     const Value& x = call[0];
     const int axis = normalize_axis(call.attr("axis").integer(), x.rank());
-    const Value values = scan({x}, {{"axis", axis}, {"reduce", largest ? "amax" : "amin"}});
-    const Value is_record = bitwise_or({equal({x, values}), isnan({x})});
-    const Value positions = where({is_record, positions_along(x, axis), 0});
-    return {values, scan({positions}, {{"axis", axis}, {"reduce", "amax"}})};
+    const Value values = scanned(x, axis, largest ? kMax : kMin);
+    return {values, record_positions(x, values, axis)};
   };
   return {.name = name, .inputs = {1}, .attributes = {{"axis", integer}}, .decompose = decompose};
+}
+
+Values scan_gradient(const Backward& call) {
+  const Value &x = call[0], &g = call.cotangent();
+  const int axis = call.attr("axis").integer(), reduce = choice(call.attrs, "reduce", kReduceNames);
+  if (reduce == kSum) return {flipped(scanned(flipped(g, axis), axis, kSum), axis)};
+  if (reduce != kProd) {
+    return {scatter({zeros_like(x), record_positions(x, call.result(), axis), g},
+                    {{"axis", axis}, {"reduce", "sum"}})};
+  }
+  // Nothing is divided, so zeros are no special case.
+  const Value factors = shifted(flipped(conjugate(x), axis), axis, 0);
+  const Value later = linear_recurrence({factors, flipped(g, axis)}, {{"axis", axis}});
+  return {conjugate(shifted(call.result(), axis, 1)) * flipped(later, axis)};
+}
+
+// Each round doubles the number of terms that an element has taken in.
+Values decompose_linear_recurrence(const Call& call) {
+  const int axis = call.attr("axis").integer();
+  Value factors = call[0], y = copy({call[1]});
+  for (int64_t span = 1; span < y.size(axis).value(); span *= 2) {
+    y = y + where({less({positions_along(y, axis), span}), 0, factors}) * shifted(y, axis, 0, span);
+    factors = factors * shifted(factors, axis, 1, span);
+  }
+  return {y};
 }
 
 }  // namespace
@@ -54,18 +121,28 @@ const Op scan({
     .attributes = {{"axis", integer}, {"reduce", text}},
     .infer = [](Call& call) -> Types {
       call.axis(call[0].rank());
-      const std::string& reduce = call.attr("reduce").text();
-      const bool compares = reduce == "amin" || reduce == "amax";
-      if (!compares && reduce != "sum" && reduce != "prod") {
-        fail(ErrorKind::value, "expected 'sum', 'prod', 'amin' or 'amax' for 'reduce', got '",
-             reduce, "'");
-      }
+      const bool compares = choice(call.attrs, "reduce", kReduceNames) >= kMin;
       return {{call.promote(compares ? kOrdered : kNumeric), call[0].shape()}};
     },
+    .gradient = scan_gradient,
 });
 
-const Op cumulative_sum = running_total<false>("cumulative_sum");
-const Op cumulative_prod = running_total<true>("cumulative_prod");
+const Op linear_recurrence({
+    .name = "linear_recurrence",
+    .inputs = {2},
+    .attributes = {{"axis", integer}},
+    .infer = [](Call& call) -> Types {
+      call.axis(call[1].rank());
+      require_shape("factors", call[0], call[1].shape());
+      return {{call.promote(kNumeric), call[1].shape()}};
+    },
+    .decompose = decompose_linear_recurrence,
+});
+
+const Op cumulative_sum = running_total<kSum>("cumulative_sum");
+const Op cumulative_prod = running_total<kProd>("cumulative_prod");
+const Op cumulative_min = running_total<kMin>("cumulative_min");
+const Op cumulative_max = running_total<kMax>("cumulative_max");
 const Op cummin = running_extreme<false>("cummin");
 const Op cummax = running_extreme<true>("cummax");
 

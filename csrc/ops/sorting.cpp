@@ -1,11 +1,18 @@
 #include "ops/sorting.h"
 
+#include "ops/gradient.h"
 #include "ops/indexing.h"
+#include "ops/options.h"
 
 namespace alnico::ops {
 namespace {
 
 using enum Attr::Kind;
+
+Values sort_gradient(const Backward& call) {
+  return {scatter({zeros_like(call[0]), argsort({call[0]}, call.attrs), call.cotangent()},
+                  {{"axis", call.attr("axis")}, {"reduce", "sum"}})};
+}
 
 template <bool gives_positions>
 OpRecord ordering(std::string_view name) {
@@ -17,7 +24,8 @@ OpRecord ordering(std::string_view name) {
   return {.name = name,
           .inputs = {1},
           .attributes = {{"axis", integer, -1}, {"descending", flag, false}},
-          .infer = infer};
+          .infer = infer,
+.gradient = gives_positions ? nullptr : sort_gradient};
 }
 
 std::vector<AttrSpec> selection_attributes() {
@@ -63,11 +71,8 @@ const Op searchsorted({
     .infer = [](Call& call) -> Types {
       call.promote(kOrdered);
       require_rank("a sorted tensor", call[0], 1, 1);
-      const std::string& side = call.attr("side").text();
-      if (side != "left" && side != "right") {
-        fail(ErrorKind::value, "expected 'left' or 'right' for 'side', got '", side, "'");
-      }
-      return {{DType::int64, call[1].shape()}};
+      choice(call.attrs, "side", {"left", "right"});
+return {{DType::int64, call[1].shape()}};
     },
 });
 

@@ -241,3 +241,18 @@ def _from_list(items: Sequence[Any], dtype: DTypeLike | None) -> Tensor:
 def _unpickle(dtype: str, shape: tuple[int, ...], elements: bytes) -> Tensor:
     """Pickles name this function, so it keeps its name and its arguments."""
     return _core.from_bytes(dtype, shape, elements)
+
+
+def band_part(x: TensorLike, /, lower: TensorLike, upper: TensorLike) -> Tensor:
+    """Zeroes all but the diagonal and so many below and above it. A negative count keeps all."""
+    return apply("band_part", x, lower, upper)
+
+
+def coordinates(shape: ShapeLike, /, axis: int, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Each element's position along an axis, as int64 unless `dtype` is given."""
+    return apply("coordinates", shape=shape, axis=axis, dtype=dtype)
+
+
+def bitcast(x: TensorLike, /, dtype: DTypeLike) -> Tensor:
+    """A copy of the bytes as another type. The last axis takes up any difference in size."""
+    return apply("bitcast", x, dtype=dtype)

@@ -7,9 +7,24 @@ from ._core import Tensor, apply, as_tensor
 from ._typing import Axes, ShapeLike, SizeLike, TensorLike
 
 
-def take(x: TensorLike, indices: TensorLike, /, *, axis: int | None = None) -> Tensor:
-    """The slices of `x` at `indices` along an axis, or its elements if that is None."""
+def take(
+    x: TensorLike, indices: TensorLike, /, *, axis: int | None = None, batch_dims: int = 0
+) -> Tensor:
+    """The slices of `x` at `indices` along an axis, or its elements if that is None.
+
+    The first `batch_dims` axes of both are a batch, each item of which has indices of its own.
+    """
+    if batch_dims:
+        return apply("gather", x, indices, axis=axis, batch_dims=batch_dims)
     return apply("take", apply("reshape", x, shape=-1) if axis is None else x, indices, axis=axis)
+
+
+def gather_nd(x: TensorLike, indices: TensorLike, /, batch_dims: int = 0) -> Tensor:
+    """The slices of `x` at the positions that the last axis of `indices` holds.
+
+    The positions are in the leading axes, after `batch_dims` axes of a batch that both share.
+    """
+    return apply("gather_nd", x, indices, batch_dims=batch_dims)
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:
@@ -45,8 +60,32 @@ def scatter_add(x: TensorLike, /, axis: int, index: TensorLike, values: TensorLi
 def scatter_reduce(
     x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike, reduce: str
 ) -> Tensor:
-    """Like `scatter`, but combines old and new by "sum", "prod", "amin" or "amax"."""
-    return apply("scatter", x, index, values, axis=axis, reduce=reduce)
+    """Like `scatter`, but combines the old element with all that are sent to it.
+
+    `reduce` is "set", "sum", "subtract", "prod", "divide", "amin" or "amax". "divide" divides once,
+    by the product of the values, and rounds integers down.
+    """
+    return apply("scatter_elements", x, index, values, axis=axis, reduce=reduce)
+
+
+def scatter_nd(
+    x: TensorLike,
+    /,
+    indices: TensorLike,
+    values: TensorLike,
+    reduce: str = "set",
+    *,
+    batch_dims: int = 0,
+) -> Tensor:
+    """Sends `values` to the slices that `gather_nd` would read, as `scatter_reduce` does."""
+    return apply("scatter_nd", x, indices, values, reduce=reduce, batch_dims=batch_dims)
+
+
+def index_reduce(
+    x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike, reduce: str
+) -> Tensor:
+    """Sends slice i of `values` to slice `index[i]` along an axis, as `scatter_reduce` does."""
+    return apply("scatter_rows", x, index, values, axis=axis, reduce=reduce)
 
 
 def index_add(x: TensorLike, /, axis: int, index: TensorLike, values: TensorLike) -> Tensor:

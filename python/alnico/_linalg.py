@@ -1,7 +1,7 @@
 """Products of matrices and vectors."""
 
 from ._core import Tensor, apply
-from ._typing import Axes, TensorLike
+from ._typing import Axes, DTypeLike, TensorLike
 
 
 def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -27,3 +27,18 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """The cross product of the vectors of length 3 along an axis."""
     return apply("cross", x1, x2, axis=axis)
+
+
+def inv(x: TensorLike, /) -> Tensor:
+    """The inverse of each square matrix in the last two axes. A singular one raises ValueError."""
+    return apply("inv", x)
+
+
+def hamming_distance(
+    x1: TensorLike, x2: TensorLike, /, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """How many bits differ between each row of `x1` (..., M, K) and each of `x2` (..., N, K).
+
+    The result has shape (..., M, N), and is int64 unless `dtype` is given.
+    """
+    return apply("hamming_distance", x1, x2, dtype=dtype)

@@ -101,11 +101,16 @@ def ascontiguousarray(x: TensorLike, /) -> Tensor:
     return x if not _core.is_traced(x) and x.is_contiguous() else apply("copy", x)
 
 
-def concat(arrays: Sequence[TensorLike], /, *, axis: int | None = 0) -> Tensor:
-    """Joins tensors along an existing axis, or flattened if that is None."""
+def concat(
+    arrays: Sequence[TensorLike], /, *, axis: int | None = 0, interleave: bool = False
+) -> Tensor:
+    """Joins tensors along an existing axis, or flattened if that is None.
+
+    With `interleave` they broadcast to one shape, and give one slice each in turn.
+    """
     if axis is None:
         arrays = [reshape(x, -1) for x in arrays]
-    return apply("concat", *arrays, axis=axis)
+    return apply("concat_interleaved" if interleave else "concat", *arrays, axis=axis)
 
 
 def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:

@@ -80,3 +80,23 @@ def argmax(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False)
 def argmin(x: TensorLike, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element or NaN, along an axis or in row-major order."""
     return apply("argmin", x, axis=axis, keepdims=keepdims)
+
+
+def nanmax(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element that is not NaN, or NaN if all are."""
+    return apply("nanmax", x, axes=axis, keepdims=keepdims)
+
+
+def nanargmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the first largest element that is not NaN, or 0 if all are."""
+    return apply("nanargmax", x, axis=axis, keepdims=keepdims)
+
+
+def nanmin(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element that is not NaN, or NaN if all are."""
+    return apply("nanmin", x, axes=axis, keepdims=keepdims)
+
+
+def nanargmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the first smallest element that is not NaN, or 0 if all are."""
+    return apply("nanargmin", x, axis=axis, keepdims=keepdims)

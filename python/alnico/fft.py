@@ -18,10 +18,12 @@ __all__ = [
     "fftn",
     "fftshift",
     "hfft",
+    "hfftn",
     "ifft",
     "ifftn",
     "ifftshift",
     "ihfft",
+    "ihfftn",
     "irfft",
     "irfftn",
     "rfft",
@@ -120,6 +122,30 @@ def ihfft(
 ) -> Tensor:
     """The inverse of `hfft`."""
     return apply("real_to_hermitian_fft", x, sizes=n, axes=axis, norm=norm, inverse=True)
+
+
+def hfftn(
+    x: TensorLike,
+    /,
+    *,
+    s: Sequence[SizeLike] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: _Norm = "backward",
+) -> Tensor:
+    """`hfft` along several axes, of which the last is the halved one."""
+    return apply("hermitian_to_real_fft", x, sizes=s, axes=axes, norm=norm)
+
+
+def ihfftn(
+    x: TensorLike,
+    /,
+    *,
+    s: Sequence[SizeLike] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: _Norm = "backward",
+) -> Tensor:
+    """The inverse of `hfftn`."""
+    return apply("real_to_hermitian_fft", x, sizes=s, axes=axes, norm=norm, inverse=True)
 
 
 def fftfreq(

@@ -6,21 +6,34 @@ as `state`:
 - A plain tensor, from `state()`, is left as it is. The function returns `(values, new_state)`.
 - An `al.Variable` that holds one is advanced, and the function returns the values alone. Under
   `jit` this happens on every call.
-- The default is such a variable, which `seed` sets.
+- The default is such a variable, which `seed` sets. A `Generator` has one of its own.
 
 `size` defaults to the shape of the broadcast parameters, which may be tensors.
 """
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ._core import Tensor, as_tensor
-from ._drawing import draw
+from ._drawing import GLOBAL_STATE, draw
 from ._typing import DTypeLike, ShapeLike, TensorLike
+from ._variable import Variable
 
-__all__ = ["bernoulli", "bits", "integers", "normal", "state", "truncated_normal", "uniform"]
+__all__ = [
+    "Generator",
+    "bernoulli",
+    "bits",
+    "integers",
+    "normal",
+    "seed",
+    "state",
+    "truncated_normal",
+    "uniform",
+]
 
 
 def state(seed: int, /, counter: int = 0) -> Tensor:
@@ -32,6 +45,11 @@ def state(seed: int, /, counter: int = 0) -> Tensor:
             f"got {seed} and {counter}"
         )
     return as_tensor(np.array([counter % 2**64, counter >> 64, seed], np.uint64))
+
+
+def seed(seed: int, /) -> None:
+    """Sets the state that the functions use by default."""
+    GLOBAL_STATE.assign(state(seed))
 
 
 def bits(size: ShapeLike = (), *, state: TensorLike | None = None) -> Any:
@@ -101,3 +119,25 @@ def truncated_normal(
     """Like `normal`, but only from `loc + lower * scale` to `loc + upper * scale`."""
     options = {"lower": lower, "upper": upper, "shape": size, "dtype": dtype}
     return draw("random_truncated_normal", state, loc, scale, **options)
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    @functools.wraps(function)
+    def method(self: "Generator", /, *arguments: Any, **options: Any) -> Tensor:
+        return function(*arguments, state=self.state, **options)
+
+    return method
+
+
+class Generator:
+    """A stream of random numbers. Its methods are this module's functions, on its own `state`."""
+
+    def __init__(self, seed: int, /, name: str = "") -> None:
+        self.state = Variable(state(seed), name, trainable=False)
+
+    bits = _method(bits)
+    uniform = _method(uniform)
+    integers = _method(integers)
+    bernoulli = _method(bernoulli)
+    normal = _method(normal)
+    truncated_normal = _method(truncated_normal)

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from .._core import as_tensor
 from .._drawing import draw
 from .._typing import TensorLike
+from .._variable import Variable
 
 
 def dropout(
@@ -18,4 +20,7 @@ def dropout(
 
     `state` works as in `al.random`: given a plain tensor, this returns the new state too.
     """
-    return draw("dropout", state, x, p if training else 0)
+    if training:
+        return draw("dropout", state, x, p)
+    y = as_tensor(x)
+    return y if state is None or isinstance(state, Variable) else (y, as_tensor(state))

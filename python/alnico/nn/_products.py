@@ -24,10 +24,13 @@ def scaled_dot_product_attention(
     *,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """`softmax(scale * query @ key.mT + attn_mask) @ value`.
 
     A bool mask keeps the scores where it is true, and a row with none gives zeros. `scale`
-    defaults to one over the square root of the queries' last size.
+    defaults to one over the square root of the queries' last size. With `enable_gqa`, each head
+    (axis -3) of the keys and the values serves an equal group of the queries' heads.
     """
-    return apply("attention", query, key, value, *given(attn_mask), causal=is_causal, scale=scale)
+    name = "grouped_attention" if enable_gqa else "attention"
+    return apply(name, query, key, value, *given(attn_mask), causal=is_causal, scale=scale)

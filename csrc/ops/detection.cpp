@@ -1,0 +1,42 @@
+#include "ops/detection.h"
+
+#include <cmath>
+
+#include "ops/arrange.h"
+#include "ops/options.h"
+
+namespace alnico::ops {
+
+using enum Attr::Kind;
+
+const Op non_max_suppression({
+    .name = "non_max_suppression",
+    .inputs = {3},
+    .attributes = {{"iou_threshold", real},
+                   {"score_threshold", real, -HUGE_VAL},
+                   {"box_format", text, "xyxy"}},
+    .infer = [](Call& call) -> Types {
+      choice(call.attrs, "box_format", {"xyxy", "yxyx", "cxcywh", "cycxhw"});
+      const double overlap = call.attr("iou_threshold").real();
+      if (!(overlap >= 0 && overlap <= 1))
+        fail(ErrorKind::value, "expected 'iou_threshold' from 0 to 1, got ", overlap);
+      if (std::isnan(call.attr("score_threshold").real()))
+        fail(ErrorKind::value, "'score_threshold' must not be NaN");
+      const Value &boxes = call[0], &scores = call[1];
+      if (boxes.rank() < 2 || scores.rank() < 1 || surely_differ(boxes.size(-1), 4) ||
+          surely_differ(boxes.size(-2), scores.size(-1))) {
+        fail(ErrorKind::value, "expected boxes (..., B, 4) and scores (..., B), got ",
+             boxes.shape(), " and ", scores.shape());
+      }
+      require_kind("classes", call[2].dtype(), kInteger);
+      const DType type = promote(promote(boxes.dtype(), scores.dtype()), DType::float32);
+      require_kind("boxes and scores", type, kFloat);
+      const Dims shape = broadcast_shapes(boxes.shape().slice(0, boxes.rank() - 1), scores.shape());
+      call.inputs = {spread_to(cast(boxes, type), joined(shape, {4})),
+                     spread_to(cast(scores, type), shape),
+                     spread_to(cast(call[2], DType::int64), shape)};
+      return {{DType::bool_, shape}};
+    },
+});
+
+}  // namespace alnico::ops

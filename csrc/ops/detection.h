@@ -1,0 +1,16 @@
+// Choosing among boxes that overlap.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// boxes (..., B, 4), scores (..., B), classes (..., B), all of which broadcast; iou_threshold,
+// score_threshold, box_format. Gives bool (..., B), which is true for the boxes that are kept.
+//
+// In order of falling score, a box is kept unless its score is NaN or below the threshold, or its
+// intersection over union with a kept box of its class is above the other. The format is "xyxy" or
+// "yxyx" for two opposite corners, and "cxcywh" or "cycxhw" for a centre and a size.
+extern const Op non_max_suppression;
+
+}  // namespace alnico::ops

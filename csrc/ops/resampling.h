@@ -1,0 +1,26 @@
+// Reading images between their pixels, whose centres lie at whole positions.
+//
+// `mode` is "nearest", "linear" ("bilinear", "trilinear") or "cubic" ("bicubic"). The first uses
+// `rounding`: "half_up", "half_down", "half_even", "half_odd", "floor" or "ceil". The last uses
+// Keys' kernel with `cubic_a`.
+#pragma once
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// x, [scales, [offsets]], with one for each of the axes; sizes, axes (by default the last ones, or
+// the spatial ones of `layout`), alignment, exclude_outside, and those above.
+//
+// Position i of the result reads p(i - offset), where a scale defaults to new size / old size:
+//   "origin"   i / scale                    "corners"  the first and the last pixels coincide
+//   "edges"    (i + 0.5) / scale - 0.5      "middle"   like "edges", but the middles coincide
+//   "edges_if_several"  like "edges", but like "origin" for a new size of 1
+// The edge pixels continue outwards, unless `exclude_outside` leaves the weight to those inside.
+extern const Op resize;
+
+// x (batch, channels, spatial...), grid (batch, spatial..., coordinates from the last axis to the
+// first), fill; layout, padding_mode, align_corners, normalized, relative, and those above.
+extern const Op grid_sample;
+
+}  // namespace alnico::ops
