@@ -97,11 +97,7 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    if not fmod:
-        return a % b
-    if not is_float(a):
-        return a - divide(a, b) * b
-    return apply("copysign", abs(a) % abs(b), a)
+    return al.fmod(a, b) if fmod else a % b
 
 
 @operator("Pow")

@@ -1,13 +1,11 @@
 """Operators that pick elements by index."""
 
-import math
-
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size
 
 from ._registry import operator, require
-from ._shape import along, iota, normalize_axis, reshape
+from ._shape import along, iota, normalize_axis
 from ._values import Count, cast
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "min": "amin", "max": "amax"}
@@ -28,8 +26,7 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 
 @operator("GatherND")
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    rows, positions = _as_rows(x, indices, batch_dims)
-    return gather(rows, positions)
+    return al.gather_nd(x, _tuples(indices), batch_dims)
 
 
 @operator("Scatter")
@@ -44,10 +41,7 @@ def scatter_elements(
 @operator("ScatterND")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     require("reduction", reduction, _REDUCTIONS)
-    rows, positions = _as_rows(x, indices, 0)
-    operands = reshape(positions, positions.size), reshape(updates, positions.size, *rows.shape[1:])
-    result = apply("index_reduce", rows, *operands, axis=0, reduce=_REDUCTIONS[reduction])
-    return reshape(result, *x.shape)
+    return al.scatter_nd(x, _tuples(indices), updates, _REDUCTIONS[reduction])
 
 
 @operator("NonZero")
@@ -75,15 +69,7 @@ def trilu(x: Tensor, k: Tensor | int = 0, *, upper: int = 1) -> Tensor:
     return apply("masked_fill", x, diagonals < k if upper else diagonals > k, False)
 
 
-def _as_rows(x: Tensor, indices: Tensor, batch_dims: int) -> tuple[Tensor, Tensor]:
-    """`x` with its indexed axes merged, and the position in that axis of each tuple of indices."""
-    depth = indices.shape[-1]
-    if not isinstance(depth, int):
+def _tuples(indices: Tensor) -> Tensor:
+    if not isinstance(indices.shape[-1], int):
         raise NotImplementedError("the last axis of the indices must have a known size")
-    batch = x.shape[:batch_dims]
-    positions = reshape(iota(math.prod(batch)), *batch, *[1] * (indices.ndim - 1 - batch_dims))
-    for i in range(depth):
-        size = x.shape[batch_dims + i]
-        positions = positions * size + apply("wrap_indices", indices[..., i], size=size)
-    indexed = batch_dims + depth
-    return reshape(x, math.prod(x.shape[:indexed]), *x.shape[indexed:]), positions
+    return indices

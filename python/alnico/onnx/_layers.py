@@ -9,7 +9,7 @@ from alnico._core import apply, same_size
 from ._reader import read_dtype
 from ._reduction import reduce
 from ._registry import operator, require
-from ._shape import along, expand, iota, normalize_axis, pad, reshape, transpose, unsqueeze
+from ._shape import along, iota, normalize_axis, pad, reshape, transpose
 from ._values import cast, widen
 
 
@@ -83,9 +83,8 @@ def layer_norm(
 def rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    wide = _stashed(widen(x), stash_type)
-    power = reduce("mean", wide * wide, range(normalize_axis(axis, x.ndim), x.ndim))
-    return cast(wide / apply("sqrt", power + epsilon), scale.dtype) * scale
+    y = apply("rms_norm", _stashed(widen(x), stash_type), axis=axis, eps=epsilon)
+    return cast(y, scale.dtype) * scale
 
 
 @operator("InstanceNormalization")
@@ -94,15 +93,12 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e
     return y * along(1, x.ndim, scale) + along(1, x.ndim, bias)
 
 
-def _grouped(x: Tensor, groups: int) -> Tensor:
-    return reshape(x, x.shape[0], groups, math.prod(x.shape[1:]) // groups)
-
-
 @operator("GroupNormalization")
 def group_norm_with_group_weights(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
 ) -> Tensor:
-    return reshape(instance_norm(_grouped(x, num_groups), scale, bias, epsilon=epsilon), *x.shape)
+    groups = reshape(x, x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups)
+    return reshape(instance_norm(groups, scale, bias, epsilon=epsilon), *x.shape)
 
 
 @operator("GroupNormalization", since=21)
@@ -115,8 +111,8 @@ def group_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    y = apply("layer_norm", _grouped(_stashed(x, stash_type), num_groups), eps=epsilon)
-    return cast(reshape(y, *x.shape), x.dtype) * along(1, x.ndim, scale) + along(1, x.ndim, bias)
+    y = al.nn.group_norm(_stashed(x, stash_type), num_groups, scale, bias, epsilon)
+    return cast(y, x.dtype)
 
 
 @operator("LpNormalization")
@@ -178,16 +174,11 @@ def attention(
         visible = iota(key.shape[2]) <= along(0, 2, iota(length) + past_key.shape[2])
         mask = visible if mask is None else apply("where", visible, mask, hidden)
 
-    def for_each_head(x: Tensor) -> Tensor:
-        if same_size(x.shape[1], heads):
-            return x
-        shared = expand(unsqueeze(x, [2]), [heads // x.shape[1], 1, 1])
-        return reshape(shared, batch, heads, *x.shape[2:])
-
-    operands = _stashed(query, softmax_precision), for_each_head(key), for_each_head(value)
+    name = "attention" if same_size(key.shape[1], heads) else "grouped_attention"
+    operands = _stashed(query, softmax_precision), key, value
     masks = () if mask is None else (mask,)
     causal = bool(is_causal) and past_key is None
-    y = cast(apply("attention", *operands, *masks, scale=scale, causal=causal), query.dtype)
+    y = cast(apply(name, *operands, *masks, scale=scale, causal=causal), query.dtype)
     if packed:
         y = reshape(transpose(y, perm=[0, 2, 1, 3]), batch, length, heads * y.shape[3])
     return y, key, value

@@ -87,12 +87,7 @@ def _position(
 def _running_total(
     operation: str, x: Tensor, axis: Int, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
-    if reverse:
-        x = apply("flip", x, axes=[axis])
-    totals = apply(operation, x, axis=axis, dtype=x.dtype, include_initial=bool(exclusive))
-    if exclusive:
-        totals = apply("slice", totals, axis=axis, stop=x.shape[axis])
-    return apply("flip", totals, axes=[axis]) if reverse else totals
+    return apply(operation, x, axis=axis, dtype=x.dtype, exclusive=exclusive, reverse=reverse)
 
 
 def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:

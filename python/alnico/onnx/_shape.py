@@ -204,15 +204,9 @@ def split_axis(
     if split is None:
         chunk = (size + outputs - 1) // outputs
         split = [size_max(size_min(chunk, size - i * chunk), 0) for i in range(outputs)]
-    total = sum(split)
     if len(split) != outputs or num_outputs not in (0, outputs):
         raise ValueError(f"{num_outputs or len(split)} parts do not match {outputs} outputs")
-    if isinstance(total, int) and isinstance(size, int) and total != size:
-        raise ValueError(f"parts of sizes {list(split)} do not add up to {size}")
-    return [
-        apply("slice", x, axis=axis, start=sum(split[:i]), stop=sum(split[: i + 1]))
-        for i in range(outputs)
-    ]
+    return al.split_with_sizes(x, split, axis)
 
 
 @operator("Pad")
@@ -238,20 +232,7 @@ def pad(
             value = 0 if 0 in value.shape else reshape(value)
         return _crop(apply("pad", x, value, before=grown[0], after=grown[1]), before, after)
 
-    x = _crop(x, before, after)
-    for axis, (low, high) in enumerate(zip(*grown, strict=True)):
-        if same_size(low + high, 0):
-            continue
-        last = x.shape[axis] - 1
-        source = iota(low + last + 1 + high) - low
-        if mode == "edge":
-            source = apply("minimum", apply("maximum", source, 0), last)
-        elif mode == "wrap":
-            source = source % (last + 1)
-        else:
-            source = abs((source + last) % size_max(2 * last, 1) - last)
-        x = apply("take", x, source, axis=axis)
-    return x
+    return apply("extend", _crop(x, before, after), 0, before=grown[0], after=grown[1], mode=mode)
 
 
 def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
@@ -266,20 +247,10 @@ def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
 @operator("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     require("mode", mode, ("DCR", "CRD"))
-    batch, channels, height, width = x.shape
-    depth, block = channels // blocksize**2, (blocksize, blocksize)
-    if mode == "DCR":
-        x = transpose(reshape(x, batch, *block, depth, height, width), perm=[0, 3, 4, 1, 5, 2])
-    else:
-        x = transpose(reshape(x, batch, depth, *block, height, width), perm=[0, 1, 4, 2, 5, 3])
-    return reshape(x, batch, depth, height * blocksize, width * blocksize)
+    return al.depth_to_space(x, blocksize, pixel_shuffle=mode == "CRD")
 
 
 @operator("SpaceToDepth")
 def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     require("mode", mode, ("DCR", "CRD"))
-    batch, channels, height, width = x.shape
-    rows, columns = height // blocksize, width // blocksize
-    x = reshape(x, batch, channels, rows, blocksize, columns, blocksize)
-    x = transpose(x, perm=[0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
-    return reshape(x, batch, channels * blocksize**2, rows, columns)
+    return al.space_to_depth(x, blocksize, pixel_shuffle=mode == "CRD")
