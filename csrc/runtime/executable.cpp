@@ -131,10 +131,50 @@ Value for_later(const Value& input, bool borrow) {
 }
 
 struct Executable::Shortcut {
-  std::vector<Shape> inputs;
-  std::vector<std::optional<Shape>> outputs;  // Empty where data decide.
-  std::shared_ptr<const Program> program;     // Null if a run takes more than one.
+  // A row-major tensor.
+  struct Slot {
+    DType dtype;
+    Shape shape;
+    int64_t bytes;
+
+    bool has_type_of(const Tensor& x) const {
+      if (x.dtype() != dtype || x.rank() != shape.size()) return false;
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (x.shape()[axis] != shape[axis]) return false;
+      }
+      return true;
+    }
+  };
+
+  std::vector<Slot> inputs;
+  std::vector<std::optional<Slot>> outputs;  // Empty where data decide the shape.
+  std::shared_ptr<const Program> program;    // Null if a run takes more than one.
   std::vector<int> operands;
+
+  // Whether the program can read and write these tensors where they lie.
+  bool suits(const TensorRefs& sources, const TensorRefs& targets, Device device) const {
+    if (!program) return false;
+    SmallVector<std::pair<uintptr_t, uintptr_t>, 8> spans;
+    const auto add = [&](const Tensor& x, const Slot& slot) {
+      const auto first = reinterpret_cast<uintptr_t>(x.data());
+      spans.emplace_back(first, first + slot.bytes);
+      return x.device() == device && x.layout().is_contiguous();
+    };
+    for (int i = 0; i < sources.size(); ++i) {
+      if (!add(*sources[i], inputs[i])) return false;
+    }
+    for (int i = 0; i < targets.size(); ++i) {
+      const Tensor& x = *targets[i];
+      if (!outputs[i]->has_type_of(x) || x.storage()->access != Access::writable ||
+          !add(x, *outputs[i]))
+        return false;
+      const auto [first, end] = spans.back();
+      for (int k = 0; k + 1 < spans.size(); ++k) {
+        if (spans[k].first < end && first < spans[k].second) return false;
+      }
+    }
+    return true;
+  }
 };
 
 Executable::Executable(Function function, const CompileOptions& options,
@@ -234,21 +274,26 @@ Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
 Tensors Executable::run(std::span<const Tensor> inputs) const { return execute(inputs, nullptr); }
 
 std::shared_ptr<const Executable::Shortcut> Executable::shortcut(const TensorRefs& inputs) const {
-  if (std::ranges::equal(inputs, inputs_, [](const Tensor* x, const Port& port) {
-        return x->dtype() == port.type.dtype;
-      })) {
+  const auto fits = [](const Tensor* x, const Shortcut::Slot& slot) {
+    return slot.has_type_of(*x);
+  };
+  {
     const std::lock_guard lock(mutex_);
     for (const auto& known : shortcuts_) {
-      if (std::ranges::equal(inputs, known->inputs, {}, &Tensor::shape)) return known;
+      if (std::ranges::equal(inputs, known->inputs, fits)) return known;
     }
   }
   Bindings sizes = bind(copies(inputs));
   const auto made = std::make_shared<Shortcut>();
-  for (const Tensor* input : inputs) made->inputs.push_back(input->shape());
   if (variables_.empty()) std::tie(made->program, made->operands) = procedure_.sole_program(sizes);
-  for (const Port& port : outputs_) {
-    const Dims shape = sizes.substitute(port.type.shape);
-    made->outputs.push_back(all_known(shape) ? std::optional(to_shape(shape)) : std::nullopt);
+  const auto slot = [](DType dtype, const Shape& shape) {
+    return Shortcut::Slot{dtype, shape, checked_multiply(element_count(shape), size_of(dtype))};
+  };
+  for (const Tensor* input : inputs) made->inputs.push_back(slot(input->dtype(), input->shape()));
+  for (const auto& [name, type] : outputs_) {
+    const Dims shape = sizes.substitute(type.shape);
+    made->outputs.push_back(all_known(shape) ? std::optional(slot(type.dtype, to_shape(shape)))
+                                             : std::nullopt);
   }
   const std::lock_guard lock(mutex_);
   if (shortcuts_.size() == kMaxShortcuts) shortcuts_.erase(shortcuts_.begin());
@@ -263,27 +308,26 @@ void Executable::run_into(const TensorRefs& inputs, const TensorRefs& outputs) c
   const EfficiencyScope efficiency(options_.efficiency);
   const ThreadChoice threads(options_.threads);
   const auto plan = shortcut(inputs);
-  const auto is_plain = [&](const Tensor* x) {
-    return x->layout().is_contiguous() && x->device() == options_.device;
-  };
-  bool is_direct = plan->program && std::ranges::all_of(inputs, is_plain);
-  for (int i = 0; i < outputs.size(); ++i) {
-    const Tensor& output = *outputs[i];
-    const auto overlaps = [&](const Tensor* other) { return may_overlap(output, *other); };
-    // Interleaved views share a span of memory, and yet no element.
-    const auto collides = [&](const Tensor* other) { return is_plain(other) && overlaps(other); };
-    for_output(outputs_[i], [&] {
-      check_target(output, outputs_[i].type.dtype,
-                   plan->outputs[i] ? *plan->outputs[i] : output.shape());
-      if (is_plain(&output) && std::any_of(outputs.begin(), outputs.begin() + i, collides))
-        fail(ErrorKind::value, "it overlaps an earlier output");
-    });
-    is_direct = is_direct && is_plain(&output) && std::ranges::none_of(inputs, overlaps);
-  }
-  if (is_direct) {
+  if (plan->suits(inputs, outputs, options_.device)) {
     TensorRefs operands;
     for (int position : plan->operands) operands.push_back(inputs[position]);
     return plan->program->run_into(operands, outputs);
+  }
+  // Checked first, so that a refusal changes no variable.
+  for (int i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = *outputs[i];
+    // Interleaved views share a span of memory, and yet no element.
+    const auto collides = [&](const Tensor* other) {
+      return output == *other ? output.size() > 0
+                              : output.layout().is_contiguous() &&
+                                    other->layout().is_contiguous() && may_overlap(output, *other);
+    };
+    for_output(outputs_[i], [&] {
+      check_target(output, outputs_[i].type.dtype,
+                   plan->outputs[i] ? plan->outputs[i]->shape : output.shape());
+      if (std::any_of(outputs.begin(), outputs.begin() + i, collides))
+        fail(ErrorKind::value, "it overlaps an earlier output");
+    });
   }
   const Tensors results = run(copies(inputs));
   for (int i = 0; i < outputs.size(); ++i)

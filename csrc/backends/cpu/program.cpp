@@ -1,5 +1,6 @@
 #include "backends/cpu/program.h"
 
+#include <atomic>
 #include <chrono>
 #include <ranges>
 
@@ -11,6 +12,8 @@ namespace alnico::cpu {
 namespace {
 
 using Kind = BufferInfo::Kind;
+
+constexpr int64_t kKeptArenaBytes = 16 << 10;
 
 // Puts back, latest first, what a run that failed has written over its inputs.
 struct Undo {
@@ -27,6 +30,8 @@ class CpuProgram final : public Program {
       : graph_(std::move(graph)), schedule_(make_schedule(*graph_, fuse)) {
     place_temporaries();
   }
+
+  ~CpuProgram() override { delete spare_.load(); }
 
   Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const override {
     Tensors results;
@@ -60,30 +65,56 @@ class CpuProgram final : public Program {
   int64_t arena_bytes() const override { return arena_.bytes; }
 
  private:
+  // What one run needs for itself. The program keeps a spare, so a warm run only sets addresses.
+  struct Frame {
+    std::vector<View> views;  // The inputs and then the outputs of each step.
+    Buffer arena;  // Only a small one. Others return to the pool, which all programs share.
+  };
+
+  struct KeepFrame {
+    std::atomic<Frame*>& spare;
+    void operator()(Frame* frame) const { delete spare.exchange(frame); }
+  };
+
+  Frame* new_frame() const {
+    auto frame = std::make_unique<Frame>();
+    for (const Step& step : schedule_.steps) {
+      for (const auto* operands : {&step.inputs, &step.outputs}) {
+        for (const Operand& operand : *operands) frame->views.emplace_back(operand.layout, nullptr);
+      }
+    }
+    if (arena_.bytes <= kKeptArenaBytes) frame->arena = Buffer(arena_.bytes);
+    return frame.release();
+  }
+
   void execute(const TensorRefs& inputs, const TensorRefs& outputs,
                std::span<double> seconds) const {
-    const Buffer arena = arena_.bytes > 0 ? Buffer(arena_.bytes) : Buffer();
-    const auto resolve = [&](const std::vector<Operand>& operands, SmallVector<View, 6>& views) {
-      views.clear();
+    std::unique_ptr<Frame, KeepFrame> frame(spare_.exchange(nullptr), {spare_});
+    if (!frame) frame.reset(new_frame());
+    std::optional<Buffer> borrowed;
+    std::byte* arena =
+        (arena_.bytes > kKeptArenaBytes ? borrowed.emplace(arena_.bytes) : frame->arena).data();
+    View* next = frame->views.data();
+    const auto resolve = [&](const std::vector<Operand>& operands) {
       for (const auto& [layout, id] : operands) {
         const BufferInfo& buffer = schedule_.buffers[id];
-        views.emplace_back(layout, buffer.kind == Kind::constant ? buffer.data
-                                   : buffer.kind == Kind::input  ? inputs[buffer.index]->data()
-                                   : buffer.kind == Kind::output ? outputs[buffer.index]->data()
-                                   : buffer.bytes > 0 ? arena.data() + arena_.offsets[slots_[id]]
-                                                      : arena.data());
+        (next++)->base = buffer.kind == Kind::constant ? buffer.data
+                         : buffer.kind == Kind::input  ? inputs[buffer.index]->data()
+                         : buffer.kind == Kind::output ? outputs[buffer.index]->data()
+                         : buffer.bytes > 0            ? arena + arena_.offsets[slots_[id]]
+                                                       : arena;
       }
+      return Views(next - operands.size(), next);
     };
 
     using Clock = std::chrono::steady_clock;
-    SmallVector<View, 6> in, out;
+
     Undo undo;
     for (size_t i = 0; i < schedule_.steps.size(); ++i) {
       const Step& step = schedule_.steps[i];
       const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
       if (i < schedule_.committing) poll_interrupt();
-      resolve(step.inputs, in);
-      resolve(step.outputs, out);
+      const Views in = resolve(step.inputs), out = resolve(step.outputs);
       try {
         if (step.checkpoint && schedule_.buffers[step.outputs[0].buffer].kind == Kind::input)
           undo.actions.push_back(step.checkpoint(in));
@@ -136,6 +167,7 @@ class CpuProgram final : public Program {
   Schedule schedule_;
   std::vector<int> slots_;
   Arena arena_;
+  mutable std::atomic<Frame*> spare_ = nullptr;
 };
 
 }  // namespace

@@ -49,6 +49,26 @@ int Formula::add_instruction(TileFunction function, DType dtype, std::span<const
   return index;
 }
 
+bool Formula::try_directly(std::span<const View> inputs, const View& out, int64_t size) const {
+  if (size * widest_ > kTileBytes || registers_.size() != std::ssize(inputs) + 1) return false;
+  const Register& instruction = registers_.back();
+  alignas(kAlignment) std::byte tiles[kMaxOperands][kTileBytes];
+  const void* operands[kMaxOperands];
+  for (int k = 0; k < instruction.operand_count; ++k) {
+    const View& input = inputs[instruction.operands[k]];
+    if (input.rank() == 0 && size > 1) {
+      copy_run(tiles[k], 1, input.data(), 0, size, size_of(input.dtype));
+      operands[k] = tiles[k];
+    } else if (size == 1 || (input.shape == out.shape && input.has_strides_of(out))) {
+      operands[k] = input.data();
+    } else {
+      return false;
+    }
+  }
+  instruction.function(out.data(), operands, size);
+  return true;
+}
+
 bool Sources::transposes(const Layout& input, const Shape& shape, const Shape& order) {
   return is_worth_transposing(input, shape, loop_over(input, shape, order));
 }
@@ -138,9 +158,11 @@ void Evaluator::apply(float* values, int64_t count) {
 }
 
 void map(const Formula& formula, std::span<const View> inputs, const View& out) {
+  const int64_t size = out.size();
+  if (size <= Formula::kTileBytes && formula.try_directly(inputs, out, size)) return;
   const Sources sources(inputs, out.shape,
                         out.is_contiguous() ? axis_range(0, out.rank()) : out.memory_order());
-  const int64_t size = out.size(), tile = formula.tile_length();
+  const int64_t tile = formula.tile_length();
   parallel_for(ceil_div(size, tile), tile, [&](int64_t first, int64_t last) {
     Evaluator evaluator(formula, sources);
     const int64_t stop = std::min(last * tile, size);

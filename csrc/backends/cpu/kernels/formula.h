@@ -24,6 +24,9 @@ class Formula {
   DType dtype() const { return registers_.back().dtype; }
   // The most elements in a tile.
   int64_t tile_length() const { return kTileBytes / widest_; }
+  // Evaluates one instruction on one tile, whose inputs are scalars or lie as `out` does, without
+  // setting up loops. Returns false, having done nothing, in any other case.
+  bool try_directly(std::span<const View> inputs, const View& out, int64_t size) const;
 
  private:
   friend class Evaluator;
