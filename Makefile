@@ -62,7 +62,7 @@ fuzz: install-for-tests
 	$(BIN)/cmake -S . -B build/fuzz -G Ninja -DALNICO_FUZZ=ON -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) \
 		-DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only"
 	$(BIN)/cmake --build build/fuzz --target fuzz_load
-	mkdir -p build/fuzz/corpus && $(BIN)/python tests/saved_models.py build/fuzz/corpus
+	PYTHONPATH=tests/fuzz $(BIN)/pytest -q -p seeds --seeds build/fuzz/corpus
 	cd build/fuzz && tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
 
 .venv/build-tools: pyproject.toml

@@ -5,9 +5,10 @@ A case is a function of a namespace and some arrays:
     check(lambda xp, a, b: xp.sum(a * b, axis=0), sample((3, 4)), sample((4,)))
 
 It runs on every device: eagerly, eagerly on views with gaps and reversed axes, under `jit` at both
-optimisation levels, and compiled with unknown sizes.
+optimisation levels, and compiled with unknown sizes, saved and loaded.
 """
 
+import pickle
 import warnings
 import zlib
 
@@ -128,7 +129,8 @@ def _modes(case, unknown_sizes):
 
     def compiled(device, *tensors):
         specs = [al.Spec((None,) * x.ndim, x.dtype) for x in tensors]
-        return al.jit(function).compile(*specs, device=device)(*tensors)
+        saved = pickle.dumps(al.jit(function).compile(*specs, device=device))
+        return pickle.loads(saved)(*tensors)
 
     def dense(array):
         return array.copy(order="C")

@@ -1,10 +1,4 @@
-"""Small executables that between them use each part of the file format.
-
-As a script, this saves them into a folder, as seeds for the fuzzer.
-"""
-
-import sys
-from pathlib import Path
+"""Small executables that between them use each part of the file format."""
 
 import numpy as np
 
@@ -78,7 +72,3 @@ def training():
 
 
 MODELS = [network, sizes, data_dependent, constants, control, training]
-
-if __name__ == "__main__":
-    for model in MODELS:
-        model()[0].save(Path(sys.argv[1], f"{model.__name__}.alnico"))

@@ -271,3 +271,23 @@ STATE = [{"name": "v", "value": reference(2)}]
 def test_forged_graphs_are_refused(path, reason, nodes, fields):
     with pytest.raises(ValueError, match=f"cannot load .*{reason}"):
         forge(path, *nodes, **fields)
+
+
+def test_a_size_that_a_rule_reads_differently_once_known(path):
+    inputs, sizes = [port(N)], [SYMBOL, {"sum": [[N], [-3]]}]
+    reshape = node("reshape", 0, shape=[{"size": 1}, 2])  # To (-1, 2) if n is 2.
+    with pytest.raises(ValueError):
+        forge(path, reshape, inputs=inputs, sizes=sizes)(al.ones(2))
+
+
+def test_sizes_cannot_multiply_out_without_end(path):
+    sizes = [{"symbol": ""}] * 16 + [{"sum": [[{"size": i}], [1]]} for i in range(16)]
+    shape = [{"size": 16 + i} for i in range(16)]
+    with pytest.raises(ValueError, match="too complex"):
+        forge(path, node("reshape", 0, shape=shape), sizes=sizes)
+
+
+def test_loading_does_not_evaluate_a_vast_constant(path):
+    constant = node("constant", value=reference(2))
+    vast = node("broadcast_to", 1, results=[2], shape=[2**50, 2])
+    assert forge(path, constant, vast, node("sum", 2, results=[3]), outputs=[3]).outputs[0][1] == ()

@@ -29,7 +29,7 @@ py::tuple describe(const CompileOptions& options) {
 
 std::shared_ptr<Executable> compile(const Function& function, const Names& names,
                                     const CompileOptions& options) {
-  return without_gil([&] { return std::make_shared<Executable>(function, options, names); });
+  return interruptibly([&] { return std::make_shared<Executable>(function, options, names); });
 }
 
 py::object compile_async(const Function& function, const Names& names,
@@ -151,7 +151,7 @@ py::tuple profile(const Executable& executable, const py::tuple& positional, con
   Tensors inputs;
   for (const Value& input : arrange(executable, positional, named))
     inputs.push_back(concrete(input, "profile with it"));
-  return describe(without_gil([&] { return executable.profile(inputs, repeats); }));
+  return describe(interruptibly([&] { return executable.profile(inputs, repeats); }));
 }
 
 std::vector<Shape> to_shapes(const py::iterable& objects) {

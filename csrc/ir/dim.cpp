@@ -11,6 +11,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// Products of sums grow exponentially, and no real size comes near these.
+constexpr size_t kMaxTerms = 4096, kMaxDegree = 256;
+
 struct Interval {
   double low, high;
 };
@@ -297,6 +300,8 @@ Dim operator*(const Dim& a, const Dim& b) {
     for (auto& y : Algebra::terms(b)) {
       y.coefficient = checked_multiply(x.coefficient, y.coefficient);
       y.factors.insert(y.factors.end(), x.factors.begin(), x.factors.end());
+      if (terms.size() == kMaxTerms || y.factors.size() > kMaxDegree)
+        fail(ErrorKind::value, "a product of unknown sizes is too complex");
       terms.push_back(std::move(y));
     }
   }

@@ -1,3 +1,4 @@
+#include "core/interrupt.h"
 #include "ir/builtin.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
@@ -8,6 +9,7 @@ namespace {
 
 constexpr int64_t kSmallBytes = 16 << 10;
 constexpr int64_t kWeightBytes = 1 << 20;
+constexpr int64_t kVastBytes = 256 << 20;
 constexpr int64_t kWeightGrowth = 4;  // Enough to dequantise int8.
 
 // Broadcasting stores nothing more.
@@ -39,6 +41,9 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
                                      to_shape(graph.type(node.result()).shape))) {
     return true;
   }
+  // A view can repeat a few elements without end, and compiling must not take that long.
+  const auto is_vast = [](const Value& x) { return x.tensor().layout().bytes() > std::max(kVastBytes, x.tensor().storage()->bytes); };
+  if (std::ranges::any_of(call.inputs, is_vast)) return false;
   if (extent == Folding::small) return bytes <= kSmallBytes;
   int64_t source_bytes = 0;
   for (const Value& input : call.inputs)
@@ -48,7 +53,8 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
 
 // Gives nothing for a bad index, which is an error only if its branch or loop comes to run.
 Values try_evaluate(const Call& call) try {
-  const Scope evaluate(eager_builder());
+  poll_interrupt();
+const Scope evaluate(eager_builder());
   return emit(call);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::index) throw;

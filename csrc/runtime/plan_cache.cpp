@@ -17,6 +17,16 @@ void append_steps(Report& report, const Program& program, std::span<const double
   report.arena_bytes = std::max(report.arena_bytes, program.arena_bytes());
 }
 
+// Later stages, variables and the caller's buffers are sized by the types that shape rules gave for
+// unknown sizes. A rule may read a size differently once it is known, as reshape does -1.
+void check_outputs(const Graph& general, Bindings sizes, const Graph& specialized) {
+  for (size_t i = 0; i < general.outputs.size(); ++i) {
+    const Type &declared = general.type(general.outputs[i]), &found = specialized.type(specialized.outputs[i]);
+    if (found != Type{declared.dtype, sizes.substitute(declared.shape)})
+      fail(ErrorKind::value, "for these sizes, a value of type ", declared, " would be a ", found);
+  }
+}
+
 }  // namespace
 
 PlanCache::PlanCache(GraphPtr graph, const CompileOptions& options)
@@ -57,7 +67,8 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
   // Without the lock, so that planning holds no other caller up.
   const Backend& backend = backend_for(options_.device);
   const GraphPtr graph = specialize(*graph_, sizes, backend, options_.optimization_level);
-  // A composite may have decomposed into a loop.
+  check_outputs(*graph_, sizes, *graph);
+// A composite may have decomposed into a loop.
   const std::shared_ptr<const Program> planned =
       std::ranges::any_of(graph->nodes(), &Node::is_control) ? compile_stages(*graph, options_)
                                                              : backend.compile(graph, options_);
