@@ -80,6 +80,35 @@ def test_unfit_output_buffers_change_nothing(double):
         traced(lambda x: (x + 1, x + 2), (3,))(ONES, out=[ONES.copy()] * 2)
 
 
+def test_many_threads_and_shapes_run_into_their_own_buffers():
+    weights = np.arange(6, dtype=np.float32).reshape(2, 3)
+    executable = traced(lambda x: (x @ weights) @ weights.T, ("n", 2))
+
+    def work(seed):
+        for rows in np.random.default_rng(seed).integers(0, 40, 200):
+            x = np.full((rows, 2), seed, np.float32)
+            out = np.empty_like(x)
+            executable(x, out=out)
+            np.testing.assert_array_equal(out, x @ weights @ weights.T)
+
+    with futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_an_executable_may_choose_its_threads():
+    script = """
+import os, alnico as al
+x, counts = al.ones(10**6), []
+for threads in None, 1, 4, 4:
+    al.jit(lambda x: x + x).compile(x, threads=threads)(x)
+    counts.append(len(os.listdir("/proc/self/task")))
+print([count - counts[0] for count in counts], al.get_num_threads())"""
+    environment = os.environ | {"ALNICO_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed == "[0, 0, 3, 3] 1\n"
+
+
 def test_handlers_precede_the_future(double):
     log, gate = Log(), al.Event()
     future = double.run_async(ONES, wait=[(gate, 1)], **log.handlers())

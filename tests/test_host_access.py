@@ -64,6 +64,15 @@ def test_copy_from_its_own_memory():
     np.testing.assert_array_equal(x.numpy()[0], np.arange(9).reshape(3, 3).T)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_write_to_a_variable_assigns(layout):
+    variable = al.Variable(al.ones((1, 2, 1)))
+    before = variable.numpy()
+    with variable.map("write", layout=layout) as array:
+        array.flat[1] = 5
+    assert variable.tolist() == [[[1], [5]]] and before.sum() == 2
+
+
 def test_refusals():
     x, zeros = al.ones((2, 3, 4)), np.zeros((2, 3, 4), np.float32)
     with pytest.raises(ValueError, match=r"\(2, 4, 3\) in layout 'nhwc', got \(2, 3, 4\)"):
@@ -76,6 +85,9 @@ def test_refusals():
         x.copy_to_host(np.frombuffer(zeros.tobytes(), np.float32))
     with pytest.raises(ValueError, match="repeats"):
         al.broadcast_to(al.ones(4), (2, 3, 4)).copy_from_host(zeros)
+    fixed = al.asarray(np.frombuffer(zeros.tobytes(), np.float32), copy=False)
+    with pytest.raises(ValueError, match="read-only"), fixed.map("write"):
+        pytest.fail("the block must not start")
     with pytest.raises(ValueError, match="'chw'"):
         x.copy_to_host(layout="chw")
     with pytest.raises(ValueError, match="'append'"), x.map("append"):

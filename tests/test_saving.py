@@ -103,6 +103,28 @@ def test_safetensors_opens_the_file(path):
     assert_same(al.load(path).variables.values(), step.variables.values())
 
 
+def test_the_checksum_is_as_documented(path):
+    def sums(data):
+        a = np.cumsum(np.frombuffer(data + bytes(-len(data) % 4), "<u4"), dtype=np.uint64)
+        return np.array([a[-1], a.sum()], "<u8")
+
+    table = sample((2**21 + 3,), "uint8", 0, 255)
+    traced(lambda x: x * table + 1, (), dtype="uint8").save(path)
+    tensors, metadata = al.load_safetensors(path, return_metadata=True)
+    parts = [metadata["graph"].encode(), *(tensors[n].numpy().tobytes() for n in sorted(tensors))]
+    pieces = [part[at : at + 2**20] for part in parts for at in range(0, len(part), 2**20)]
+    a, b = sums(b"".join(sums(piece).tobytes() for piece in pieces))
+    assert metadata["checksum"] == f"{a:016x}{b:016x}"
+
+
+def test_the_documented_example_loads(path):
+    page = (Path(__file__).parent.parent / "docs" / "file-format.md").read_text()
+    graph = page.split("```json")[1].split("```")[0]
+    metadata = {"format": "alnico", "version": "1", "graph": graph}
+    al.save_safetensors(path, {"w": al.asarray(3.0)}, metadata=metadata)
+    assert al.load(path)(x=al.ones((2, 2)))[0].tolist() == [3] * 4
+
+
 def test_options_survive_pickling_but_are_not_saved(path, capfd):
     graph = al.Graph()
     x = graph.placeholder((2,))

@@ -53,8 +53,10 @@ void bind_formats(py::module_& module) {
   module.def("stored_shape", [](py::handle x, std::string_view layout) {
     return to_tuple(stored_shape(elements_of(x).shape, parse_format(layout)), std::identity());
   });
-  module.def("map_to_host", [](py::handle x, std::string_view layout) {
+  module.def("map_to_host", [](py::handle x, std::string_view layout, bool to_write) {
     const Formatted source = elements_of(x);
+    if (to_write && !value_of(x).variable())
+      check_target(source.stored, source.stored.dtype(), source.shape);
     return wrap(without_gil([&] { return map_to_host(source, parse_format(layout)); }));
   });
   module.def("copy_from_host", copy_from_host);

@@ -24,13 +24,13 @@ def map(self: Tensor, mode: str, *, layout: str = "nchw") -> Iterator[NDArray[An
     """
     if mode not in ("read", "write"):
         raise ValueError(f"map: expected the mode 'read' or 'write', got {mode!r}")
-    array = _core.map_to_host(self, layout).numpy()
+    array = _core.map_to_host(self, layout, mode == "write").numpy()
     if mode == "read":
         array = array.view()
         array.flags.writeable = False
         yield array
         return
-    if not array.flags.writeable:
+    if not array.flags.writeable:  # A snapshot of a variable.
         array = array.copy()
     try:
         yield array
