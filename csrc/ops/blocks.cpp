@@ -9,6 +9,8 @@ namespace {
 
 using enum Attr::Kind;
 
+constexpr int64_t kMostSections = 1 << 20;
+
 // The bounds between the parts of an axis.
 Dims cuts_of(const Attrs& attrs, const Dim& size) {
   const Attr &sections = attrs["sections"], &sizes = attrs["sizes"];
@@ -27,10 +29,10 @@ Dims cuts_of(const Attrs& attrs, const Dim& size) {
     return cuts;
   }
   const int64_t count = sections.integer();
-  if (count < 1 || count > Op::kAnyCount ||
-      (!attrs["uneven"].flag() && surely_differ(size % count, 0))) {
+  if (count < 1 || count > kMostSections)
+    fail(ErrorKind::value, "expected 1 to ", kMostSections, " sections, got ", count);
+  if (!attrs["uneven"].flag() && surely_differ(size % count, 0))
     fail(ErrorKind::value, "cannot split an axis of size ", size, " into ", count, " equal parts");
-  }
   const Dim longer = attrs["uneven"].flag() ? size % count : 0;
   for (int64_t i = 1; i < count; ++i)
     cuts.push_back(floor_div(size, count) * i + alnico::min(longer, i));

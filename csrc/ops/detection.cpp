@@ -31,10 +31,12 @@ const Op non_max_suppression({
       require_kind("classes", call[2].dtype(), kInteger);
       const DType type = promote(promote(boxes.dtype(), scores.dtype()), DType::float32);
       require_kind("boxes and scores", type, kFloat);
-      const Dims shape = broadcast_shapes(boxes.shape().slice(0, boxes.rank() - 1), scores.shape());
-      call.inputs = {spread_to(cast(boxes, type), joined(shape, {4})),
-                     spread_to(cast(scores, type), shape),
-                     spread_to(cast(call[2], DType::int64), shape)};
+      // The reshape checks an unknown number of boxes later, which must not broadcast.
+      const Dims items = joined(boxes.shape().slice(0, boxes.rank() - 2), {scores.size(-1)});
+      const Dims shape = broadcast_shapes(items, scores.shape());
+      call.inputs = {
+          spread_to(with_shape(cast(boxes, type), joined(items, {4})), joined(shape, {4})),
+          spread_to(cast(scores, type), shape), spread_to(cast(call[2], DType::int64), shape)};
       return {{DType::bool_, shape}};
     },
 });
