@@ -179,7 +179,7 @@ def test_running_totals(name, ufunc, identity, exclusive, reverse):
     spans = [x[i + exclusive :] if reverse else x[: i + 1 - exclusive] for i in range(5)]
     want = np.stack([ufunc.reduce(span, initial=identity) for span in spans])
     check(lambda xp, x: total(x), x, want=want)
-    check_gradient(lambda x: total(x)[1:-1], x)
+    check_gradient(lambda x: total(x)[1:-1] ** 2, x, order=2)
 
 
 def test_exclusive_extremes_of_other_types():

@@ -64,6 +64,18 @@ def test_interpolation(mode, size, align_corners):
     )
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_large_images_in_float32(mode):
+    x, grid = (
+        sample((2, 5, 40, 700)),
+        sample((2, 50, 60, 2), "int32", -70, 70).astype("float32") / 64,
+    )
+    exact = "nearest-exact" if mode == "nearest" else mode
+    want = by_torch(lambda torch, x: torch.nn.functional.interpolate(x, (20, 2800), mode=exact))
+    check(lambda xp, x: xp.image.resize(x, (20, 2800), mode), x, want=want, dtype="float32")
+    check_torch("grid_sample", x, grid, options=[mode, "zeros", False])
+
+
 def test_resize_with_a_mapping_and_unknown_sizes():
     x, scale, offset = sample((6, 2), "uint8", 0, 99), np.array([1.7]), np.array([0.4])
     positions = (np.arange(12) - offset) / scale
@@ -135,7 +147,7 @@ def test_gradients():
     x, grid = sample((1, 2, 3, 4), "float64"), sample((1, 2, 3, 2), "float64", -1.4, 1.4)
     for mode in "nearest", "bilinear", "bicubic":
         check_gradient(lambda x: al.image.resize(x, (5, 3), mode), x)
-        check_gradient(lambda x, grid: al.nn.grid_sample(x, grid, mode), x, grid)
+        check_gradient(lambda x, grid: al.nn.grid_sample(x, grid, mode), x, grid, order=2)
 
 
 def greedy(boxes, scores, classes, threshold, least):

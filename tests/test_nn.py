@@ -131,6 +131,7 @@ def test_gradients_of_norms_and_losses():
     check_gradient(lambda x, w: al.nn.group_norm(x, 2, w, w * w), x, weight)
     check_gradient(lambda x, w: al.nn.rms_norm(x.mT, 4, w), x, weight)
     check_gradient(lambda x, w: al.nn.cross_entropy(x, classes, w, label_smoothing=0.1), x, weight)
+    check_gradient(lambda x: al.nn.cross_entropy(x, classes), x, order=2)
     check_gradient(lambda x, y: al.nn.cross_entropy(x, y, reduction="none"), x, x[::-1] / 4)
 
 

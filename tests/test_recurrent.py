@@ -143,7 +143,8 @@ def test_options(cell, order, names, flags, dtype):
 @pytest.mark.parametrize(("cell", "order", "names", "flags"), CASES[1:])
 def test_gradients(cell, order, names, flags):
     layer = with_options(cell, order, names, flags, bidirectional=True)
-    check_gradient(lambda *x: sum(layer(*x)), *operands(cell, 2, "float64"))
+    order = 2 if cell == "lstm" else 1
+    check_gradient(lambda *x: sum(layer(*x)), *operands(cell, 2, "float64"), order=order)
 
 
 def test_no_steps_keep_the_state():

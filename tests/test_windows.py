@@ -183,7 +183,8 @@ def test_returned_indices(kind, count):
 @pytest.mark.parametrize("reduce", ["sum", "prod", "amin", "amax", "argmin", "argmax"])
 @pytest.mark.parametrize("mode", ["constant", "reflect"])
 def test_stencil(reduce, mode):
-    for x, weight in (unit(2, 5, 6), unit(2, 3)), (unit(3, 4, 3, 4), unit(2, 1, 2, 2)):
+    for shapes in ((2, 5, 6), (2, 3)), ((3, 4, 3, 4), (2, 1, 2, 2)), ((2, 70), (33,)):
+        x, weight = (unit(*shape) for shape in shapes)
         width = [(0, 0)] * (x.ndim - weight.ndim) + [(1, 1)] * weight.ndim
         fill = {"constant_values": 0.25} if mode == "constant" else {}
         terms = windows(np.pad(x, width, mode, **fill), weight.shape, 2, 2) * weight

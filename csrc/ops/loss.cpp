@@ -3,6 +3,7 @@
 #include "ops/activation.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/indexing.h"
 #include "ops/options.h"
 #include "ops/reduction.h"
@@ -35,20 +36,30 @@ Types infer_cross_entropy(Call& call) {
   return {{type, choice(call.attrs, "reduction", {"mean", "sum", "none"}) == 2 ? items : Dims()}};
 }
 
+// One element of each log-softmax, without storing the others.
+Value log_probabilities(const Value& logits, const Value& classes, int axis) {
+  const Value peak = stop_gradient({reduce_keeping(max, logits, axis)});
+  const Value chosen = take_along_axis({logits, with_axes(classes, {axis})}, {{"axis", axis}});
+  const Value total = reduce_keeping(sum, exp({logits - peak}), axis);
+  return with_shape(chosen - peak - log({total}), classes.shape());
+}
+
 Values decompose_cross_entropy(const Call& call) {
   const int axis = call.attr("axis").integer();
   const double smoothing = call.attr("label_smoothing").real();
   const bool has_weights = call.inputs.size() > 2;
-  Value scores = log_softmax({call[0]}, {{"axis", axis}});
-  if (has_weights) scores = scores * along(call[2], axis, scores.rank());
+  Value scores;
+  if (!has_indices(call) || smoothing > 0) {
+    scores = log_softmax({call[0]}, {{"axis", axis}});
+    if (has_weights) scores = scores * along(call[2], axis, scores.rank());
+  }
 
-  Value counted = true, share = cast(1, scores.dtype()), score;
+  Value counted = true, share = cast(1, call[0].dtype()), score;
   if (has_indices(call)) {
     counted = not_equal({call[1], call.attr("ignore_index").dim()});
     const Value classes = where({counted, call[1], 0});
-    score = take_along_axis({scores, with_axes(classes, {axis})}, {{"axis", axis}});
-    score = with_shape(score, classes.shape());
     if (has_weights) share = take({call[2], classes});
+    score = log_probabilities(call[0], classes, axis) * share;
   } else {
     score = sum({scores * call[1]}, {{"axes", axis}});
   }

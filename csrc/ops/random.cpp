@@ -76,9 +76,11 @@ class Sampler {
   // Evenly spaced floats from 0 up to 1, which is excluded. If `open`, so is 0.
   Value unit(DType type, bool open = false) {
     const int width = 8 * size_of(type), digits = type == DType::float32 ? 24 : 53;
-    Value steps = bitwise_right_shift({width == 32 ? bits32() : bits64(), width - digits});
-    if (open) steps = bitwise_or({steps, 1});
-    return cast(steps, type) * std::ldexp(1, -digits);
+    const int64_t step = int64_t{1} << (width - digits);
+    const Value bits = width == 32 ? bits32() : bits64();
+    Value steps = bitwise_and({bits, bitwise_invert({cast(step - 1, bits.dtype())})});
+    if (open) steps = bitwise_or({steps, step});
+    return cast(steps, type) * std::ldexp(1, -width);
   }
 
   // True with the given probability.

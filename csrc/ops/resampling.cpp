@@ -6,6 +6,7 @@
 #include "ops/manipulation.h"
 #include "ops/options.h"
 #include "ops/padding.h"
+#include "ops/reduction.h"
 
 namespace alnico::ops {
 namespace {
@@ -19,7 +20,8 @@ enum class Alignment { origin, edges, corners, middle, edges_if_several };
 Mode mode_of(const Attrs& attrs) {
   using enum Mode;
   constexpr Mode kModes[] = {nearest, linear, linear, linear, cubic, cubic};
-  return kModes[choice(attrs, "mode", {"nearest", "linear", "bilinear", "trilinear", "cubic", "bicubic"})];
+  return kModes[choice(attrs, "mode",
+                       {"nearest", "linear", "bilinear", "trilinear", "cubic", "bicubic"})];
 }
 
 // A pixel along one axis, as int64, and its share of a sample, which is null if it has all.
@@ -38,8 +40,9 @@ class Interpolation {
         cubic_a_(attrs["cubic_a"].real()) {}
 
   static std::vector<AttrSpec> with_attributes(std::vector<AttrSpec> more) {
-    more.insert(more.end(),
-                {{"mode", text, "linear"}, {"rounding", text, "half_up"}, {"cubic_a", real, -0.75}});
+    more.insert(
+        more.end(),
+        {{"mode", text, "linear"}, {"rounding", text, "half_up"}, {"cubic_a", real, -0.75}});
     return more;
   }
 
@@ -53,9 +56,12 @@ class Interpolation {
     if (mode_ == Mode::nearest) return {{cast(rounded(source), DType::int64), {}}};
     const Value whole = floor({source}), t = source - whole, left = cast(whole, DType::int64);
     if (mode_ == Mode::linear) return {{left, 1 - t}, {left + 1, t}};
-    const auto near = [&](const Value& d) { return (d * (cubic_a_ + 2) - (cubic_a_ + 3)) * d * d + 1; };
+    const auto near = [&](const Value& d) {
+      return (d * (cubic_a_ + 2) - (cubic_a_ + 3)) * d * d + 1;
+    };
     const auto far = [&](const Value& d) { return (((d - 5) * d + 8) * d - 4) * cubic_a_; };
-    return {{left - 1, far(t + 1)}, {left, near(t)}, {left + 1, near(1 - t)}, {left + 2, far(2 - t)}};
+    return {
+        {left - 1, far(t + 1)}, {left, near(t)}, {left + 1, near(1 - t)}, {left + 2, far(2 - t)}};
   }
 
  private:
@@ -76,7 +82,8 @@ class Interpolation {
 };
 
 Alignment alignment_of(const Attrs& attrs) {
-  return static_cast<Alignment>(choice(attrs, "alignment", {"origin", "edges", "corners", "middle", "edges_if_several"}));
+  return static_cast<Alignment>(
+      choice(attrs, "alignment", {"origin", "edges", "corners", "middle", "edges_if_several"}));
 }
 
 // Without a scale this divides whole numbers once, so that ties are exact.
@@ -95,7 +102,39 @@ Value is_inside(const Value& position, const Dim& size) {
   return bitwise_and({less_equal({0, position}), less({position, size})});
 }
 
-Value accumulate(const Value& total, const Value& term) { return total ? total + term : term; }
+// Takes taps that lie within the axis. Their shape replaces it.
+Value sample(const Value& x, int axis, const Taps& taps) {
+  if (!taps[0].weight && x.dtype() != DType::float32)
+    return take({x, taps[0].position}, {{"axis", axis}});
+  const Dims& points = taps[0].position.shape();
+  Values positions, weights;
+  for (const auto& [position, weight] : taps) {
+    positions.push_back(flatten(position));
+    weights.push_back(flatten(spread_to(cast(weight ? weight : 1, x.dtype()), points)));
+  }
+  const Value y = blend({x, stack(positions), stack(weights)}, {{"axis", axis}});
+  const Dims& shape = x.shape();
+  return with_shape(y,
+                    joined(joined(shape.slice(0, axis), points), shape.slice(axis + 1, x.rank())));
+}
+
+Types infer_blend(Call& call) {
+  Type result = call[0].type();
+  require_kind("a tensor", result.dtype, kInexact);
+  require_kind("positions", call[1].dtype(), kInteger);
+  require_rank("positions", call[1], 2, 2);
+  require_shape("weights", call[2], call[1].shape());
+  if (call[1].size(0) == 0) fail(ErrorKind::value, "expected at least one tap");
+  result.shape[call.axis(result.rank())] = call[1].size(1);
+  call.inputs = {call[0], cast(call[1], DType::int64), cast(call[2], result.dtype)};
+  return {result};
+}
+
+Values decompose_blend(const Call& call) {
+  const int axis = call.attr("axis").integer();
+  const Value weights = with_axes(call[2], axis_range(2, 1 + call[0].rank() - axis));
+  return {sum({take({call[0], call[1]}, call.attrs) * weights}, {{"axes", axis}})};
+}
 
 Shape resized_axes(Call& call) {
   const int count = call.attr("sizes").dims().size();
@@ -149,18 +188,15 @@ Value resize_axis(const Call& call, const Value& x, int index) {
                   .taps(source_positions(i, old_size, new_size, alignment_of(call.attrs), scale));
 
   if (taps.size() > 1 && call.attr("exclude_outside").flag()) {
-    Value total;
-    for (auto& [position, weight] : taps)
-      total = accumulate(total, weight = where({is_inside(position, old_size), weight, 0}));
+    Value total = 0;
+    for (auto& [position, weight] : taps) {
+      weight = where({is_inside(position, old_size), weight, 0});
+      total = total + weight;
+    }
     for (Tap& tap : taps) tap.weight = tap.weight / total;
   }
-  Value y;
-  for (const auto& [position, weight] : taps) {
-    const Value pixels =
-        take({x, fold_positions(position, old_size, Boundary::edge)}, {{"axis", axis}});
-    y = accumulate(y, weight ? pixels * along(cast(weight, x.dtype()), axis, x.rank()) : pixels);
-  }
-  return y;
+  for (Tap& tap : taps) tap.position = fold_positions(tap.position, old_size, Boundary::edge);
+  return sample(x, axis, taps);
 }
 
 // Lookups along inner axes are the slow ones, so they come while the image is small.
@@ -251,18 +287,27 @@ Values decompose_grid_sample(const Call& call) {
     corners = std::move(next);
   }
 
-  const Value rows = with_shape(moveaxis({x}, {{"source", 1}, {"destination", -1}}),
-                                {x.size(0) * product(x.shape().slice(2, rank)), x.size(1)});
-  Value y;
-  for (const auto& [row, weight, inside] : corners) {
-    Value pixels = take({rows, row});
-    if (inside) pixels = where({with_axes(inside, {-1}), pixels, call[2]});
-    y = accumulate(y, weight ? pixels * with_axes(cast(weight, x.dtype()), {-1}) : pixels);
-  }
+  // One more row holds the fill value.
+  const Dim count = x.size(0) * product(x.shape().slice(2, rank));
+  const Value pixels = moveaxis({x}, {{"source", 1}, {"destination", -1}});
+  Value rows = with_shape(pixels, {count, x.size(1)});
+  if (boundary == Boundary::constant) rows = concat({rows, spread_to(call[2], {1, x.size(1)})});
+  Taps taps;
+  for (const auto& [row, weight, inside] : corners)
+    taps.push_back({inside ? where({inside, row, count}) : row, weight});
+  const Value y = sample(rows, 0, taps);
   return {layout.from_standard(moveaxis({y}, {{"source", -1}, {"destination", 1}}))};
 }
 
 }  // namespace
+
+const Op blend({
+    .name = "blend",
+    .inputs = {3},
+    .attributes = {{"axis", integer}},
+    .infer = infer_blend,
+    .decompose = decompose_blend,
+});
 
 const Op resize({
     .name = "resize",

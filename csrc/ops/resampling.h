@@ -23,4 +23,8 @@ extern const Op resize;
 // first), fill; layout, padding_mode, align_corners, normalized, relative, and those above.
 extern const Op grid_sample;
 
+// x, positions (taps, count), weights of that shape; axis. Slice j of the result is the sum over t
+// of weights[t, j] times slice positions[t, j] of x.
+extern const Op blend;
+
 }  // namespace alnico::ops

@@ -95,6 +95,32 @@ struct Placement {
   }
 };
 
+// Reduces `term` over the cells of each window. The operands broadcast to the first, whose last
+// `rank` axes are the cells. Small windows are unrolled, so that loops run along the positions.
+Value reduce_cells(const Op& reduction, int rank, Values operands,
+                   FunctionRef<Value(const Values&)> term) {
+  constexpr int64_t kMostUnrolled = 32;
+  const int first = operands[0].rank() - rank;
+  const Dims kernel = operands[0].shape().slice(first, first + rank);
+  if (!all_known(kernel) || product(kernel).value() > kMostUnrolled)
+    return reduction({term(operands)}, {{"axes", axis_range(first, first + rank)}});
+
+  const Op& combine = &reduction == &sum    ? add
+                      : &reduction == &prod ? multiply
+                      : &reduction == &min  ? minimum
+                                            : maximum;
+  Value total;
+  for (int64_t cell = 0; cell < product(kernel).value(); ++cell) {
+    Values slices = operands;
+    for (Value& slice : slices) {
+      for (int64_t axis = rank - 1, rest = cell; axis >= 0; rest /= kernel[axis--].value())
+        slice = at_index(slice, -1, slice.size(-1) == 1 ? 0 : rest % kernel[axis].value());
+    }
+    total = total ? combine({total, term(slices)}) : term(slices);
+  }
+  return total;
+}
+
 Value with_bias(const Value& y, const Call& call) {
   if (call.inputs.size() < 3) return y;
   if (surely_differ(product(call[2].shape()), y.size(1)))
@@ -174,9 +200,10 @@ Value peak_positions(const Value& x, const Value& peaks, const Placement& placem
   const Dim none = product(spatial_sizes(x));
   const Value cells = placement.cells(x, 0, ceil_mode);
   const Value numbers = placement.cells(numbered(spatial_sizes(x)), none, ceil_mode);
-  const Value is_peak =
-      bitwise_or({equal({cells, with_axes(peaks, placement.cell_axes())}), isnan({cells})});
-  const Value first = min({where({is_peak, numbers, none})}, {{"axes", placement.cell_axes()}});
+  const Values operands = {cells, with_axes(peaks, placement.cell_axes()), numbers};
+  const Value first = reduce_cells(min, placement.rank(), operands, [&](const Values& v) {
+    return where({bitwise_or({equal({v[0], v[1]}), isnan({v[0]})}), v[2], none});
+  });
   return where({equal({first, none}), -1, first});
 }
 
@@ -209,11 +236,13 @@ Value pool_powers(const Value& x, const Placement& placement, double p, bool cei
   const DType type = promote_literal(x.dtype(), DType::float32);
   require_kind("an input", type, kFloat);
   const Value wide = cast(x, promote(type, DType::float32));
-  const Value total = sum({placement.cells(p == 2 ? wide * wide : pow({wide, p}), 0, ceil_mode)},
-                          {{"axes", placement.cell_axes()}});
+  const Value powers = placement.cells(p == 2 ? wide * wide : pow({wide, p}), 0, ceil_mode);
+  const Value total =
+      reduce_cells(sum, placement.rank(), {powers}, [](const Values& v) { return v[0]; });
   const Value is_zero = equal({total, 0}), safe = where({is_zero, 1, total});
-  return cast(p == 1 ? total : where({is_zero, 0, p == 2 ? sqrt({safe}) : pow({safe, 1 / p})}),
-              type);
+  return cast(
+      p == 1 ? copy({total}) : where({is_zero, 0, p == 2 ? sqrt({safe}) : pow({safe, 1 / p})}),
+      type);
 }
 
 Values decompose_pool(const Call& call) {
@@ -251,19 +280,21 @@ Values decompose_stencil(const Call& call) {
   const int reduce =
       choice(call.attrs, "reduce", {"sum", "prod", "amin", "amax", "argmin", "argmax"});
   const DType type = Call{nullptr, {call[0], weight}}.common_dtype();
+  require_kind("operands", type, kNumeric);
   const DType wide = is_half(type) ? DType::float32 : type;
   Value x = cast(as_planes(call[0], weight.rank()), wide);
   Placement placement(call.attrs, weight.shape(), spatial_sizes(x));
   x = placement.take_padding(x, call.attrs, call[2], call.attr("mode"));
-  const Value terms = placement.cells(x, 0) * weight;
+  const Value cells = placement.cells(x, 0);
 
   const Op* const reductions[] = {&sum, &prod, &min, &max, &argmin, &argmax};
   if (reduce < 4) {
-    const Value y = (*reductions[reduce])({terms}, {{"axes", placement.cell_axes()}});
+    const Value y = reduce_cells(*reductions[reduce], weight.rank(), {cells, weight},
+                                 [](const Values& v) { return v[0] * v[1]; });
     return {from_planes(cast(y, type), call[0])};
   }
-  const Value rows =
-      with_shape(terms, joined(terms.shape().slice(0, x.rank()), {product(weight.shape())}));
+  const Value rows = with_shape(
+      cells * weight, joined(cells.shape().slice(0, x.rank()), {product(weight.shape())}));
   return {from_planes((*reductions[reduce])({rows}, {{"axis", -1}}), call[0])};
 }
 

@@ -1,6 +1,7 @@
 // Kernels that read and write elements by index.
 #include "ops/indexing.h"
 
+#include "backends/cpu/bind/indices.h"
 #include "backends/cpu/bind/tiles.h"
 #include "core/threads.h"
 #include "ops/shape.h"
@@ -16,12 +17,8 @@ void check_indices(const View& indices, int64_t length) {
   const StridedLoop<1> loop(distinct.shape, {&distinct.strides});
   const int64_t* data = indices.data<int64_t>();
   loop.for_each_run(0, loop.size(), [&](const auto& at, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index = data[at[0] + i * loop.inner().strides[0]];
-      if (index < -length || index >= length) {
-        fail(ErrorKind::index, "index ", index, " is out of range for an axis of size ", length);
-      }
-    }
+    for (int64_t i = 0; i < count; ++i)
+      checked_index(data[at[0] + i * loop.inner().strides[0]], length);
   });
 }
 

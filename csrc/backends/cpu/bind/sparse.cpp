@@ -2,17 +2,12 @@
 
 #include <numeric>
 
+#include "backends/cpu/bind/indices.h"
 #include "backends/cpu/kernel.h"
 #include "core/threads.h"
 
 namespace alnico::cpu {
 namespace {
-
-int64_t checked_index(int64_t index, int64_t size) {
-  if (index < -size || index >= size)
-    fail(ErrorKind::index, "index ", index, " is out of range for an axis of size ", size);
-  return index < 0 ? index + size : index;
-}
 
 // The entries are sorted by row and otherwise keep their order, so threads share no sum.
 template <class T>
