@@ -76,6 +76,24 @@ def test_large_images_in_float32(mode):
     check_torch("grid_sample", x, grid, options=[mode, "zeros", False])
 
 
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_interpolate(mode):
+    x = sample((1, 2, 5, 7))
+    check_torch("interpolate", x, size=8, mode=mode, tolerance=16)
+    check_torch("interpolate", x, scale_factor=2, mode=mode, tolerance=16)
+    options = {"scale_factor": (1.7, 0.55), "mode": mode}
+    want = by_torch(lambda torch, x: torch.nn.functional.interpolate(x, **options))
+    check(
+        lambda xp, x: xp.nn.interpolate(x, **options),
+        x,
+        want=want,
+        dtype="float32",
+        tolerance=16,
+        unknown_sizes=False,
+    )
+    check_error(ValueError, lambda xp, x: xp.nn.interpolate(x, mode=mode), x, match="either")
+
+
 def test_resize_with_a_mapping_and_unknown_sizes():
     x, scale, offset = sample((6, 2), "uint8", 0, 99), np.array([1.7]), np.array([0.4])
     positions = (np.arange(12) - offset) / scale

@@ -14,14 +14,14 @@ import alnico as al
 from harness import COMPLEX, FLOATS, INTEGERS, check, sample
 
 
-@pytest.mark.parametrize("module", [al, al.nn])
+@pytest.mark.parametrize("module", [al, al.nn, al.image, al.random, al.sparse])
 def test_public_names_are_listed_and_documented(module):
     public = {
         name
         for name, value in vars(module).items()
         if name[0] != "_" and not inspect.ismodule(value)
     }
-    assert module is al.nn or public <= set(module.__all__)
+    assert module is not al or public <= set(module.__all__)
     for name in module.__all__:
         value = getattr(module, name)
         assert not callable(value) or value.__doc__, name

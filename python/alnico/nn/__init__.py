@@ -33,7 +33,7 @@ from ._module import Module
 from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
 from ._products import embedding, linear, scaled_dot_product_attention
 from ._recurrent import gru, lstm, rnn
-from ._spatial import grid_sample, pixel_shuffle, pixel_unshuffle
+from ._spatial import grid_sample, interpolate, pixel_shuffle, pixel_unshuffle
 from ._windows import (
     avg_pool1d,
     avg_pool2d,
@@ -97,6 +97,7 @@ __all__ = [
     "gru",
     "hardsigmoid",
     "hardswish",
+    "interpolate",
     "layer_norm",
     "leaky_relu",
     "linear",

@@ -1,8 +1,50 @@
 """Resampling and rearranging the pixels of x (batch, channels, ...)."""
 
+import math
+from collections.abc import Sequence
+
 from .._blocks import depth_to_space, space_to_depth
-from .._core import Tensor, apply
-from .._typing import TensorLike
+from .._core import Tensor, apply, as_tensor
+from .._creation import asarray
+from .._typing import ShapeLike, TensorLike
+
+
+def interpolate(
+    x: TensorLike,
+    /,
+    size: ShapeLike | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+) -> Tensor:
+    """`al.image.resize` of the axes after the channels, to `size` or by `scale_factor`.
+
+    As in PyTorch, "nearest" rounds down from the first pixel and "nearest-exact" is centred. An
+    unknown size takes only a whole factor.
+    """
+    x, scales = as_tensor(x), []
+    old = x.shape[2:]
+    if (size is None) == (scale_factor is None):
+        raise ValueError("interpolate: expected either 'size' or 'scale_factor'")
+    if scale_factor is not None:
+        factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * len(old)
+        if len(factors) != len(old) or not all(0 < factor < math.inf for factor in factors):
+            raise ValueError(f"interpolate: expected {len(old)} positive factors, got {factors}")
+        size = [
+            n * int(factor) if factor == int(factor) else math.floor(int(n) * factor)
+            for n, factor in zip(old, factors, strict=True)
+        ]
+        scales = [asarray(list(factors), dtype="float64")]
+    return apply(
+        "resize",
+        x,
+        *scales,
+        sizes=size,
+        axes=range(2, x.ndim),
+        mode=mode.removesuffix("-exact"),
+        rounding="floor" if mode == "nearest" else "half_up",
+        alignment="corners" if align_corners else "origin" if mode == "nearest" else "edges",
+    )
 
 
 def grid_sample(
