@@ -163,6 +163,9 @@ def test_layers():
         order=2,
     )
     check_gradient(nn.batch_norm, x(2, 3, 2), x(3), x(3, low=1), x(3, seed=1), x(3, seed=2))
+    check_gradient(
+        lambda *a: apply("batch_norm_training", *a), x(2, 3, 2), x(3), x(3, seed=1), order=2
+    )
     check_gradient(nn.prelu, x(2, 3), x(3))
 
 

@@ -49,15 +49,15 @@ Values decompose_gelu(const Call& call) {
   return {x * 0.5 * (tanh({(x + x * x * x * kGeluCubic) * kGeluScale}) + 1)};
 }
 
-Values differentiate_gelu(const Backward& b) {
-  const Value &x = b[0], square = x * x;
-  if (b.attr("approximate").text() == "none") {
+Values decompose_gelu_slope(const Call& call) {
+  const Value &x = call[0], square = x * x;
+  if (call.attr("approximate").text() == "none") {
     const Value below = erf({x * (1 / std::numbers::sqrt2)}) * 0.5 + 0.5;
-    return {b.cotangent() * (below + x * exp({square * -0.5}) * (kGeluScale / 2))};
+    return {below + x * exp({square * -0.5}) * (kGeluScale / 2)};
   }
   const Value gate = sigmoid({x * (square * (2 * kGeluScale * kGeluCubic) + 2 * kGeluScale)});
   const Value slope = square * (6 * kGeluScale * kGeluCubic) + 2 * kGeluScale;
-  return {b.cotangent() * gate * (1 + x * (1 - gate) * slope)};
+  return {gate + gate * (1 - gate) * x * slope};
 }
 
 // The cotangent where x is positive, and that times `slope` elsewhere.
@@ -149,8 +149,12 @@ const Op prelu({
     },
 });
 
-const Op gelu = activation("gelu", {{"approximate", text, "none"}}, decompose_gelu,
-                           differentiate_gelu, infer_gelu);
+const Op gelu = activation(
+    "gelu", {{"approximate", text, "none"}}, decompose_gelu,
+    [](const Backward& b) -> Values { return {b.cotangent() * gelu_slope({b[0]}, b.attrs)}; },
+    infer_gelu);
+const Op gelu_slope = activation("gelu_slope", {{"approximate", text, "none"}},
+                                 decompose_gelu_slope, nullptr, infer_gelu);
 
 const Op softmax = along_axis(
     "softmax",

@@ -11,6 +11,7 @@ extern const Op prelu;                          // x, slopes: one, or one for ea
 extern const Op leaky_relu;                     // x; negative_slope
 extern const Op hardsigmoid;                    // x; alpha, beta
 extern const Op gelu;                           // x; approximate ("none" or "tanh")
+extern const Op gelu_slope;                     // The same, for its derivative.
 extern const Op softmax, log_softmax, softmin;  // x; axis
 
 }  // namespace alnico::ops

@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "ir/builder.h"
 #include "ops/activation.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/gradient.h"
 #include "ops/linalg.h"
 #include "ops/reduction.h"
 #include "ops/shape.h"
@@ -13,6 +15,13 @@ namespace alnico::ops {
 namespace {
 
 using enum Attr::Kind;
+
+std::vector<AttrSpec> attention_attributes() {
+  return {{"scale", real, Attr()},
+          {"causal", flag, false},
+          {"fill", real, -HUGE_VAL},
+          {"zero_rows", text, "masked"}};
+}
 
 Types infer_attention(Call& call) {
   const bool has_mask = call.inputs.size() > 3;
@@ -66,17 +75,81 @@ Value weights_of(const Call& call) {
   return weights;
 }
 
+Value score_cotangents(const Call& call, const Value& weights, const Value& g) {
+  const Value slopes = matmul({g, matrix_transpose({call[2]})});
+  const Value found = weights * (slopes - reduce_keeping(sum, weights * slopes, -1));
+  return call.inputs.size() > 3 && call[3].dtype() == DType::bool_ ? where({call[3], found, 0})
+                                                                   : found;
+}
+
+Types infer_attention_gradient(Call& call) {
+  const Value g = call.inputs.back();
+  call.inputs.pop_back();
+  const Type result = infer_attention(call)[0];
+  if (shapes_differ(g.shape(), result.shape))
+    fail(ErrorKind::value, "expected a gradient of shape ", result.shape, ", got ", g.shape());
+  call.inputs.push_back(cast(g, result.dtype));
+  Types types(3, result);
+  for (int i = 0; i < 3; ++i) {
+    if (i > 0) types[i].shape[result.rank() - 2] = call[i].size(-2);
+    types[i].shape.back() = call[i].size(-1);
+  }
+  return types;
+}
+
+Values decompose_attention_gradient(const Call& call) {
+  Call forward = call;
+  forward.inputs.pop_back();
+  const Value &g = call.inputs.back(), weights = weights_of(forward);
+  const Value scores = score_cotangents(forward, weights, g) * call.attr("scale").real();
+  Dims queries = scores.shape();
+  queries.back() = call[0].size(-1);
+  return {matmul({scores, call[1]}),
+          matmul({matrix_transpose({scores}), stretch(call[0], queries)}),
+          matmul({matrix_transpose({weights}), g})};
+}
+
+// operands..., cotangent. The cotangent of a mask that is added to the scores.
+const Op attention_mask_gradient({
+    .name = "attention_mask_gradient",
+    .inputs = {5},
+    .attributes = attention_attributes(),
+    .infer = [](Call& call) -> Types {
+      const DType dtype = infer_attention_gradient(call)[0].dtype;
+      return {{dtype, call[3].shape()}};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const Value found = score_cotangents(call, weights_of(call), call[4]);
+      return {sum_to_shape(found, call[3].shape())};
+    },
+});
+
+Values differentiate_attention(const Backward& b) {
+  Values operands = b.inputs;
+  operands.push_back(b.cotangent());
+  Values found = emit({&attention_gradient, operands, b.attrs});
+  if (b.inputs.size() > 3 && b.wanted[3])
+    found.push_back(attention_mask_gradient(operands, b.attrs));
+  return found;
+}
+
 }  // namespace
+
+const Op attention_gradient({
+    .name = "attention_gradient",
+    .inputs = {4, 5},
+    .attributes = attention_attributes(),
+    .infer = infer_attention_gradient,
+    .decompose = decompose_attention_gradient,
+});
 
 const Op attention({
     .name = "attention",
     .inputs = {3, 4},
-    .attributes = {{"scale", real, Attr()},
-                   {"causal", flag, false},
-                   {"fill", real, -HUGE_VAL},
-                   {"zero_rows", text, "masked"}},
+    .attributes = attention_attributes(),
     .infer = infer_attention,
     .decompose = [](const Call& call) -> Values { return {matmul({weights_of(call), call[2]})}; },
+    .gradient = differentiate_attention,
 });
 
 }  // namespace alnico::ops

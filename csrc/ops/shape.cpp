@@ -78,7 +78,8 @@ Types infer_interleave(Call& call) {
               call.attr("starts").dims().size() == call.inputs.size() * result.rank();
   for (int i = 0; fits && i < call.inputs.size(); ++i) {
     fits = call[i].rank() == result.rank();
-    for (int axis = 0; fits && axis < result.rank() && surely_less(0, call[i].size(axis)); ++axis) {
+    for (int axis = 0; fits && axis < result.rank(); ++axis) {
+      if (call[i].shape().contains(0)) break;
       const Dim first = start_of(call, i)[axis],
                 last = first + (call[i].size(axis) - 1) * steps[axis];
       fits = !surely_less(alnico::min(first, last), 0) &&

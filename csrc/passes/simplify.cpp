@@ -28,6 +28,32 @@ void absorb_padding(Call& conv) {
   conv.inputs[0] = value_of(x[0], conv[0]);
 }
 
+// The sum of the gradients of slices that do not overlap, such as those of a split, is one write.
+void merge_parts(Call& call) {
+  const Match a = Match::of(call[0]), b = Match::of(call[1]);
+  if (!a.is(ops::interleave) || !b.is(ops::interleave) || a.type() != b.type() ||
+      a.attr("steps").dims() != Dims(a.type().rank(), 1) || !(b.attr("steps") == a.attr("steps")) ||
+      b.node().inputs.size() != 1)
+    return;
+  const int rank = a.type().rank();
+  const Dims &starts = a.attr("starts").dims(), &added = b.attr("starts").dims();
+  Call merged = a.graph->call(a.node());
+  for (int part = 0; part < merged.inputs.size(); ++part) {
+    bool is_apart = false;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Dim& start = starts[part * rank + axis];
+      is_apart |= surely_less(start + merged[part].size(axis) - 1, added[axis]) ||
+                  surely_less(added[axis] + b[0].type().shape[axis] - 1, start);
+    }
+    if (!is_apart) return;
+  }
+  Dims all = starts;
+  all.append(added);
+  merged.attrs.set("starts", all);
+  merged.inputs.push_back(value_of(b[0], call[0]));
+  call = merged;
+}
+
 // Rewrites a call into a cheaper one that gives the same values.
 void reduce_strength(Call& call) {
   if (call.inputs.empty()) return;
@@ -42,6 +68,8 @@ void reduce_strength(Call& call) {
     call = {&ops::multiply, {call[0], call[0]}};
   } else if (call.op == &ops::conv) {
     absorb_padding(call);
+  } else if (call.op == &ops::add) {
+    merge_parts(call);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/overwriting.h"
+#include "ops/shape.h"
 
 namespace alnico::cpu {
 namespace {
@@ -68,7 +69,14 @@ Shape order_for_reshape(const Layout& layout, const Shape& target) {
 class Scheduler {
  public:
   explicit Scheduler(const Graph& graph)
-      : graph_(graph), operands_(graph.value_count()), replaces_input_(graph.value_count()) {}
+      : graph_(graph),
+        operands_(graph.value_count()),
+        replaces_input_(graph.value_count()),
+        reader_(graph.value_count()) {
+    for (const Node& node : graph.nodes()) {
+      for (ValueId id : node.inputs) reader_[id] = &node;
+    }
+  }
 
   Schedule run(bool fuse) {
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
@@ -148,6 +156,16 @@ class Scheduler {
         {Layout::contiguous(result.layout.dtype, result.layout.shape), result.buffer});
   }
 
+  // A step that only copies can write in any order. If its result is permuted and then reshaped, as
+  // the gradient of a projection into heads is, it takes the order in which that is a view.
+  void suit_reshape(Layout& layout, ValueId id) const {
+    const Node* permute = reader_[id];
+    if (!permute || !permute->is(ops::permute_dims)) return;
+    const Node* next = reader_[permute->result()];
+    if (next && next->is(ops::reshape))
+      layout = Layout::dense(layout.dtype, layout.shape, permute->attrs["axes"].integers());
+  }
+
   // Elementwise nodes, or a reduction of them.
   void add_chain(const Group& group) {
     const Node* head = group.head;
@@ -192,6 +210,7 @@ class Scheduler {
     std::vector<Layout> results;
     for (ValueId id : head.results)
       results.push_back(kernel.result_layout(views, head.attrs, graph_.type(id)));
+    if (head.is(ops::interleave)) suit_reshape(results[0], head.result());
     if (kernel.flops) step.flops = kernel.flops(views, head.attrs) * results[0].size();
 
     if (kernel.updates_in_place && step.inputs[0].layout == results[0]) step.overwrites = 0;
@@ -251,6 +270,7 @@ class Scheduler {
   const Graph& graph_;
   std::vector<Operand> operands_;
   std::vector<bool> replaces_input_;
+  std::vector<const Node*> reader_;  // The last node that reads each value.
   Schedule schedule_;
 };
 

@@ -17,18 +17,15 @@ Window window_of(const Attrs& attrs, const Shape& kernel) {
 Window pool_window(const Attrs& attrs) { return window_of(attrs, attrs["kernel"].integers()); }
 
 void run_conv(const Launch& launch) {
-  const View &weights = launch.inputs[1], &out = launch.outputs[0];
-  const Window window = window_of(launch.attrs, kernel_of(weights.shape));
-  const int64_t groups = launch.attrs["groups"].integer();
-  Filter filter{weights.shape, groups,
-                choose_conv_method(weights.shape, groups, window.strides, window.dilations,
-                                   kernel_of(out.shape))};
-  // Transforming weights for a single use pays only over many pixels.
-  if (filter.method != ConvMethod::depthwise && out.size() / out.shape[1] < 1024)
-    filter.method = ConvMethod::direct;
-  const Buffer packed(packed_size(filter) * sizeof(float));
-  pack_filter(packed.data<float>(), weights, filter);
-  conv(launch.inputs[0], packed.data<float>(), filter, window, out, launch.epilogue);
+  const View& weights = launch.inputs[1];
+  conv(launch.inputs[0], weights, launch.attrs["groups"].integer(),
+       window_of(launch.attrs, kernel_of(weights.shape)), launch.outputs[0], launch.epilogue);
+}
+
+void run_weight_gradient(const Launch& launch) {
+  const View& out = launch.outputs[0];
+  conv_weight_gradient(launch.inputs[0], launch.inputs[1], launch.attrs["groups"].integer(),
+                       window_of(launch.attrs, kernel_of(out.shape)), out);
 }
 
 void run_packed_conv(const Launch& launch) {
@@ -70,6 +67,17 @@ const Registration registration = {
       .method = method_name,
       .flops = [](Views, const Attrs& attrs) { return filter_flops(attrs["shape"].integers()); },
       .bias_axis = channel_axis}},
+    {ops::conv_weight_gradient,
+     {.accepts = is_float32,
+      .run = run_weight_gradient,
+      .order = order,
+      .flops =
+          [](Views inputs, const Attrs&) {
+            return 2.0 * inputs[1].size() / std::max<int64_t>(inputs[1].shape[1], 1);
+          }}},
+    {ops::max_pool_gradient, pool([](const Launch& l) {
+       max_pool_gradient(l.inputs[0], l.inputs[1], pool_window(l.attrs), l.outputs[0]);
+     })},
     {pack_filter_op,
      {.run =
           [](const Launch& l) {

@@ -117,9 +117,10 @@ TileFunction find_sigmoid(DType dtype, const Attrs&) {
   return dtype == DType::float32 ? simd().sigmoid : nullptr;
 }
 
+template <TileFunction Simd::* exact, TileFunction Simd::* approximate>
 TileFunction find_gelu(DType dtype, const Attrs& attrs) {
   if (dtype != DType::float32) return nullptr;
-  return attrs["approximate"].text() == "tanh" ? simd().gelu_tanh : simd().gelu;
+  return attrs["approximate"].text() == "tanh" ? simd().*approximate : simd().*exact;
 }
 
 const Registration registration = {
@@ -168,7 +169,8 @@ const Registration registration = {
 
     {ops::where, {.tile = find_where}},
     {ops::sigmoid, {.tile = find_sigmoid}},
-    {ops::gelu, {.tile = find_gelu}},
+    {ops::gelu, {.tile = find_gelu<&Simd::gelu, &Simd::gelu_tanh>}},
+    {ops::gelu_slope, {.tile = find_gelu<&Simd::gelu_slope, &Simd::gelu_tanh_slope>}},
 };
 
 }  // namespace

@@ -1,4 +1,6 @@
 // The composites of transformers, which the CPU runs whole in float32.
+#include <cmath>
+
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/simd.h"
@@ -45,16 +47,51 @@ void run_layer_norm(const Launch& launch) {
   });
 }
 
-void run_attention(const Launch& launch) {
+void run_layer_norm_gradient(const Launch& launch) {
   const auto& [inputs, outputs, attrs, epilogue] = launch;
+  const Readable x = Readable::contiguous(inputs[0]), g = Readable::contiguous(inputs[1]);
+  std::optional<Readable> weight;
+  if (inputs.size() > 2) weight = Readable::contiguous(inputs[2]);
+  // Chunks of rows are summed apart, and then in order.
+  const int64_t length = outputs[1].size(), rows = x.size() / length;
+  const int64_t chunk = std::max<int64_t>(std::sqrt(rows), 16), chunks = ceil_div(rows, chunk);
+  const auto eps = static_cast<float>(attrs["eps"].real());
+  std::vector<float> sums(std::max<int64_t>(chunks, 1) * 2 * length);
+  parallel_for(chunks, 4 * chunk * length,
+               [&, out = outputs[0].data<float>()](int64_t first, int64_t last) {
+                 for (int64_t row = first * chunk; row < std::min(last * chunk, rows); ++row) {
+                   const int64_t at = row * length;
+                   simd().layer_norm_gradient(out + at, sums.data() + row / chunk * 2 * length,
+                                              x.data<float>() + at, g.data<float>() + at, length,
+                                              weight ? weight->data<float>() : nullptr, eps);
+                 }
+               });
+  for (int64_t i = 1; i < chunks; ++i) {
+    for (int64_t j = 0; j < 2 * length; ++j) sums[j] += sums[i * 2 * length + j];
+  }
+  std::copy_n(sums.data(), length, outputs[1].data<float>());
+  std::copy_n(sums.data() + length, length, outputs[2].data<float>());
+}
+
+AttentionOptions options_of(const Attrs& attrs) {
   const std::string& rows = attrs["zero_rows"].text();
-  const AttentionOptions options{static_cast<float>(attrs["scale"].real()),
-                                 static_cast<float>(attrs["fill"].real()), attrs["causal"].flag(),
-                                 rows == "masked" ? ZeroRows::masked
-                                 : rows == "nan"  ? ZeroRows::nan
-                                                  : ZeroRows::none};
-  attention(inputs[0], inputs[1], inputs[2], inputs.size() > 3 ? &inputs[3] : nullptr, options,
-            outputs[0]);
+  return {static_cast<float>(attrs["scale"].real()), static_cast<float>(attrs["fill"].real()),
+          attrs["causal"].flag(),
+          rows == "masked" ? ZeroRows::masked
+          : rows == "nan"  ? ZeroRows::nan
+                           : ZeroRows::none};
+}
+
+void run_attention(const Launch& launch) {
+  const Views in = launch.inputs;
+  attention(in[0], in[1], in[2], in.size() > 3 ? &in[3] : nullptr, options_of(launch.attrs),
+            launch.outputs[0]);
+}
+
+void run_attention_gradient(const Launch& launch) {
+  const Views in = launch.inputs;
+  attention_gradient(in[0], in[1], in[2], in.back(), in.size() > 4 ? &in[3] : nullptr,
+                     options_of(launch.attrs), launch.outputs);
 }
 
 // As the queries lie, so that merging the heads again is only a view.
@@ -80,6 +117,16 @@ const Registration registration = {
      {.accepts = accepts_layer_norm,
       .run = run_layer_norm,
       .flops = [](Views, const Attrs&) { return 7.0; }}},
+    {ops::layer_norm_gradient,
+     {.accepts = is_float32,
+      .run = run_layer_norm_gradient,
+      .flops = [](Views, const Attrs&) { return 16.0; }}},
+    {ops::attention_gradient,
+     {.accepts = is_float32,
+      .run = run_attention_gradient,
+      .order = attention_order,
+      .flops = [](Views inputs,
+                  const Attrs& attrs) { return 2.5 * attention_flops(inputs, attrs); }}},
     {ops::attention,
      {.accepts = is_float32,
       .run = run_attention,

@@ -1,5 +1,5 @@
 // Kernels that move or make elements without looking at them.
-#include <cstring>
+
 #include <numeric>
 
 #include "backends/cpu/kernel.h"
@@ -24,11 +24,32 @@ Shape concat_order(Views inputs, const Attrs&, const Shape&) {
   return std::ranges::max_element(inputs, {}, stored)->memory_order();
 }
 
+// Whether the parts surely leave no gap. Nothing before this has checked that they do not overlap.
+bool covers(Views parts, const Shape& starts, const Shape& steps, const Layout& whole) {
+  constexpr size_t kMostParts = 64;
+  if (parts.size() > kMostParts) return false;
+  int64_t count = 0;
+  for (size_t i = 0; i < parts.size(); count += parts[i++].size()) {
+    for (size_t j = 0; j < i; ++j) {
+      bool is_apart = false;
+      for (int axis = 0; axis < whole.rank(); ++axis) {
+        const int64_t gap = starts[i * whole.rank() + axis] - starts[j * whole.rank() + axis];
+        const int64_t places = gap / steps[axis];
+        is_apart |= gap % steps[axis] != 0 || places >= parts[j].shape[axis] || -places >= parts[i].shape[axis];
+      }
+      if (!is_apart) return false;
+    }
+  }
+  return count == whole.size();
+}
+
 void interleave(const Launch& launch) {
   const View& out = launch.outputs[0];
   const Shape starts = launch.attrs["starts"].integers(), steps = launch.attrs["steps"].integers();
 
-  std::memset(out.data(), 0, out.bytes());
+  if (!covers(launch.inputs, starts, steps, out)) {constexpr double kZero[2] = {};
+    copy(out, {{out.dtype, out.shape, Shape(out.rank(), 0)}, const_cast<double*>(kZero)});
+  }
   const int64_t* start = starts.data();
   for (const View& part : launch.inputs) {
     Layout place = out;

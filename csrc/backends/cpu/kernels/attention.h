@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "backends/cpu/simd/table.h"
 #include "core/layout.h"
 
@@ -16,5 +18,11 @@ struct AttentionOptions {
 // the length. The last axis of `out` has stride 1. `mask` may be null.
 void attention(const View& query, const View& key, const View& value, const View* mask,
                const AttentionOptions& options, const View& out);
+
+// The cotangents of the query, the key and the value, each with all the batch axes. The weights are
+// computed again, so memory stays linear.
+void attention_gradient(const View& query, const View& key, const View& value,
+                        const View& cotangent, const View* mask, const AttentionOptions& options,
+                        std::span<const View> out);
 
 }  // namespace alnico::cpu

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/channelwise.h"
 
+#include <bit>
 #include <vector>
 
 #include "backends/cpu/kernels/simd.h"
@@ -50,6 +51,48 @@ void depthwise_conv(const View& x, const float* weights, const Window& window, c
 void max_pool(const View& x, const Window& window, const View& out) {
   for_each_run(x, window, -__builtin_inff(), out,
                [](const WindowRun& run, const WindowLocator&, int64_t) { simd().max_pool(run); });
+}
+
+void max_pool_gradient(const View& x, const View& cotangent, const Window& window,
+                       const View& out) {
+  const Shape order = channels_last(x.rank());
+  const auto dense = [&](const View& view) {
+    return Readable(view, view.permuted(order).is_contiguous(), order);
+  };
+  const Readable input = dense(x), g = dense(cotangent);
+  const WindowLocator locator(input, window, g.shape, nullptr);
+  const int64_t images = x.shape[0], channels = x.shape[1], pixels = locator.pixels() / images;
+  // Windows overlap, so one thread takes all of an image.
+  parallel_for(images, pixels * locator.taps() * channels, [&](int64_t first, int64_t last) {
+    std::vector<const float*> cells(locator.taps());
+    std::vector<float> peaks(channels);
+    std::vector<int32_t> winners(channels);
+    std::fill(out.data<float>() + out.size() / images * first,
+              out.data<float>() + out.size() / images * last, 0);
+    for (int64_t pixel = first * pixels; pixel < last * pixels; ++pixel) {
+      locator.locate(pixel, 1, cells.data());
+      const auto count =
+          static_cast<int32_t>(std::remove(cells.begin(), cells.end(), nullptr) - cells.begin());
+      if (count == 0) continue;
+      float* __restrict peak = peaks.data();
+      int32_t* __restrict winner = winners.data();
+      std::copy_n(cells[0], channels, peak);
+      std::fill_n(winner, channels, 0);
+      for (int32_t tap = 1; tap < count; ++tap) {
+        const float* __restrict cell = cells[tap];
+        for (int64_t c = 0; c < channels; ++c) {
+          // As a mask, so that the loop has no branch. A NaN is the largest.
+          const int32_t wins = -(!(cell[c] <= peak[c]) & (peak[c] == peak[c]));
+          winner[c] = (tap & wins) | (winner[c] & ~wins);
+          peak[c] = std::bit_cast<float>((std::bit_cast<int32_t>(cell[c]) & wins) |
+                                         (std::bit_cast<int32_t>(peak[c]) & ~wins));
+        }
+      }
+      for (int64_t c = 0; c < channels; ++c)
+        out.data<float>()[cells[winner[c]] - input.data<float>() + c] +=
+            g.data<float>()[pixel * channels + c];
+    }
+  });
 }
 
 void avg_pool(const View& x, const Window& window, bool count_padding, const View& out) {

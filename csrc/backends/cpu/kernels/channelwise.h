@@ -12,4 +12,7 @@ void depthwise_conv(const View& x, const float* weights, const Window& window, c
 void max_pool(const View& x, const Window& window, const View& out);
 void avg_pool(const View& x, const Window& window, bool count_padding, const View& out);
 
+// Each window's cotangent goes to the first of its largest cells.
+void max_pool_gradient(const View& x, const View& cotangent, const Window& window, const View& out);
+
 }  // namespace alnico::cpu

@@ -1,56 +1,81 @@
 #include "backends/cpu/kernels/conv.h"
 
-#include <cstring>
 #include <vector>
 
 #include "backends/cpu/kernels/channelwise.h"
 #include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/simd.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "core/threads.h"
 
 namespace alnico::cpu {
 namespace {
-
-// With fewer channels than this, one tap is too short a segment for the microkernel.
-constexpr int64_t kFewChannels = 16;
 
 int tile_size(ConvMethod method) { return method == ConvMethod::winograd4 ? 4 : 2; }
 int64_t filter_depth(const Filter& filter) {
   return element_count(filter.shape.slice(1, filter.shape.size()));
 }
 
+// Packs pieces of a filter with any strides. A segment is a tap, and `b_offset` is a group.
+class FilterPacker {
+ public:
+  FilterPacker(const View& weights, int64_t groups)
+      : weights_(weights), outputs_(weights.shape[0] / groups) {
+    const Shape strides = weights.strides.slice(2, weights.rank());
+    const StridedLoop<1> taps(weights.shape.slice(2, weights.rank()), {&strides});
+    for (int64_t tap = 0; tap < taps.size(); ++tap) offsets_.push_back(taps.at(tap)[0]);
+    const auto [low, high] = std::ranges::minmax(offsets_);
+    lowest_ = low;
+    // Taps that lie close together, as they do in a row-major filter, are transposed together.
+    if (taps.size() < 2 || high - low >= 3 * taps.size() || weights.strides[0] == 1) return;
+    segments_.resize(high - low + 1, -1);
+    for (int64_t tap = 0; tap < taps.size(); ++tap) segments_[offsets_[tap] - low] = tap;
+    if (std::ssize(segments_) - std::ranges::count(segments_, -1) < taps.size()) segments_.clear();
+  }
+
+  void operator()(float* panels, const Gemm::Patch& patch) const {
+    const Simd& set = simd();
+    const int64_t across = weights_.strides[0], down = weights_.strides[1],
+                  taps = std::ssize(offsets_);
+    for (int64_t left = patch.left; left < patch.right; left += set.panel) {
+      const int64_t columns = std::min<int64_t>(set.panel, patch.right - left);
+      const float* corner = weights_.data<float>() + (patch.b_offset * outputs_ + left) * across +
+                            patch.offset * down;
+      float* const panel = panels + (left - patch.left) * taps * patch.depth;
+      if (!segments_.empty()) {
+        set.pack_taps(panel, {corner + lowest_, patch.depth, columns, down, across,
+                              std::ssize(segments_), segments_.data()});
+        continue;
+      }
+      for (int64_t tap = 0; tap < taps; ++tap)
+        set.pack(panel + tap * packed_size(patch.depth, columns), corner + offsets_[tap],
+                 patch.depth, columns, down, across);
+    }
+  }
+
+ private:
+  const View& weights_;
+  int64_t outputs_, lowest_;
+  std::vector<int64_t> offsets_, segments_;
+};
+
 // An implicit matrix product per group: a row is an output pixel, with a segment for each tap.
-void multiply_windows(const WindowLocator& locator, int64_t segment, const float* packed,
-                      const Filter& filter, const View& out, const Epilogue& epilogue) {
+void direct_conv(const View& x, const float* packed, const Filter& filter, const Window& window,
+                 const View& out, const Epilogue& epilogue, const FilterPacker* packer = nullptr) {
+  const Taps taps(x, filter.groups, window);
+  const WindowLocator locator(taps.input(), taps.window(), out.shape, taps.zeros());
   const int64_t columns = filter.shape[0] / filter.groups,
-                matrix = packed_size(filter_depth(filter), columns);
+                matrix = packer ? 1 : packed_size(filter_depth(filter), columns);
   const auto locate_rows = [&](int64_t first, int64_t count, const float** starts) {
     locator.locate(first, count, starts);
   };
   const auto member = [&](int64_t group) {
     return Gemm::Member{group * filter.shape[1], group * matrix, group * columns, group * columns};
   };
-  gemm({filter.groups, locator.pixels(), columns, locator.taps(), segment, locate_rows, member,
-        packed, out.data<float>(), filter.shape[0]},
-       epilogue);
-}
-
-// In a padded, dense copy of the input, a whole row of the window is one segment.
-void conv_by_rows(const View& x, const float* packed, const Filter& filter, Window window,
-                  const View& out, const Epilogue& epilogue) {
-  const int axes = window.kernel.size();
-  Shape shape = x.shape;
-  for (int i = 0; i < axes; ++i) shape[i + 2] += window.pads[i] + window.pads[i + axes];
-  Layout inside = Layout::dense(x.dtype, shape, channels_last(x.rank()));
-  const Buffer buffer(inside.bytes());
-  const View padded(inside, buffer.data());
-  if (shape != x.shape) std::memset(padded.data(), 0, padded.bytes());
-  for (int i = 0; i < axes; ++i) inside = inside.sliced(i + 2, window.pads[i], x.shape[i + 2]);
-  copy(padded.with(inside), x);
-
-  const int64_t segment = std::exchange(window.kernel.back(), 1) * x.shape[1];
-  window.pads = Shape(2 * axes, 0);
-  multiply_windows(WindowLocator(padded, window, out.shape, nullptr), segment, packed, filter, out,
-                   epilogue);
+  Gemm product{filter.groups, locator.pixels(), columns, locator.taps(), taps.length(),
+               locate_rows,   member,           packed,  out.data<float>(), filter.shape[0]};
+  if (packer) product.pack = *packer;
+  gemm(product, epilogue);
 }
 
 }  // namespace
@@ -86,10 +111,17 @@ void pack_filter(float* packed, const View& weights, const Filter& filter) {
   }
   if (filter.method != ConvMethod::direct)
     return pack_winograd(packed, weights, tile_size(filter.method));
-  const Readable by_tap = Readable::contiguous(weights.with(weights.permuted(channels_last(rank))));
-  const Layout matrices =
-      *by_tap.reshaped({filter.groups, filter.shape[0] / filter.groups, filter_depth(filter)});
-  pack_matrices(packed, by_tap.with(matrices.permuted({0, 2, 1})));
+  const FilterPacker packer(weights, filter.groups);
+  const int64_t panel = simd().panel, columns = filter.shape[0] / filter.groups,
+                depth = filter_depth(filter);
+  const int64_t panels = ceil_div(columns, panel);
+  parallel_for(filter.groups * panels, depth * panel, [&](int64_t first, int64_t last) {
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t group = task / panels, left = task % panels * panel;
+      packer(packed + group * packed_size(depth, columns) + left * depth,
+             {group, left, std::min(left + panel, columns), 0, filter.shape[1]});
+    }
+  });
 }
 
 void conv(const View& x, const float* packed, const Filter& filter, const Window& window,
@@ -98,14 +130,25 @@ void conv(const View& x, const float* packed, const Filter& filter, const Window
     return depthwise_conv(x, packed, window, out, epilogue);
   if (filter.method != ConvMethod::direct)
     return winograd_conv(x, packed, tile_size(filter.method), window, out, epilogue);
-  if (filter.groups == 1 && x.shape[1] < kFewChannels && window.kernel.back() > 1 &&
-      window.dilations.back() == 1) {
-    return conv_by_rows(x, packed, filter, window, out, epilogue);
+  direct_conv(x, packed, filter, window, out, epilogue);
+}
+
+void conv(const View& x, const View& weights, int64_t groups, const Window& window, const View& out,
+          const Epilogue& epilogue) {
+  Filter filter{weights.shape, groups,
+                choose_conv_method(weights.shape, groups, window.strides, window.dilations,
+                                   out.shape.slice(2, out.rank()))};
+  // Transforming weights for a single use pays only over many pixels.
+  const int64_t pixels = out.size() / out.shape[1];
+  if (filter.method != ConvMethod::depthwise && pixels < 1024) filter.method = ConvMethod::direct;
+  if (filter.method == ConvMethod::direct && pixels <= kFewRows &&
+      weights.shape[1] >= kFewChannels) {
+    const FilterPacker packer(weights, groups);
+    return direct_conv(x, nullptr, filter, window, out, epilogue, &packer);
   }
-  const Readable input = channels_adjacent(x);
-  const std::vector<float> zeros(x.shape[1]);
-  multiply_windows(WindowLocator(input, window, out.shape, zeros.data()), filter.shape[1], packed,
-                   filter, out, epilogue);
+  const Buffer packed(packed_size(filter) * sizeof(float));
+  pack_filter(packed.data<float>(), weights, filter);
+  conv(x, packed.data<float>(), filter, window, out, epilogue);
 }
 
 }  // namespace alnico::cpu

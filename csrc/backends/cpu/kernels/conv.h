@@ -25,4 +25,12 @@ void pack_filter(float* packed, const View& weights, const Filter& filter);
 void conv(const View& x, const float* packed, const Filter& filter, const Window& window,
           const View& out, const Epilogue& epilogue);
 
+// The same with weights that are used only once.
+void conv(const View& x, const View& weights, int64_t groups, const Window& window, const View& out,
+          const Epilogue& epilogue);
+
+// `out` has the weight's shape, and is dense with its second axis innermost.
+void conv_weight_gradient(const View& x, const View& cotangent, int64_t groups,
+                          const Window& window, const View& out);
+
 }  // namespace alnico::cpu

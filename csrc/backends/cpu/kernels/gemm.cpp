@@ -11,6 +11,8 @@ constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a pa
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
+constexpr int64_t kPatchDepth = 288, kPatchColumns = 128;
+
 // The length of a panel's rows, given the columns that remain.
 int64_t panel_width(const Simd& set, int64_t columns) {
   return columns >= set.panel ? set.panel : round_up(columns, set.lanes);
@@ -39,7 +41,10 @@ struct DepthBlock {
 using DepthBlocks = SmallVector<DepthBlock, 16>;
 
 DepthBlocks split_depth(const Gemm& g, int64_t limit) {
-  const int64_t segments_per_block = std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1);
+  // A filter is packed a few channels at a time, with all their taps.
+  if (g.pack) limit = std::max<int64_t>(kPatchDepth / g.segments, 1);
+  const int64_t segments_per_block =
+      g.pack ? g.segments : std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1);
   const Split across(g.segments, ceil_div(g.segments, segments_per_block));
   const Split within(g.depth, std::max<int64_t>(ceil_div(g.depth, limit), 1));
   DepthBlocks blocks;
@@ -60,23 +65,27 @@ class Blocking {
     // as L2 allows, since each one reads b from memory again.
     const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
     const bool b_stays =
-        packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
+        !g.pack && packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
     const int64_t short_rows =
         kMinRows * std::clamp<int64_t>(kMinTaskWork / (kMinRows * depth * g.columns), 1, 8);
     const int64_t rows_in_cache = kResidentBytes / (4 * std::min<int64_t>(depth, set_.depth_block));
-    const int64_t block_rows =
-        b_stays ? short_rows : std::clamp(rows_in_cache, 3 * kMinRows, 6 * kMinRows);
+    const int64_t block_rows = g.pack    ? kFewRows
+                               : b_stays ? short_rows
+                                         : std::clamp(rows_in_cache, 3 * kMinRows, 6 * kMinRows);
     tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
     row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
     const int64_t panels = ceil_div(g.columns, set_.panel);
     const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts()) * set_.panel;
-    column_blocks_ = {panels, ceil_div(panels, std::max<int64_t>(kResidentBytes / block_bytes, 1))};
+    const int64_t block_panels =
+        g.pack ? kPatchColumns / set_.panel : std::max<int64_t>(kResidentBytes / block_bytes, 1);
+    column_blocks_ = {panels, ceil_div(panels, block_panels)};
 
     const int64_t threads = available_threads();
     const double work = 1.0 * g.batch * std::max<int64_t>(g.rows, kTileRows) * g.columns * depth;
     const auto wanted = static_cast<int64_t>(
         std::min<double>(threads == 1 ? 1 : threads * kTasksPerThread, work / kMinTaskWork));
-    if (!b_stays) refine(column_blocks_, wanted, threads);
+    // Wide patches read `a` fewer times, and `b` in longer runs.
+    if (!b_stays) refine(column_blocks_, g.pack ? std::min(wanted, 2 * threads) : wanted, threads);
     refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
   }
 
@@ -90,10 +99,18 @@ class Blocking {
     // Between them, the tiles of a panel fetch the part of b that comes next. They cannot keep up
     // if there are very few.
     const int prefetch_step =
-        (4 * set_.panel - 1) / std::max<int>(task.last_tile - task.first_tile, 4) + 1;
+        g_.pack ? 0 : (4 * set_.panel - 1) / std::max<int>(task.last_tile - task.first_tile, 4) + 1;
     const int64_t corner = task.member.c_offset + top * g_.c_stride;
 
+    const Buffer patch =
+        g_.pack
+            ? Buffer(packed_size(g_.segments * depth_blocks_[0].depth, task.right - task.left) * 4)
+            : Buffer();
+
     for (const DepthBlock& block : depth_blocks_) {
+      if (g_.pack)
+        (*g_.pack)(patch.data<float>(),
+                   {task.member.b_offset, task.left, task.right, block.offset, block.depth});
       const bool is_first = &block == depth_blocks_.begin();
       const bool is_last = &block == &depth_blocks_.back();
       // Later blocks add to the partial sums in c, and the last one clamps.
@@ -108,19 +125,12 @@ class Blocking {
         tile.a_offset = task.member.a_offset + block.offset;
         tile.segments = block.segments;
         tile.depth = block.depth;
-        tile.b = panel(task, column, block);
+        tile.b = g_.pack ? patch.data<float>() + (column - task.left) * block.segments * block.depth
+                         : panel(task, column, block);
         tile.columns = std::min<int64_t>(set_.panel, g_.columns - column);
         tile.c_stride = g_.c_stride;
-        const float* next = tile.b;
-        if (column + set_.panel < task.right) {
-          next = panel(task, column + set_.panel, block);
-        } else if (!is_last) {
-          next = panel(task, task.left, (&block)[1]);
-        } else if (index + 1 < tasks()) {
-          const Task after = locate(index + 1);  // Most likely this thread's next.
-          next = panel(after, after.left, depth_blocks_[0]);
-        }
-        tile.prefetch = reinterpret_cast<const char*>(next);
+        tile.prefetch = reinterpret_cast<const char*>(
+            g_.pack ? tile.b : panel_after(index, task, column, block));
         tile.prefetch_step = prefetch_step;
 
         int64_t offset = corner + column;
@@ -169,6 +179,16 @@ class Blocking {
            (block.segment * g_.depth + block.offset) * width;
   }
 
+  // The part of a packed b that this thread will most likely need next.
+  const float* panel_after(int64_t index, const Task& task, int64_t column,
+                           const DepthBlock& block) const {
+    if (column + set_.panel < task.right) return panel(task, column + set_.panel, block);
+    if (&block != &depth_blocks_.back()) return panel(task, task.left, (&block)[1]);
+    if (index + 1 == tasks()) return panel(task, column, block);
+    const Task after = locate(index + 1);
+    return panel(after, after.left, depth_blocks_[0]);
+  }
+
   const Gemm& g_;
   const Simd& set_;
   DepthBlocks depth_blocks_;
@@ -204,6 +224,20 @@ void pack_matrices(float* packed, const View& b) {
       }
     }
   });
+}
+
+void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
+                 int64_t column_stride) {
+  const Simd& set = simd();
+  // A row-major matrix is read a few whole rows at a time.
+  const int64_t height = column_stride == 1 ? 8 : depth;
+  for (int64_t top = 0; top < depth; top += height) {
+    for (int64_t j = 0; j < columns; j += set.panel) {
+      set.pack(packed + j * depth + top * panel_width(set, columns - j),
+               b + top * row_stride + j * column_stride, std::min(height, depth - top),
+               std::min<int64_t>(set.panel, columns - j), row_stride, column_stride);
+    }
+  }
 }
 
 void gemm(const Gemm& product, const Epilogue& epilogue) {

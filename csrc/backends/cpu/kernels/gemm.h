@@ -2,6 +2,8 @@
 // depthwise.
 #pragma once
 
+#include <optional>
+
 #include "backends/cpu/kernels/epilogue.h"
 #include "core/function_ref.h"
 
@@ -12,11 +14,24 @@ int64_t packed_size(int64_t depth, int64_t columns);
 // Packs each matrix of `b`, of shape (..., depth, columns), in row-major order of the batch axes.
 void pack_matrices(float* packed, const View& b);
 
+// Packs one matrix, on this thread.
+void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
+                 int64_t column_stride);
+
+// Up to this many rows, one task can take them all. A right operand that is used once is then
+// better packed piece by piece, in that task's cache.
+inline constexpr int64_t kFewRows = 512;
+
 // A batch of products c = a @ b. A row of `a` is `segments` runs of `depth` adjacent elements.
 struct Gemm {
   // How one product of the batch differs from the first.
   struct Member {
     int64_t a_offset = 0, b_offset = 0, c_offset = 0, bias_offset = 0;
+  };
+
+  // Some columns of one member's b, and of each segment the rows from `offset` on.
+  struct Patch {
+    int64_t b_offset, left, right, offset, depth;
   };
 
   int64_t batch, rows, columns, segments, depth;
@@ -26,6 +41,8 @@ struct Gemm {
   const float* b;
   float* c;
   int64_t c_stride;
+  // If it is set, `b` is not, and each task packs what it needs.
+  std::optional<FunctionRef<void(float* panels, const Patch&)>> pack = {};
 };
 
 // The order of the additions depends on the depth alone, never on the thread count.

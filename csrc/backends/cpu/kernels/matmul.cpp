@@ -23,9 +23,10 @@ Shape batch_strides(const Layout& matrices, const Shape& batch) {
       .strides;
 }
 
-// Multiplies the rows of `a`, over `row_axes` axes before the last, by each packed matrix.
+// Multiplies the rows of `a`, over `row_axes` axes before the last, by each matrix: of `b`, which
+// is packed, or else of `unpacked`.
 void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const float* b,
-              const View& out, const Epilogue& epilogue) {
+              const View& out, const Epilogue& epilogue, const View* unpacked = nullptr) {
   const int last = a.rank() - 1;
   const Shape strides = a.strides.slice(last - row_axes, last);
   const StridedLoop<1> rows(a.shape.slice(last - row_axes, last), {&strides});
@@ -40,9 +41,27 @@ void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const fl
     const auto [a_offset, b_offset] = batch.at(index);
     return Gemm::Member{a_offset, b_offset, index * rows.size() * columns};
   };
-  gemm({batch.size(), rows.size(), columns, 1, a.shape[last], locate_rows, member, b,
-        out.data<float>(), columns},
-       epilogue);
+  const auto pack = [&](float* panels, const Gemm::Patch& patch) {
+    const int64_t down = unpacked->strides[unpacked->rank() - 2], across = unpacked->strides.back();
+    pack_panels(
+        panels,
+        unpacked->data<float>() + patch.b_offset + patch.offset * down + patch.left * across,
+        patch.depth, patch.right - patch.left, down, across);
+  };
+  Gemm product{batch.size(), rows.size(), columns,           1,      a.shape[last], locate_rows,
+               member,       b,           out.data<float>(), columns};
+  if (unpacked) product.pack = pack;
+  gemm(product, epilogue);
+}
+
+View transposed(const View& matrix) { return matrix.with(matrix.permuted({1, 0})); }
+
+// Whether a.mT @ b, as in a weight's gradient, has less to transpose as (b.mT @ a).mT.
+bool is_better_flipped(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
+  const auto [bias, residual, low, high] = epilogue.finish;
+  return out.dtype == DType::float32 && a.rank() == 2 && b.rank() == 2 && a.strides[0] == 1 &&
+         a.strides[1] != 1 && b.size() + out.size() < a.size() && b.shape[1] >= kTileRows &&
+         !bias && !residual && low == Finish().low && high == Finish().high && !epilogue.activation;
 }
 
 void matmul_float32(const View& a, const View& b, const Shape& batch, const View& out,
@@ -55,8 +74,18 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
     vectors.strides.erase(row_axis);
     return gemv(vectors, b, batch, out.data<float>(), epilogue);
   }
-  // A matrix that broadcasting repeats is packed once.
   const int axes = b.rank() - 2;
+  const Shape a_strides = batch_strides(a, batch);
+  // All the rows that meet one matrix are few.
+  if (out.size() / out.shape.back() / element_count(b.without_repeats().shape.slice(0, axes)) <=
+      kFewRows) {
+    const Shape b_strides = batch_strides(b, batch);
+    if (axes == 0)
+      return multiply(a, a.rank() - 1, StridedLoop<2>({}, {}), nullptr, out, epilogue, &b);
+    return multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), nullptr, out, epilogue,
+                    &b);
+  }
+  // A matrix that broadcasting repeats is packed once.
   Layout distinct = b.without_repeats();
   distinct.shape[axes] = b.shape[axes];
   distinct.shape[axes + 1] = b.shape[axes + 1];
@@ -66,7 +95,7 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
   const Buffer buffer(packed.bytes());
   pack_matrices(buffer.data<float>(), b.with(distinct));
 
-  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(packed, batch);
+  const Shape b_strides = batch_strides(packed, batch);
   if (axes == 0) return matmul_packed(a, buffer.data<float>(), out, epilogue);
   multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), buffer.data<float>(), out,
            epilogue);
@@ -154,8 +183,14 @@ void matmul_packed(const View& a, const float* b, const View& out, const Epilogu
 
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
   if (a.rank() == 1) return matmul(with_axis(a, 0), b, with_axis(out, out.rank() - 1), epilogue);
+  if (is_better_flipped(a, b, out, epilogue)) {
+    const Buffer buffer(out.bytes());
+    const View flipped(Layout::contiguous(out.dtype, {out.shape[1], out.shape[0]}), buffer.data());
+    matmul(transposed(b), transposed(a), flipped, epilogue);
+    return copy(out, transposed(flipped));
+  }
   const Shape batch = out.shape.slice(0, out.rank() - 2);
-  const Readable left = Readable::rows(a);
+  const Readable left = Readable::spaced_rows(a);
   if (out.dtype == DType::float32) return matmul_float32(left, b, batch, out, epilogue);
   if (out.dtype == DType::float64) return matmul_float64(left, b, batch, out);
   visit_dtype(out.dtype, [&]<class T>() {

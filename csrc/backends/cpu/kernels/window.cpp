@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/window.h"
 
+#include <cstring>
+
 namespace alnico::cpu {
 
 Shape channels_last(int rank) {
@@ -11,6 +13,25 @@ Shape channels_last(int rank) {
 
 Readable channels_adjacent(const View& x) {
   return {x, x.shape[1] <= 1 || x.strides[1] == 1, channels_last(x.rank())};
+}
+
+Taps::Taps(const View& x, int64_t groups, Window window)
+    : window_(std::move(window)), length_(x.shape[1] / groups), zeros_(x.shape[1]) {
+  if (groups > 1 || length_ >= kFewChannels || window_.kernel.back() == 1 || window_.dilations.back() > 1) {
+    input_ = adjacent_.emplace(channels_adjacent(x));
+    return;
+  }
+  const int axes = window_.kernel.size();
+  Shape shape = x.shape;
+  for (int i = 0; i < axes; ++i) shape[i + 2] += window_.pads[i] + window_.pads[i + axes];
+  Layout inside = Layout::dense(x.dtype, shape, channels_last(x.rank()));
+  padded_ = Buffer(inside.bytes());
+  input_ = {inside, padded_.data()};
+  if (shape != x.shape) std::memset(input_.data(), 0, input_.bytes());
+  for (int i = 0; i < axes; ++i) inside = inside.sliced(i + 2, window_.pads[i], x.shape[i + 2]);
+  copy(input_.with(inside), x);
+  length_ *= std::exchange(window_.kernel.back(), 1);
+  window_.pads = Shape(2 * axes, 0);
 }
 
 WindowLocator::WindowLocator(const View& x, const Window& window, const Shape& out_shape,

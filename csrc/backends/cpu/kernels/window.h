@@ -2,6 +2,9 @@
 // and kernels read and write them with the channels innermost.
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "backends/cpu/kernels/readable.h"
 
 namespace alnico::cpu {
@@ -16,6 +19,29 @@ Shape channels_last(int rank);
 
 // `x`, with adjacent channels.
 Readable channels_adjacent(const View& x);
+
+// With fewer channels than this, one tap is too short a run to work on.
+inline constexpr int64_t kFewChannels = 16;
+
+// An input as its windows are best read. Usually a tap is a run of one group's channels. With few of
+// those, it is a whole row of the window, in a padded, dense copy.
+class Taps {
+ public:
+  Taps(const View& x, int64_t groups, Window window);
+
+  const View& input() const { return input_; }
+  const Window& window() const { return window_; }
+  int64_t length() const { return length_; }
+  const float* zeros() const { return zeros_.data(); }
+
+ private:
+  Window window_;
+  int64_t length_;
+  std::optional<Readable> adjacent_;
+  Buffer padded_;
+  View input_;
+  std::vector<float> zeros_;
+};
 
 // Finds the input pixels under each output pixel. Output pixels are numbered over the batch and
 // the spatial axes, and taps over the kernel, both row-major.

@@ -136,30 +136,33 @@ void pack_winograd(float* packed, const View& weights, int size) {
                 matrix = packed_size(channels, outputs);
   const FilterTransform transform = filter_transform(size);
   const Shape& strides = weights.strides;
-  parallel_tasks(ceil_div(outputs, set.panel), [&](int64_t panel) {
-    const int64_t left = panel * set.panel, columns = std::min<int64_t>(set.panel, outputs - left),
-                  width = round_up(columns, set.lanes);
-    std::vector<double> taps(9 * width), half(3 * width);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t j = 0; j < columns; ++j) {
-        const float* kernel =
-            weights.data<float>() + (left + j) * strides[0] + channel * strides[1];
-        for (int tap = 0; tap < 9; ++tap)
-          taps[tap * width + j] = kernel[tap / 3 * strides[2] + tap % 3 * strides[3]];
-      }
-      float* point = packed + left * channels + channel * width;
-      for (const auto [a, b, c] : transform) {
-        for (int64_t j = 0; j < 3 * width; ++j)
-          half[j] = a * taps[j] + b * taps[3 * width + j] + c * taps[6 * width + j];
-        for (const auto [d, e, f] : transform) {
-          for (int64_t j = 0; j < width; ++j)
-            point[j] =
-                static_cast<float>(d * half[j] + e * half[width + j] + f * half[2 * width + j]);
-          point += matrix;
+  parallel_for(
+      ceil_div(outputs, set.panel) * channels, 64 * set.panel, [&](int64_t first, int64_t last) {
+        std::vector<double> taps(9 * set.panel), half(3 * set.panel);
+        for (int64_t task = first; task < last; ++task) {
+          const int64_t channel = task % channels, left = task / channels * set.panel;
+          const int64_t columns = std::min<int64_t>(set.panel, outputs - left),
+                        width = round_up(columns, set.lanes);
+          if (columns < width) std::ranges::fill(taps, 0);
+          for (int64_t j = 0; j < columns; ++j) {
+            const float* kernel =
+                weights.data<float>() + (left + j) * strides[0] + channel * strides[1];
+            for (int tap = 0; tap < 9; ++tap)
+              taps[tap * width + j] = kernel[tap / 3 * strides[2] + tap % 3 * strides[3]];
+          }
+          float* point = packed + left * channels + channel * width;
+          for (const auto [a, b, c] : transform) {
+            for (int64_t j = 0; j < 3 * width; ++j)
+              half[j] = a * taps[j] + b * taps[3 * width + j] + c * taps[6 * width + j];
+            for (const auto [d, e, f] : transform) {
+              for (int64_t j = 0; j < width; ++j)
+                point[j] =
+                    static_cast<float>(d * half[j] + e * half[width + j] + f * half[2 * width + j]);
+              point += matrix;
+            }
+          }
         }
-      }
-    }
-  });
+      });
 }
 
 void winograd_conv(const View& x, const float* packed, int size, const Window& window,

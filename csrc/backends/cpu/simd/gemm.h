@@ -110,5 +110,40 @@ void pack(float* panel, const float* b, int64_t depth, int64_t columns, int64_t 
   }
 }
 
+void pack_taps(float* panel, const TapBlock& shared) {
+  const auto [first, channels, columns, channel_stride, column_stride, span, segments] = shared;
+  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  const int64_t ahead = channel_stride * (channel_stride < column_stride ? 8 : 4);
+  for (int64_t j = 0; j < width; j += kLanes) {
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t k = 0; k < span; k += kLanes) {
+        const float* corner = first + c * channel_stride + j * column_stride + k;
+        Vec square[kLanes];
+        ALNICO_UNROLL
+        for (int i = 0; i < kLanes; ++i)
+          square[i] = j + i < columns ? load(corner + i * column_stride, span - k) : Vec{};
+        
+        ALNICO_UNROLL
+        for (int i = 0; i < kLanes; ++i) __builtin_prefetch(corner + i * column_stride + ahead);
+        transpose(square);
+        ALNICO_UNROLL
+        for (int i = 0; i < kLanes; ++i) {
+          if (k + i < span && segments[k + i] >= 0)
+            store(panel + (segments[k + i] * channels + c) * width + j, square[i]);
+        }
+      }
+    }
+  }
+}
+
+void gather_rows(float* out, int64_t stride, const float* const* rows, int64_t offset,
+                 int64_t count, int64_t length) {
+  for (int64_t r = 0; r < count; ++r) {
+    for_each_vector(length, [&](int64_t j, int64_t lanes) {
+      store(out + r * stride + j, load(rows[r] + offset + j, lanes), lanes);
+    });
+  }
+}
+
 }  // namespace
 }  // namespace alnico::cpu

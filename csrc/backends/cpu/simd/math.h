@@ -94,19 +94,30 @@ ALNICO_INLINE Vec erf(Vec x) {
 
 ALNICO_INLINE Vec sigmoid(Vec x) { return 1.0f / (exp(-x) + 1.0f); }
 
-ALNICO_INLINE Vec gelu(Vec x) {
+ALNICO_INLINE Vec normal_cdf(Vec x) {
   // log2 of the normal distribution's tail beyond t, on [0, 6].
   const Vec t = at_most(abs(x), splat(6));
   const Vec exponent = polynomial(t, -9.342902e-7f, 1.615345e-5f, -7.5447635e-5f, -4.000479e-4f,
                                   7.3928414e-3f, -5.2706774e-2f, -4.591476e-1f, -1.1511108f, -1.0f);
   const Vec tail = t < 6.0f ? exp2_in_range(exponent) : Vec{};
-  return x * (x > 0.0f ? 1.0f - tail : tail);
+  return x > 0.0f ? 1.0f - tail : tail;
+}
+
+ALNICO_INLINE Vec gelu(Vec x) { return x * normal_cdf(x); }
+ALNICO_INLINE Vec gelu_slope(Vec x) {
+  return fma(x * 0.39894228f, exp_flushed(x * x * -0.5f), normal_cdf(x));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
-ALNICO_INLINE Vec gelu_tanh(Vec x) {
-  constexpr float kScale = 2 * 0.79788456f;
-  return x * sigmoid(x * polynomial(x * x, kScale * 0.044715f, kScale));
+constexpr float kGeluLinear = 2 * 0.79788456f, kGeluCubic = kGeluLinear * 0.044715f;
+ALNICO_INLINE Vec gelu_gate(Vec x) {
+  return sigmoid(x * polynomial(x * x, kGeluCubic, kGeluLinear));
+}
+
+ALNICO_INLINE Vec gelu_tanh(Vec x) { return x * gelu_gate(x); }
+ALNICO_INLINE Vec gelu_tanh_slope(Vec x) {
+  const Vec gate = gelu_gate(x);
+  return fma(gate * (1.0f - gate) * x, polynomial(x * x, 3 * kGeluCubic, kGeluLinear), gate);
 }
 
 }  // namespace

@@ -79,8 +79,12 @@ template <Vec (*combine)(Vec, Vec), int Sign>
   });
 }
 
-[[gnu::flatten]] void layer_norm(float* out, const float* x, int64_t length, const float* weight,
-                                 const float* bias, float eps) {
+struct RowMoments {
+  Vec mean;
+  float scale;  // One over the deviation.
+};
+
+ALNICO_INLINE RowMoments row_moments(const float* x, int64_t length, float eps) {
   const auto count = static_cast<float>(length);
   const Vec mean =
       fold<add>(length, 0, [&](int64_t i, int64_t lanes) { return load(x + i, lanes); }) / count;
@@ -88,9 +92,14 @@ template <Vec (*combine)(Vec, Vec), int Sign>
     const Vec centered = load(x + i, lanes, mean[0]) - mean;
     return centered * centered;
   });
-  const float scale = 1 / __builtin_sqrtf(squares[0] / count + eps);
+  return {mean, 1 / __builtin_sqrtf(squares[0] / count + eps)};
+}
+
+[[gnu::flatten]] void layer_norm(float* out, const float* x, int64_t length, const float* weight,
+                                 const float* bias, float eps) {
+  const RowMoments row = row_moments(x, length, eps);
   for_each_vector(length, [&](int64_t i, int64_t lanes) {
-    Vec y = (load(x + i, lanes) - mean) * scale;
+    Vec y = (load(x + i, lanes) - row.mean) * row.scale;
     if (weight) y *= load(weight + i, lanes);
     if (bias) y += load(bias + i, lanes);
     store(out + i, y, lanes);

@@ -6,6 +6,7 @@
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"
 #include "backends/cpu/simd/gemv.h"
+#include "backends/cpu/simd/gradients.h"
 #include "backends/cpu/simd/philox.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/sort.h"
@@ -22,6 +23,8 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .gemm = gemm<>,
     .gemm64 = gemm64,
     .pack = pack,
+    .pack_taps = pack_taps,
+    .gather_rows = gather_rows,
     .dot_rows = dot_rows,
     .add_scaled_rows = add_scaled_rows,
     .finish = finish_row,
@@ -33,6 +36,8 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .softmax = softmax,
     .attention_weights = attention_weights,
     .layer_norm = layer_norm,
+    .score_gradient = score_gradient,
+    .layer_norm_gradient = layer_norm_gradient,
     .add = binary<add>,
     .subtract = binary<subtract>,
     .multiply = binary<multiply>,
@@ -47,6 +52,8 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .sigmoid = unary<sigmoid>,
     .gelu = unary<gelu>,
     .gelu_tanh = unary<gelu_tanh>,
+    .gelu_slope = unary<gelu_slope>,
+    .gelu_tanh_slope = unary<gelu_tanh_slope>,
     .round = unary<round>,
     .floor = unary<floor>,
     .ceil = unary<ceil>,

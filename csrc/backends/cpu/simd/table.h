@@ -46,6 +46,15 @@ struct GemmTile64 {
   int rows, columns;
 };
 
+// Up to one panel of a filter whose taps lie close together. For each of `channels` and `columns`
+// there are `span` adjacent elements, and element i goes to segment `segments[i]`, unless that is
+// -1.
+struct TapBlock {
+  const float* first;
+  int64_t channels, columns, channel_stride, column_stride, span;
+  const int64_t* segments;
+};
+
 // One output pixel for each list of `taps` cells: tap t of pixel p is cells[t * stride + p].
 struct WindowRun {
   const float* const* cells;
@@ -100,9 +109,14 @@ struct Simd {
 
   void (*gemm)(const GemmTile&);
   void (*gemm64)(const GemmTile64&);
-  // Copies up to one panel of columns to rows that are padded with zeros to whole vectors.
+  // Copies columns, usually one panel of them, to rows that are padded with zeros to whole vectors.
   void (*pack)(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                int64_t column_stride);
+
+  void (*pack_taps)(float* panel, const TapBlock&);
+  // Copies `length` elements from each `rows[r] + offset` to `out + r * stride`.
+  void (*gather_rows)(float* out, int64_t stride, const float* const* rows, int64_t offset,
+                      int64_t count, int64_t length);
 
   // out[r] = x . row r, and out += the sum of x[r] * row r.
   void (*dot_rows)(float* out, const float* x, const float* matrix, int64_t stride, int64_t rows,
@@ -122,8 +136,15 @@ struct Simd {
   void (*layer_norm)(float* out, const float* x, int64_t length, const float* weight,
                      const float* bias, float eps);
 
+  // Scales a row of weights by `factor`, and turns their cotangents into those of the scores.
+  void (*score_gradient)(float* weights, float* cotangents, int64_t length, float factor,
+                         float scale);
+  // Adds the row's terms for the weight, and after those for the bias, to `sums`.
+  void (*layer_norm_gradient)(float* out, float* sums, const float* x, const float* g,
+                              int64_t length, const float* weight, float eps);
+
   TileFunction add, subtract, multiply, divide, maximum, minimum;
-  TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh;
+  TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh, gelu_slope, gelu_tanh_slope;
   TileFunction round, floor, ceil, trunc, expm1, log1p, log2, log10, sin, cos, pow;
   RowReduction sum, max, min;
 

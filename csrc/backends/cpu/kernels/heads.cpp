@@ -1,0 +1,81 @@
+#include "backends/cpu/kernels/heads.h"
+
+#include "backends/cpu/kernels/simd.h"
+
+namespace alnico::cpu {
+namespace {
+
+Shape matrices(Shape batch, int64_t rows, int64_t columns) {
+  batch.append({rows, columns});
+  return batch;
+}
+
+}  // namespace
+
+Heads::Heads(const View& view, Shape batch, int64_t rows, int64_t columns)
+    : view_(view.with(view.broadcast_to(matrices(batch, rows, columns)))),
+      loop_(batch, {&view_.strides}) {}
+
+Weigher::Weigher(const View* mask, const Shape& batch, int64_t queries, int64_t keys,
+                 const AttentionOptions& options)
+    : block_{}, causal_(options.causal) {
+  block_.pitch = round_up(keys, simd().lanes) + simd().lanes;
+  block_.scale = options.scale;
+  block_.fill = options.fill;
+  block_.visible = keys;
+  block_.zero_rows = options.zero_rows;
+  if (!mask) return;
+  Shape shape = mask->rank() > 0 ? mask->shape : Shape{1};
+  shape.back() = keys;
+  rows_.emplace(Readable::rows(mask->with(mask->broadcast_to(shape))));
+  block_.mask_stride = mask_.emplace(*rows_, batch, queries, keys).row_stride();
+}
+
+int64_t Weigher::visible_keys(int64_t end) const {
+  return causal_ ? std::min(round_up(end, simd().panel), block_.visible) : block_.visible;
+}
+
+const uint8_t* Weigher::keeps(int64_t head, int64_t query) const {
+  return mask_ && rows_->dtype == DType::bool_ ? mask_->row<uint8_t>(head, query) : nullptr;
+}
+
+void Weigher::weigh(float* scores, int64_t head, int64_t top, int64_t rows, int64_t length,
+                    float* factors) const {
+  ScoreBlock block = block_;
+  block.length = length;
+  for (int64_t done = 0; done < rows; done += kScoreRows) {
+    block.scores = scores + done * block.pitch;
+    block.rows = std::min<int64_t>(kScoreRows, rows - done);
+    if (causal_) block.visible = top + done + 1;
+    block.keeps = keeps(head, top + done);
+    if (mask_ && !block.keeps) block.addends = mask_->row(head, top + done);
+    simd().attention_weights(block, factors + done);
+  }
+}
+
+void multiply(const SmallProduct& p) {
+  const Simd& set = simd();
+  const float* starts[kTileRows];
+  GemmTile tile{};
+  tile.a = starts;
+  tile.segments = 1;
+  tile.c_stride = p.c_stride;
+  for (int64_t j = 0; j < p.columns; j += set.panel) {
+    tile.columns = std::min<int64_t>(set.panel, p.columns - j);
+    for (int64_t k = 0; k == 0 || k < p.depth; k += set.depth_block) {
+      tile.a_offset = k;
+      tile.depth = std::min<int64_t>(set.depth_block, p.depth - k);
+      tile.b = p.b + j * p.packed_depth + (k ? k * round_up(tile.columns, set.lanes) : 0);
+      tile.prefetch = reinterpret_cast<const char*>(tile.b);
+      for (int64_t i = 0; i < p.rows; i += kTileRows) {
+        tile.rows = std::min<int64_t>(kTileRows, p.rows - i);
+        for (int r = 0; r < tile.rows; ++r) starts[r] = p.a + (i + r) * p.a_stride;
+        tile.c = p.c + i * p.c_stride + j;
+        tile.finish.residual = k || p.accumulates ? tile.c : nullptr;
+        set.gemm(tile);
+      }
+    }
+  }
+}
+
+}  // namespace alnico::cpu

@@ -1,0 +1,65 @@
+// What the forward and backward passes of attention share: each head's matrices, and small
+// products.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/readable.h"
+#include "core/strided_loop.h"
+
+namespace alnico::cpu {
+
+// One matrix for each head, under the output's batch axes.
+class Heads {
+ public:
+  Heads(const View& view, Shape batch, int64_t rows, int64_t columns);
+
+  template <class T = float>
+  T* row(int64_t head, int64_t index = 0) const {
+    return view_.data<T>() + loop_.at(head)[0] + index * row_stride();
+  }
+  int64_t row_stride() const { return view_.strides[view_.rank() - 2]; }
+  int64_t column_stride() const { return view_.strides.back(); }
+
+ private:
+  View view_;
+  StridedLoop<1> loop_;
+};
+
+// Turns products of queries and keys into weights.
+class Weigher {
+ public:
+  Weigher(const View* mask, const Shape& batch, int64_t queries, int64_t keys,
+          const AttentionOptions& options);
+
+  // From one row of scores to the next.
+  int64_t pitch() const { return block_.pitch; }
+  // How many keys the queries before `end` can see, in whole panels.
+  int64_t visible_keys(int64_t end) const;
+  // See `Simd::attention_weights`. The rows start at query `top`, and have `length` scores.
+  void weigh(float* scores, int64_t head, int64_t top, int64_t rows, int64_t length,
+             float* factors) const;
+  // A query's row of a bool mask, or null.
+  const uint8_t* keeps(int64_t head, int64_t query) const;
+
+ private:
+  std::optional<Readable> rows_;
+  std::optional<Heads> mask_;
+  ScoreBlock block_;
+  bool causal_;
+};
+
+// c = a @ b, or c += a @ b, on this thread, for the first `depth` rows of a packed b.
+struct SmallProduct {
+  const float* a;
+  int64_t a_stride, rows;
+  const float* b;
+  int64_t packed_depth, depth, columns;
+  float* c;
+  int64_t c_stride;
+  bool accumulates = false;
+};
+void multiply(const SmallProduct& product);
+
+}  // namespace alnico::cpu
