@@ -49,6 +49,13 @@ def describe_machine() -> str:
     return f"{name.strip()}, {al.cpu_instruction_set()} kernels, {al.get_num_threads()} threads"
 
 
+def ratio_row(work: str, ours: float, theirs: float, unit: str, target: float) -> list[str]:
+    """The cells that compare two figures with a target for their ratio."""
+    ratio = ours / theirs
+    figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", f"{ratio:.2f}x"]
+    return [work, *figures, f"at most {target}x", "yes" if ratio <= target else "NO"]
+
+
 def print_row(cells: Sequence[str]) -> None:
     """Print one row of a Markdown table."""
     print("|", " | ".join(cells), "|", flush=True)

@@ -17,16 +17,10 @@ import _engines
 import alnico as al
 from _engines import ENGINES
 from _networks import images, minilm_path, resnet50_path, tokens
-from _timing import THREADS, compare, describe_machine, print_heading, print_row, seconds
+from _timing import THREADS, compare, describe_machine, print_heading, print_row, ratio_row, seconds
 
 Row = list[str]
 Inputs = dict[str, np.ndarray]
-
-
-def ratio_row(work: str, ours: float, theirs: float, unit: str, target: float) -> Row:
-    ratio = ours / theirs
-    figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", f"{ratio:.2f}x"]
-    return [work, *figures, f"at most {target}x", "yes" if ratio <= target else "NO"]
 
 
 def limit_row(work: str, ours: float, theirs: float, unit: str, limit: float) -> Row:

@@ -1,5 +1,6 @@
 """The examples, with the real models."""
 
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ import onnxruntime
 import pytest
 from PIL import Image, ImageOps
 
+import alnico as al
 import classify
+import digits
+import generate
 import search
 from _common import model_file
 from _networks import resnet50_path
@@ -102,3 +106,35 @@ def test_photos_as_cameras_and_editors_save_them(tmp_path, photo):
         (read(Image.new("RGBA", (9, 1))), np.full((224, 224, 3), 255)),
     ]:
         np.testing.assert_array_equal(actual, expected)
+
+
+def test_digits_are_learnt(tmp_path):
+    result = run(digits, "-o", tmp_path / "dé jà")
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout.partition("%")[0]) >= 98
+    assert Image.open(tmp_path / "dé jà" / "digits.png").width > 500
+    data = digits.load_digits()
+    (found,) = al.load(tmp_path / "dé jà" / "digits.alnico")(np.float32(data.images[:, None] / 16))
+    assert np.mean(found.numpy().argmax(1) == data.target) >= 0.98
+
+
+def test_greedy_tokens_are_those_of_transformers():
+    import torch
+    from transformers import GPT2LMHeadModel
+
+    ours, theirs = generate.GPT2(), GPT2LMHeadModel.from_pretrained(generate.MODEL)
+    # The first crosses a window of the cache, and the second finds the first's entries there.
+    for prompt in list(range(2000, 2055)), [32, 19972, 318]:
+        wanted = theirs.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)
+        assert (
+            list(itertools.islice(ours.generate(prompt), 20)) == wanted[0, len(prompt) :].tolist()
+        )
+    with pytest.raises(ValueError, match="limit is 1023"):
+        next(ours.generate([1] * 1024))
+
+
+def test_generate_streams_whole_characters():
+    result = run(generate, "日本語の", "-n", 12, "-t", 0.5)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("日本語の") and len(result.stdout.strip()) > 4
+    assert "\N{REPLACEMENT CHARACTER}" not in result.stdout
