@@ -209,3 +209,24 @@ def test_attention_is_recognised(fused, weights):
 
 def test_attention_weights_that_are_also_an_output():
     check(lambda xp, x: (weights := xp.softmax(x @ x.mT / 8), weights @ x), X)
+
+
+@pytest.mark.parametrize(("precision", "error"), [("float16", 0.01), ("bfloat16", 0.08)])
+def test_half_precision_narrows_products_and_keeps_the_signature(precision, error):
+    rng = np.random.default_rng(0)
+    x, w = (
+        rng.standard_normal((2, 5, 16), np.float32),
+        rng.standard_normal((16, 16), np.float32) / 4,
+    )
+    hidden = np.float32([0, 0, 0, 1, 1]) * np.finfo(np.float32).min
+
+    def function(x, hidden):
+        y = al.nn.layer_norm(al.nn.gelu(x @ w + 1) + x, 16)
+        y = al.nn.scaled_dot_product_attention(y, y, y, hidden)
+        return y, al.sum(al.square(y * 1000))  # This would overflow in float16.
+
+    exact, narrow = (al.jit(function).compile(x, hidden, precision=p) for p in ("exact", precision))
+    assert narrow.outputs == exact.outputs
+    for found, wanted in zip(narrow(x, hidden), exact(x, hidden), strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted.numpy(), rtol=error, atol=error)
+        assert (found.numpy() != wanted.numpy()).any()

@@ -6,12 +6,19 @@
 
 #include "bindings/exchange.h"
 #include "bindings/tensor.h"
+#include "core/device_memory.h"
+#include "runtime/devices.h"
 
 namespace alnico::python {
 namespace {
 
 using Pair = std::pair<int, int>;
 constexpr Pair kHost = {kDLCPU, 0};
+
+// All of alnico's CUDA work is on this one.
+constexpr int kLegacyStream = 1;
+
+Pair describe(Device device) { return device == Device() ? kHost : Pair{kDLCUDA, device.index}; }
 
 template <class Managed>
 constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
@@ -59,8 +66,11 @@ Tensor consume(py::handle capsule) {
     if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) access = Access::read_only;
   }
   const DLTensor& source = managed->dl_tensor;
-  if (source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
-    throw py::buffer_error(cat("expected host memory, got DLPack device type ",
+  const bool is_cuda = source.device.device_type == kDLCUDA;
+  const Device device = is_cuda ? Device{Device::Kind::cuda, source.device.device_id} : Device();
+  backend_for(device);
+  if (!is_cuda && source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
+    throw py::buffer_error(cat("expected host or CUDA memory, got DLPack device type ",
                                static_cast<int>(source.device.device_type)));
   }
   Layout layout =
@@ -74,7 +84,10 @@ Tensor consume(py::handle capsule) {
   std::byte* const first = static_cast<std::byte*>(source.data) + source.byte_offset;
   const int alignment = size_of(layout.dtype) / (is_kind(layout.dtype, kComplex) ? 2 : 1);
   const Tensor tensor = Tensor::borrow(first, std::move(layout), access, std::move(owner));
-  return reinterpret_cast<uintptr_t>(first) % alignment == 0 ? tensor : realigned(tensor);
+  tensor.storage()->device = device;
+  if (reinterpret_cast<uintptr_t>(first) % alignment == 0) return tensor;
+  if (is_cuda) throw py::buffer_error("the elements are not aligned");
+  return realigned(tensor);
 }
 
 template <class Managed>
@@ -87,7 +100,7 @@ py::object produce(const Tensor& tensor, bool is_copy) {
   const Layout& layout = held->tensor.layout();
   Managed& managed = held->managed;
   managed.dl_tensor = {.data = tensor.data(),
-                       .device = {kDLCPU, 0},
+                       .device = {static_cast<DLDeviceType>(describe(tensor.device()).first), tensor.device().index},
                        .ndim = layout.rank(),
                        .dtype = describe(layout.dtype),
                        .shape = const_cast<int64_t*>(layout.shape.data()),
@@ -111,26 +124,38 @@ py::object produce(const Tensor& tensor, bool is_copy) {
 py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max_version,
                      std::optional<Pair> device, std::optional<bool> copy) {
   Tensor tensor = concrete(value_of(self), "export it");
-  if (!stream.is_none()) fail(ErrorKind::value, "a tensor on the CPU takes no stream");
-  if (device.value_or(kHost) != kHost) {
+  const Pair own = describe(tensor.device());
+  if (!stream.is_none() && own == kHost) fail(ErrorKind::value, "a tensor on the CPU takes no stream");
+  const bool moves = device.value_or(own) != own;
+  if (moves && (device != kHost || copy == false))
     throw py::buffer_error(cat("cannot export to DLPack device type ", device->first));
-  }
+  if (moves) tensor = on_host(tensor);
   const bool is_versioned = max_version && max_version->first >= 1;
   const bool needs_copy = !is_versioned && !is_writable(tensor);
   if (needs_copy && copy == false)
     throw py::buffer_error("DLPack before 1.0 cannot share read-only memory");
-  const bool is_copy = needs_copy || copy == true;
+  const bool is_copy = moves || needs_copy || copy == true;
   if (is_copy) tensor = tensor.clone();
+  if (tensor.device() != Device()) {
+    // -1 asks for no ordering. Any other stream must find the work done.
+    const auto consumer = stream.is_none() ? kLegacyStream : stream.cast<int64_t>();
+    const WithoutGil release;
+    const DeviceMemory& memory = memory_of(tensor.device());
+    consumer == kLegacyStream || consumer == -1 ? memory.raise_errors() : memory.synchronize();
+  }
   return is_versioned ? produce<DLManagedTensorVersioned>(tensor, is_copy)
                       : produce<DLManagedTensor>(tensor, is_copy);
 }
 
 py::object request_capsule(py::handle producer) {
+  py::dict options;
+  const py::object locate = py::getattr(producer, "__dlpack_device__", py::none());
+  if (!locate.is_none() && py::int_(locate()[py::int_(0)]).cast<int>() == kDLCUDA) options["stream"] = kLegacyStream;
   try {
-    return producer.attr("__dlpack__")("max_version"_a = Pair{DLPACK_MAJOR_VERSION, 0});
+    return producer.attr("__dlpack__")("max_version"_a = Pair{DLPACK_MAJOR_VERSION, 0}, **options);
   } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    return producer.attr("__dlpack__")();  // This is how the protocol finds an older producer.
+    return producer.attr("__dlpack__")(**options);  // This is how the protocol finds an older producer.
   }
 }
 
@@ -146,7 +171,7 @@ Tensor from_dlpack(py::handle producer) {
 void bind_dlpack() {
   define_method("__dlpack__", to_dlpack, py::kw_only(), "stream"_a = py::none(),
                 "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none());
-  define_method("__dlpack_device__", [](py::handle) { return kHost; });
+  define_method("__dlpack_device__", [](py::handle self) { return describe(parse_device(self.attr("device").cast<std::string>())); });
 }
 
 }  // namespace alnico::python

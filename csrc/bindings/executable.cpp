@@ -17,14 +17,14 @@ using Targets = std::optional<py::sequence>;
 CompileOptions make_options(std::string_view device, int level, std::string_view profile,
                             std::string_view precision, int threads, bool verbose) {
   return validated(
-      {parse_device(device), level, is_efficiency(profile), verbose, is_fast(precision), threads});
+      {parse_device(device), level, is_efficiency(profile), verbose, parse_precision(precision), threads});
 }
 
 // The arguments of `make_options`.
 py::tuple describe(const CompileOptions& options) {
   return py::make_tuple(to_string(options.device), options.optimization_level,
                         options.efficiency ? "efficiency" : "performance",
-                        options.fast ? "fast" : "exact", options.threads, options.verbose);
+                        to_string(options.precision), options.threads, options.verbose);
 }
 
 std::shared_ptr<Executable> compile(const Function& function, const Names& names,

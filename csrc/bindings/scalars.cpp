@@ -13,7 +13,7 @@ py::object only_element(py::handle self, std::string_view purpose) {
          " does not hold one element, so you cannot ", purpose);
   }
   return visit_dtype(tensor.dtype(), [&]<class T>() -> py::object {
-    const T element = *tensor.data<T>();
+    const T element = *on_host(tensor).data<T>();
     if constexpr (Complex<T>) {
       return checked(PyComplex_FromDoubles(element.real(), element.imag()));
     } else if constexpr (Half<T>) {

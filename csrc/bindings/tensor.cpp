@@ -3,6 +3,8 @@
 #include <pybind11/stl.h>
 #include <structmember.h>
 
+#include "runtime/transfer.h"
+#include "core/device_memory.h"
 #include "bindings/arguments.h"
 #include "bindings/exchange.h"
 #include "ops/shape.h"
@@ -49,7 +51,7 @@ py::object get_size(py::handle self) {
 
 py::object get_device(py::handle self) {
   const Value& x = value_of(self);
-  return py::str(to_string(x.tensor() ? x.tensor().device() : Device()));
+  return py::str(to_string(x.variable() ? x.variable()->read().device() : x.tensor() ? x.tensor().device() : Device()));
 }
 
 py::object get_strides(py::handle self) {
@@ -133,9 +135,16 @@ py::object get_namespace(py::handle, std::optional<std::string> version) {
 }
 
 py::object to_device(py::object self, std::string_view device, py::handle stream) {
-  if (!stream.is_none()) fail(ErrorKind::value, "to_device: the CPU takes no stream");
-  backend_for(parse_device(device));
-  return self;
+  if (!stream.is_none()) fail(ErrorKind::value, "to_device: alnico chooses the stream itself");
+  const Device target = parse_device(device);
+  backend_for(target);
+  if (value_of(self).is_traced()) return self;  // A graph runs wherever it is compiled for.
+  const Tensor tensor = concrete(value_of(self), "move it");
+  if (tensor.device() == target) return self;
+  std::optional<WithoutGil> release(std::in_place);
+  const Tensor moved = alnico::to_device(tensor, target);
+  release.reset();
+  return wrap(moved.layout().without_repeats().shape == moved.shape() ? moved : moved.clone());
 }
 
 }  // namespace
@@ -176,6 +185,12 @@ Tensor concrete(const Value& value, std::string_view purpose) {
   return value.tensor();
 }
 
+Tensor on_host(const Tensor& tensor) {
+  if (is_host(tensor)) return tensor;
+  const WithoutGil release;
+  return to_host(tensor);
+}
+
 Shape byte_strides(const Tensor& tensor) {
   Shape strides = tensor.layout().strides;
   for (int64_t& stride : strides) stride *= size_of(tensor.dtype());
@@ -195,6 +210,10 @@ void bind_tensor(py::module_& module) {
   bind_scalars();
   bind_storage(module);
 
+  module.def("synchronize", [](std::string_view device) {
+    const WithoutGil release;
+    synchronize(parse_device(device), true);
+  });
   module.def("is_traced", [](py::handle x) { return value_of(x).is_traced(); });
   module.def("was_written", [](py::handle x) { return reference_of(x).was_written(); });
   module.def("as_tensor", [](py::handle object) {

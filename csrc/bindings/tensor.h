@@ -25,6 +25,9 @@ py::object wrap_derived(Value value, py::handle source);
 // The elements of a value. Fails for a traced one, saying that the caller cannot `purpose`.
 Tensor concrete(const Value& value, std::string_view purpose);
 
+// The tensor, or a copy of it.
+Tensor on_host(const Tensor& tensor);
+
 Shape byte_strides(const Tensor& tensor);
 
 template <class T>

@@ -91,7 +91,7 @@ alnico_status alnico_options_set_threads(alnico_options* options, int count) {
 
 alnico_status alnico_options_set_precision(alnico_options* options, const char* precision) {
   return change(options,
-                [&](auto& self) { self.fast = is_fast(need_text(precision, "precision")); });
+                [&](auto& self) { self.precision = parse_precision(need_text(precision, "precision")); });
 }
 
 alnico_status alnico_options_set_optimization_level(alnico_options* options, int level) {

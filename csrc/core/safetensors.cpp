@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "core/device_memory.h"
 #include "core/file.h"
 #include "core/json.h"
 #include "core/threads.h"
@@ -243,7 +244,7 @@ void write_contents(const Safetensors& contents, FunctionRef<void(const void*, i
   write(&length, kPrefixBytes);
   write(header.data(), length);
   for (const Entry& entry : entries) {
-    write(contents.tensors.at(entry.name).contiguous().data(), entry.end - entry.begin);
+    write(to_host(contents.tensors.at(entry.name)).contiguous().data(), entry.end - entry.begin);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/copy.h"
+#include "core/device_memory.h"
 #include "core/element.h"
 
 namespace alnico {
@@ -69,8 +69,8 @@ Tensor Tensor::borrow(void* first, Layout layout, Access access, std::shared_ptr
 }
 
 Tensor Tensor::clone() const {
-  Tensor result = empty(dtype(), shape());
-  copy(result.view(), view());
+  Tensor result = empty_on(device(), Layout::contiguous(dtype(), shape()));
+  copy(result, *this);
   return result;
 }
 
@@ -82,6 +82,7 @@ Tensor Tensor::frozen() const {
 }
 
 double Tensor::item() const {
+  if (!is_host(*this)) return to_host(*this).item();
   return visit_dtype(dtype(), [&]<class T>() { return convert<double>(*data<T>()); });
 }
 
@@ -91,7 +92,7 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
     const auto base = reinterpret_cast<uintptr_t>(x.storage()->data);
     return std::pair(base + first * size_of(x.dtype()), base + last * size_of(x.dtype()));
   };
-  if (a.size() == 0 || b.size() == 0) return false;
+  if (a.device() != b.device() || a.size() == 0 || b.size() == 0) return false;
   const auto x = span(a), y = span(b);
   return x.first < y.second && y.first < x.second;
 }

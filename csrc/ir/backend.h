@@ -7,6 +7,14 @@
 
 namespace alnico {
 
+enum class Precision {
+  exact,
+  fast,  // Products may round their operands, on a device where that is quicker.
+  // Products, and the mild operations between them, use that type in place of float32.
+  float16,
+  bfloat16,
+};
+
 struct CompileOptions {
   Device device;
   // Level 0 runs one primitive at a time, and is the reference for level 1.
@@ -15,8 +23,7 @@ struct CompileOptions {
   bool efficiency = false;
   // Log each specialisation to standard error.
   bool verbose = false;
-  // Products may lower their precision, on a device where that is quicker.
-  bool fast = false;
+  Precision precision = Precision::exact;
   // The CPU threads, or 0 for those of the process.
   int threads = 0;
 };
@@ -61,6 +68,7 @@ class Program {
   virtual int64_t arena_bytes() const = 0;
 };
 
+// That of a device other than the CPU is its `DeviceMemory` too.
 class Backend {
  public:
   virtual ~Backend() = default;

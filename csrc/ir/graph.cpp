@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "core/device_memory.h"
 #include "ir/builtin.h"
 
 namespace alnico {
@@ -18,7 +19,7 @@ std::string_view bytes_of(const Tensor& contiguous) {
 size_t fingerprint(const Tensor& tensor) {
   size_t hash = static_cast<size_t>(tensor.dtype());
   for (int64_t size : tensor.shape()) hash = hash_combine(hash, size);
-  if (!tensor.layout().is_contiguous())
+  if (!is_host(tensor) || !tensor.layout().is_contiguous())
     return hash_combine(hash, reinterpret_cast<uintptr_t>(tensor.data()));
   return hash_combine(hash,
                       std::hash<std::string_view>()(bytes_of(tensor).substr(0, kSampleBytes)));
@@ -26,7 +27,7 @@ size_t fingerprint(const Tensor& tensor) {
 
 bool same_elements(const Tensor& a, const Tensor& b) {
   if (a == b && a.storage()->access == Access::frozen) return true;
-  return a.dtype() == b.dtype() && a.shape() == b.shape() && a.layout().is_contiguous() &&
+  return is_host(a) && is_host(b) && a.dtype() == b.dtype() && a.shape() == b.shape() && a.layout().is_contiguous() &&
          b.layout().is_contiguous() && bytes_of(a) == bytes_of(b);
 }
 

@@ -28,8 +28,16 @@ GraphPtr recognize_attention(const Graph& graph);
 // its weights and one bias.
 GraphPtr fold_into_convolutions(const Graph& graph);
 
+// Runs float32 products in a half type, and also the mild operations that follow them.
+GraphPtr narrow_products(const Graph& graph, DType half);
+
+// Whether `expand` has a way to express a call. What has none, and no kernel, runs on the CPU.
+bool can_expand(const Call& call);
+// Whether a node is such a one for a back end.
+bool is_foreign(const Graph& graph, const Node& node, const Backend& backend);
+
 // The whole pipeline: once for each executable, and then once for each set of sizes.
-GraphPtr optimize(GraphPtr graph, const Backend& backend, int level);
-GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, int level);
+GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options);
+GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, const CompileOptions& options);
 
 }  // namespace alnico

@@ -4,23 +4,38 @@
 
 namespace alnico {
 
-GraphPtr optimize(GraphPtr graph, const Backend& backend, int level) {
-  if (level == 0) return graph;
+bool can_expand(const Call& call) {
+  return call.op->decompose || std::ranges::any_of(call.inputs, is_half, &Value::dtype);
+}
+
+bool is_foreign(const Graph& graph, const Node& node, const Backend& backend) {
+  if (node.op->view || node.op->decompose || node.is_control() || node.is(ops::constant) || node.is(ops::placeholder)) return false;
+  const Call call = graph.call(node);
+  return !can_expand(call) && !backend.supports(call);
+}
+
+GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options) {
+  if (options.optimization_level == 0) return graph;
   graph = fold_constants(*graph, Folding::small);
   graph = simplify(*graph);
   graph = recognize_layers(*graph);
   graph = recognize_attention(*graph);
   graph = fold_into_convolutions(*graph);
+  if (options.precision >= Precision::float16)
+    graph = narrow_products(*graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
   graph = backend.prepare(*graph);
   // Weights are folded last, one after another, so that their intermediate forms never coexist.
   return fold_constants(*graph, Folding::weights);
 }
 
-GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, int level) {
+GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, const CompileOptions& options) {
+ const int level = options.optimization_level;
   const auto is_runnable = [&](const Graph& owner, const Node& node) {
     if (node.op->view || node.is_control() || node.is(ops::constant) || node.is(ops::placeholder))
       return true;
-    return (level > 0 || !node.op->decompose) && backend.supports(owner.call(node));
+    const Call call = owner.call(node);
+    if (!can_expand(call) && options.device != Device()) return true;
+    return (level > 0 || !node.op->decompose) && backend.supports(call);
   };
   GraphPtr result = substitute(graph, sizes);
   // A decomposition may itself hold composites.

@@ -16,17 +16,18 @@ class Splitter {
     for (ValueId id : graph.inputs) position_[id] = length_++;
   }
 
-  std::vector<Stage> split() {
+  std::vector<Stage> split(FunctionRef<bool(const Node&)> is_foreign) {
     Nodes invariant, others, run;
     sort_nodes(invariant, others);
     if (!invariant.empty()) add_stage(Stage::Kind::invariant, invariant);
     for (const Node* node : others) {
-      if (!node->op->dynamic && !node->is_control()) {
+      const Stage::Kind kind = node->op->dynamic ? Stage::Kind::dynamic : node->is_control() ? Stage::Kind::control : is_foreign(*node) ? Stage::Kind::foreign : Stage::Kind::planned;
+      if (kind == Stage::Kind::planned) {
         run.push_back(node);
         continue;
       }
       if (!run.empty()) add_stage(Stage::Kind::planned, std::exchange(run, {}));
-      add_stage(node->op->dynamic ? Stage::Kind::dynamic : Stage::Kind::control, {node});
+      add_stage(kind, {node});
     }
     add_stage(Stage::Kind::planned, run, true);
     return std::move(stages_);
@@ -94,7 +95,7 @@ class Splitter {
       }
       return;
     }
-    const bool is_single = kind == Stage::Kind::dynamic || kind == Stage::Kind::control;
+    const bool is_single = kind != Stage::Kind::planned && kind != Stage::Kind::invariant;
     for (const Node* node : nodes) {
       for (ValueId id : node->results) {
         if (pending_[id] == 0 && !is_single) continue;
@@ -114,6 +115,6 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Stage> split_into_stages(const Graph& graph) { return Splitter(graph).split(); }
+std::vector<Stage> split_into_stages(const Graph& graph, FunctionRef<bool(const Node&)> is_foreign) { return Splitter(graph).split(is_foreign); }
 
 }  // namespace alnico

@@ -12,7 +12,8 @@ struct Stage {
     planned,
     invariant,  // It follows from invariant inputs alone, so its results keep. It comes first.
     dynamic,    // One node whose shapes depend on data: nothing after it can be planned before it.
-    control,    // One branch or loop.
+    foreign,    // One node that the device leaves to the CPU.
+ control,    // One branch or loop.
   };
 
   Kind kind;
@@ -22,6 +23,6 @@ struct Stage {
   Types results;
 };
 
-std::vector<Stage> split_into_stages(const Graph& graph);
+std::vector<Stage> split_into_stages(const Graph& graph, FunctionRef<bool(const Node&)> is_foreign);
 
 }  // namespace alnico

@@ -1,7 +1,7 @@
 // Driving branches and loops from the host. Each body is a procedure of its own.
 #include "ops/control.h"
 
-#include "core/copy.h"
+#include "core/device_memory.h"
 #include "core/interrupt.h"
 #include "runtime/procedure.h"
 
@@ -85,8 +85,7 @@ class ControlRunner final : public NodeRunner {
     Tensors operands;
     for (ValueId id : node().inputs) {
       const Tensor* constant = graph.constant(id);
-      operands.push_back(constant
-                             ? constant->contiguous()
+      operands.push_back(constant ? to_device(*constant, device_).contiguous()
                              : given[std::ranges::find(graph.inputs, id) - graph.inputs.begin()]);
     }
     std::vector<Shape> shapes;
@@ -121,9 +120,10 @@ class ControlRunner final : public NodeRunner {
     const Attrs& attrs = node().attrs;
     const ops::LoopOperands parts(attrs);
     const int carried = carried_count();
-    const int64_t count = attrs["count"].is_none() ? *operands[0].data<int64_t>()
+    const int64_t count = attrs["count"].is_none() ? *to_host(operands[0]).data<int64_t>()
                                                    : sizes.substitute(attrs["count"].dim()).value();
-    Tensors arguments = {Tensor::empty(DType::int64, {})}, stacks;
+    const Tensor position = Tensor::empty(DType::int64, {});
+ Tensors arguments = {position}, stacks;
     for (int i = parts.carried; i < operands.size(); ++i) {
       arguments.push_back(i < parts.sequences ? operands[i].clone() : operands[i]);
       if (i >= parts.sequences && i < parts.captures && operands[i].shape()[0] != count)
@@ -131,18 +131,19 @@ class ControlRunner final : public NodeRunner {
              operands[i].shape());
     }
     for (int i = carried; i < stage_.results.size(); ++i)
-      stacks.push_back(Tensor::empty(stage_.results[i].dtype, shapes[i]));
+      stacks.push_back(empty_on(device_, Layout::contiguous(stage_.results[i].dtype, shapes[i])));
 
     Calls body(regions_[0], sizes);
     const bool reverse = attrs["reverse"].flag();
     for (int64_t step = 0; step < count; ++step) {
-      const int64_t index = *arguments[0].data<int64_t>() = reverse ? count - 1 - step : step;
+      const int64_t index = *position.data<int64_t>() = reverse ? count - 1 - step : step;
+ arguments[0] = to_device(position, device_);
       for (int i = parts.sequences; i < parts.captures; ++i)
         arguments[1 + i - parts.carried] = slice_of(operands[i], index);
       Tensors results = body(arguments);
       std::move(results.begin(), results.begin() + carried, arguments.begin() + 1);
       for (int i = 0; i < stacks.size(); ++i)
-        copy(slice_of(stacks[i], index).view(), results[carried + i].view());
+        copy(slice_of(stacks[i], index), results[carried + i]);
     }
     Tensors results = arguments.slice(1, 1 + carried);
     results.append(stacks);

@@ -1,9 +1,21 @@
 #include "runtime/devices.h"
 
+#include "core/device_memory.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/simd.h"
 
 namespace alnico {
+
+namespace {
+
+[[maybe_unused]] const bool installed = [] {
+  set_memory_finder([](Device device) -> const DeviceMemory& {
+    return dynamic_cast<const DeviceMemory&>(backend_for(device));
+  });
+  return true;
+}();
+
+}  // namespace
 
 std::vector<Device> usable_devices() { return {Device()}; }
 

@@ -1,6 +1,8 @@
 // Eager dispatch: the builder that runs each operation as it is emitted.
 #include "ir/builtin.h"
+#include "core/device_memory.h"
 #include "ops/shape.h"
+#include "passes/passes.h"
 #include "runtime/devices.h"
 #include "runtime/procedure.h"
 
@@ -18,19 +20,38 @@ Value make_view(const Call& call, const Shape& shape) {
 }
 
 // Bodies are graphs already, and run many times, so they are compiled.
-Values run_as_graph(Call call) {
+Values run_as_graph(Call call, Device device) {
   const auto graph = std::make_shared<Graph>();
   const Scope inside(*graph);
   Tensors operands;
   for (Value& input : call.inputs) {
-    operands.push_back(input.tensor().contiguous());
+    operands.push_back(to_device(input.tensor(), device).contiguous());
     input = graph->placeholder(input.type());
     graph->inputs.push_back(input.id());
   }
   for (const Value& result : emit(std::move(call))) graph->outputs.push_back(result.id());
   Bindings sizes;
-  const Tensors results = Procedure(*graph, {}).run(std::move(operands), {}, sizes, nullptr);
+  const Tensors results = Procedure(*graph, {device}).run(std::move(operands), {}, sizes, nullptr);
   return {results.begin(), results.end()};
+}
+
+// Operands on the host, such as numbers, join those on another device.
+Device device_of(const Call& call) {
+  Device device;
+  for (const Value& input : call.inputs) {
+    const Device own = input.tensor().device();
+    if (own == Device() || own == device) continue;
+    if (device != Device()) fail(ErrorKind::value, "the tensors are on ", device, " and on ", own);
+    device = own;
+  }
+  return device;
+}
+
+Values run_on_host(Call call, Device device) {
+  for (Value& input : call.inputs) input = to_host(input.tensor());
+  Values results = emit(std::move(call));
+  for (Value& result : results) result = to_device(result.tensor(), device);
+  return results;
 }
 
 class EagerBuilder final : public Builder {
@@ -40,10 +61,13 @@ class EagerBuilder final : public Builder {
   Values append(Call call, Types results) override {
     if (call.op == &ops::constant) return {call.attr("value").tensor()};
     if (call.op->view) return {make_view(call, to_shape(results[0].shape))};
-    if (!call.regions.empty()) return run_as_graph(std::move(call));
-    const Backend& backend =
-        backend_for(call.inputs.empty() ? Device() : call[0].tensor().device());
-    if (!backend.supports(call)) return expand(call, results);
+    const Device device = device_of(call);
+    if (!call.regions.empty()) return run_as_graph(std::move(call), device);
+    const Backend& backend = backend_for(device);
+    if (!backend.supports(call)) {
+      const bool falls_back = device != Device() && !can_expand(call);
+      return falls_back ? run_on_host(std::move(call), device) : expand(call, results);
+    }
     Values values;
     for (Tensor& tensor : backend.evaluate(call, results)) values.emplace_back(std::move(tensor));
     return values;

@@ -1,7 +1,9 @@
 #include "runtime/executable.h"
 
+#include <numeric>
 #include <set>
 
+#include "core/device_memory.h"
 #include "core/cpu_count.h"
 #include "core/thread_choice.h"
 #include "core/threads.h"
@@ -13,6 +15,7 @@ namespace alnico {
 namespace {
 
 constexpr size_t kMaxShortcuts = 16;
+constexpr std::string_view kPrecisions[] = {"exact", "fast", "float16", "bfloat16"};
 
 std::vector<Port> describe(const Graph& graph, std::span<const ValueId> ids,
                            std::vector<std::string> names, std::string_view role) {
@@ -87,6 +90,16 @@ void for_output(const Port& port, FunctionRef<void()> check) try { check(); } ca
   throw;
 }
 
+// A variable moves to where it is run.
+void move_variables(const Variables& variables, Device device) {
+  std::vector<int> all(variables.size());
+  std::iota(all.begin(), all.end(), 0);
+  Transaction transaction(variables, all);
+  Tensors moved;
+  for (const Tensor& value : transaction.values()) moved.push_back(to_device(value, device));
+  transaction.commit(moved);
+}
+
 Procedure make_procedure(const Function& function, const CompileOptions& options) {
   const ThreadChoice threads(options.threads);
   std::vector<bool> invariant(function.input_count(), false);
@@ -112,11 +125,14 @@ const CompileOptions& validated(const CompileOptions& options) {
   return options;
 }
 
-bool is_fast(std::string_view precision) {
-  if (precision != "exact" && precision != "fast")
-    fail(ErrorKind::value, "expected precision 'exact' or 'fast', got '", precision, "'");
-  return precision == "fast";
+Precision parse_precision(std::string_view name) {
+  const auto found = std::ranges::find(kPrecisions, name);
+  if (found == std::end(kPrecisions))
+    fail(ErrorKind::value, "expected precision '", join(kPrecisions, "' or '"), "', got '", name, "'");
+  return static_cast<Precision>(found - kPrecisions);
 }
+
+std::string to_string(Precision precision) { return cat(kPrecisions[static_cast<int>(precision)]); }
 
 bool is_efficiency(std::string_view profile) {
   if (profile != "performance" && profile != "efficiency")
@@ -248,12 +264,19 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
   const EfficiencyScope efficiency(options_.efficiency);
   const ThreadChoice threads(options_.threads);
   Tensors operands;
-  for (const Tensor& input : inputs) operands.push_back(input.contiguous());
-  Transaction transaction(source_.variables, source_.assigned);
-  for (const Tensor& value : transaction.values()) operands.push_back(value);
-  const Tensors kept = prepared(operands, transaction.version());
+  const Device device = options_.device;
+  for (const Tensor& input : inputs) operands.push_back(to_device(input, device).contiguous());
+  std::optional<Transaction> transaction;
+  const auto is_here = [&](const Tensor& value) { return value.device() == device; };
+  while (!std::ranges::all_of(transaction.emplace(source_.variables, source_.assigned).values(), is_here)) {
+    transaction.reset();
+    move_variables(source_.variables, device);
+  }
+  for (const Tensor& value : transaction->values()) operands.push_back(value);
+  const Tensors kept = prepared(operands, transaction->version());
   Tensors results = procedure_.run(std::move(operands), kept, sizes, report);
-  transaction.commit(std::span(results).subspan(outputs_.size()));
+  if (device != Device() && !source_.assigned.empty()) memory_of(device).raise_errors();
+  transaction->commit(std::span(results).subspan(outputs_.size()));
   results.resize(outputs_.size());
   return results;
 }

@@ -16,7 +16,8 @@ struct Port {
 // Fails if an option is out of range, or the device is not usable.
 const CompileOptions& validated(const CompileOptions& options);
 // Read "exact" or "fast", and "performance" or "efficiency".
-bool is_fast(std::string_view precision);
+Precision parse_precision(std::string_view name);
+std::string to_string(Precision precision);
 bool is_efficiency(std::string_view profile);
 
 // The graph is optimised once. The first call with new shapes plans a program for them, and plans
@@ -66,7 +67,8 @@ class Executable {
   Tensors execute(std::span<const Tensor> inputs, Report* report) const;
 
   Values inline_into(Graph& target, Values operands) const;
-  Tensors prepared(const Tensors& inputs, uint64_t version) const;
+  
+ Tensors prepared(const Tensors& inputs, uint64_t version) const;
 
   Function source_;
   CompileOptions options_;

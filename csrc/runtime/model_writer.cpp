@@ -1,6 +1,7 @@
 // An executable's graph as JSON, and its tensors by name.
 #include <cmath>
 
+#include "core/device_memory.h"
 #include "core/json.h"
 #include "ir/dim_parts.h"
 #include "passes/rewriter.h"
@@ -44,7 +45,7 @@ class Writer {
     require_rank("a tensor to save", tensor, 0);
     std::string name = wanted;
     while (tensors.contains(name) || name == "__metadata__") name += '_';
-    tensors[name] = storable(tensor);
+    tensors[name] = storable(to_host(tensor));
     return {
         {"tensor", name}, {"dtype", to_string(tensor.dtype())}, {"shape", write(to_dims(shape))}};
   }

@@ -66,11 +66,12 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
 
   // Without the lock, so that planning holds no other caller up.
   const Backend& backend = backend_for(options_.device);
-  const GraphPtr graph = specialize(*graph_, sizes, backend, options_.optimization_level);
+  const GraphPtr graph = specialize(*graph_, sizes, backend, options_);
   check_outputs(*graph_, sizes, *graph);
-// A composite may have decomposed into a loop.
+// A composite may have decomposed into a loop, or into something that the device lacks.
+  const auto interrupts = [&](const Node& node) { return interrupts_program(*graph, node, options_.device); };
   const std::shared_ptr<const Program> planned =
-      std::ranges::any_of(graph->nodes(), &Node::is_control) ? compile_stages(*graph, options_)
+      std::ranges::any_of(graph->nodes(), interrupts) ? compile_stages(*graph, options_)
                                                              : backend.compile(graph, options_);
   if (options_.verbose) {
     std::vector<Type> types;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/device_memory.h"
 #include "ir/builtin.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -12,25 +13,45 @@
 namespace alnico {
 namespace {
 
-// Runs a dynamic node eagerly, and binds the sizes that it finds.
-class DynamicRunner final : public NodeRunner {
+// Runs a node eagerly on the CPU, and binds any sizes that it finds.
+class HostRunner final : public NodeRunner {
  public:
-  using NodeRunner::NodeRunner;
+  HostRunner(Stage stage, Device home) : NodeRunner(std::move(stage), Device()), home_(home) {}
 
  private:
   Tensors evaluate(std::span<const Tensor> operands, Bindings& sizes) const override {
+    Values inputs;
+    for (const Tensor& operand : operands) inputs.push_back(to_host(operand));
     Tensors results;
-    for (const Value& value :
-         replay(*stage_.graph, {operands.begin(), operands.end()}, eager_builder(), sizes)) {
+    for (const Value& value : replay(*stage_.graph, inputs, eager_builder(), sizes)) {
       const Dims& shape = stage_.results[results.size()].shape;
       for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis].is_symbol()) sizes.bind(shape[axis], value.size(axis));
+        if (shape[axis].is_symbol() && node().op->dynamic) sizes.bind(shape[axis], value.size(axis));
       }
-      results.push_back(value.tensor().contiguous());
+      results.push_back(to_device(value.tensor(), home_).contiguous());
     }
     return results;
   }
+
+  Device home_;
 };
+
+// The graph with its constants on a device. Kernels take single numbers as arguments, so those stay.
+GraphPtr with_constants_on(Device device, GraphPtr graph) {
+  const auto place = [&](const Tensor& tensor) { return tensor.layout().without_repeats().size() > 1 ? device : Device(); };
+  const auto moves = [&](const Node& node) {
+    const Tensor* tensor = graph->constant(node.result());
+    return tensor && tensor->device() != place(*tensor);
+  };
+  if (std::ranges::none_of(graph->nodes(), moves)) return graph;
+  return rewrite(*graph, [&](Rewriter&, const Node& node) -> Values {
+    if (!moves(node)) return {};
+    const Tensor& tensor = *graph->constant(node.result());
+    const Tensor moved = to_device(tensor, place(tensor));
+    moved.storage()->access = Access::frozen;
+    return {as_node(moved)};
+  });
+}
 
 class StagedProgram final : public Program {
  public:
@@ -63,14 +84,15 @@ class StagedProgram final : public Program {
 }  // namespace
 
 Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
-  for (Stage& stage : split_into_stages(graph)) {
+  const auto interrupts = [&](const Node& node) { return interrupts_program(graph, node, options.device); };
+  for (Stage& stage : split_into_stages(graph, interrupts)) {
     const Stage::Kind kind = stage.kind;
     Step& step =
         kind == Stage::Kind::invariant ? invariant_.emplace(Step()) : steps_.emplace_back();
     step.inputs = stage.inputs;
-    if (kind == Stage::Kind::dynamic) {
-      step.runner = std::make_unique<DynamicRunner>(std::move(stage), options.device);
-      finds_sizes_ = true;
+    finds_sizes_ |= kind == Stage::Kind::dynamic;
+    if (kind == Stage::Kind::dynamic || kind == Stage::Kind::foreign) {
+      step.runner = std::make_unique<HostRunner>(std::move(stage), options.device);
     } else if (kind == Stage::Kind::control) {
       step.runner = make_control_runner(std::move(stage), options);
     } else {
@@ -92,7 +114,9 @@ Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& inva
   for (const Value& output : replay(graph, inputs, *marked, {}))
     marked->outputs.push_back(marked->adopt(output).id());
   marked->overwrites = std::move(overwrites);
-  return {*optimize(marked, backend_for(options.device), options.optimization_level), options};
+  // Constants are folded on the CPU, so they are the same for every device.
+  const GraphPtr optimal = optimize(with_constants_on({}, marked), backend_for(options.device), options);
+  return {*with_constants_on(options.device, optimal), options};
 }
 
 Tensors Procedure::Step::run(const Tensors& handed_on, Bindings& sizes, Report* report) const {
@@ -147,6 +171,10 @@ void NodeRunner::explain(const Bindings& sizes, Report& report) const {
   for (const Type& type : stage_.results)
     step.results.push_back({type.dtype, known.substitute(type.shape)});
   report.complete = !node().op->dynamic;
+}
+
+bool interrupts_program(const Graph& graph, const Node& node, Device device) {
+  return node.is_control() || (device != Device() && is_foreign(graph, node, backend_for(device)));
 }
 
 std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options) {

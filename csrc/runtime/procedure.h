@@ -80,7 +80,9 @@ class NodeRunner : public Runner {
 // control.cpp
 std::unique_ptr<Runner> make_control_runner(Stage stage, const CompileOptions& options);
 
-// A graph of known sizes that has branches or loops, as one program.
+// Whether a node needs a stage to itself, though its shapes do not depend on data.
+bool interrupts_program(const Graph& graph, const Node& node, Device device);
+// A graph of known sizes that has such nodes, as one program.
 std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options);
 
 }  // namespace alnico

@@ -1,6 +1,6 @@
 #include "runtime/reference.h"
 
-#include "core/copy.h"
+#include "core/device_memory.h"
 #include "ir/builtin.h"
 #include "ops/creation.h"
 #include "ops/indexing.h"
@@ -97,7 +97,7 @@ void write_eagerly(const Tensor& target, const Value& source) {
                         .tensor();
   if (elements == target) return;
   if (may_overlap(elements, target)) elements = elements.frozen();
-  copy(target.view(), elements.view());
+  copy(target, elements);
 }
 
 // Runs a call straight over `target`, one of its operands, if that gives what a copy would.
@@ -105,6 +105,7 @@ bool try_in_place(Call call, const Value& target) {
   const Tensor& tensor = target.tensor();
   for (Value& input : call.inputs) {
     if (input.variable()) input = input.variable()->read();
+    if (!input.is_literal() && !is_host(input.tensor()) && is_host(tensor)) return false;
   }
   try {
     if (call.op->infer(call)[0] != target.type()) return false;

@@ -2,14 +2,18 @@
 
 #include <cstdlib>
 
-#include "core/copy.h"
+#include "core/device_memory.h"
 #include "runtime/devices.h"
 
 namespace alnico {
 
 Tensor allocate(Device device, DType dtype, const Shape& shape) {
-  backend_for(device);
   const Layout layout = Layout::contiguous(dtype, shape);
+  if (device != Device()) {
+    constexpr double kZero[2] = {};
+    const Tensor zero = to_device(Tensor::from_host(dtype, {}, kZero), device);
+    return zero.with(zero.layout().broadcast_to(shape)).clone();
+  }
   // Unlike the pool, calloc leaves the pages of a large block untouched until they are used.
   size_t room = checked_add(layout.bytes(), kAlignment);
   void* block = std::calloc(room, 1);
@@ -21,12 +25,15 @@ Tensor allocate(Device device, DType dtype, const Shape& shape) {
 
 Tensor attach(Device device, void* memory, DType dtype, const Shape& shape) {
   backend_for(device);
-  return Tensor::borrow(memory, Layout::contiguous(dtype, shape), Access::writable, nullptr);
+  Tensor tensor = Tensor::borrow(memory, Layout::contiguous(dtype, shape), Access::writable, nullptr);
+  tensor.storage()->device = device;
+  return tensor;
 }
 
 void transfer(const Tensor& target, const Tensor& source) {
   if (target == source) return;
-  copy(target.view(), (may_overlap(target, source) ? source.clone() : source).view());
+  copy(target, may_overlap(target, source) ? source.clone() : source);
+  synchronize(target.device(), true);
 }
 
 void check_target(const Tensor& target, DType dtype, const Shape& shape) {
@@ -46,6 +53,8 @@ void overwrite(const Tensor& target, const Tensor& source) {
   transfer(target, source);
 }
 
-void synchronize(Device device, bool /*finish*/) { backend_for(device); }
+void synchronize(Device device, bool finish) {
+ backend_for(device);
+ if (finish && device != Device()) memory_of(device).synchronize(); }
 
 }  // namespace alnico

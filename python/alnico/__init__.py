@@ -215,6 +215,7 @@ from ._settings import (
     get_num_threads,
     set_cache_limit,
     set_num_threads,
+    synchronize,
     trim_cache,
 )
 from ._sorting import argsort, searchsorted, sort, topk
@@ -446,6 +447,7 @@ __all__ = [
     "subtract",
     "sum",
     "swapaxes",
+    "synchronize",
     "take",
     "take_along_axis",
     "tan",

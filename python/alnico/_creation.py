@@ -27,7 +27,6 @@ def asarray(
     It shares an array's memory where it can, unless `copy` is true. Arrays keep their type;
     Python floats become float32, and ints int64.
     """
-    _check_device(device)
     if isinstance(obj, _LISTS):
         x, is_shared = _from_list(obj, dtype), False
     elif isinstance(obj, _NUMBERS) and not isinstance(obj, np.generic):
@@ -40,6 +39,8 @@ def asarray(
             is_shared = x.dtype is bfloat16 or np.may_share_memory(array, x)
     if dtype is not None and x.dtype is not _core.dtype(dtype):
         x, is_shared = apply("astype", x, dtype=dtype), False
+    if (moved := _placed(x, device)) is not x:
+        x, is_shared = moved, False
     if copy is False and not is_shared:
         raise ValueError(
             f"asarray: this {type(obj).__name__} cannot become a {x.dtype} tensor without a copy"
@@ -63,10 +64,9 @@ def astype(
     x: TensorLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Tensor:
     """Converts to another type. Floats saturate in integer types, and NaN becomes 0."""
-    _check_device(device)
     if not copy and isinstance(x, Tensor) and x.dtype is _core.dtype(dtype):
-        return x
-    return apply("astype", x, dtype=dtype)
+        return _placed(x, device)
+    return _placed(apply("astype", x, dtype=dtype), device)
 
 
 def full(
@@ -77,8 +77,9 @@ def full(
     device: str | None = None,
 ) -> Tensor:
     """A tensor filled with one value."""
-    _check_device(device)
-    return apply("full", fill_value, shape=shape, dtype=dtype)
+    if device not in (None, "cpu"):  # Only the one value travels.
+        fill_value = _placed(apply("full", fill_value, shape=(), dtype=dtype), device)
+    return _placed(apply("full", fill_value, shape=shape, dtype=dtype), device)
 
 
 def zeros(shape: ShapeLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
@@ -106,7 +107,8 @@ def full_like(
 ) -> Tensor:
     """A tensor of the shape and type of `x`, filled with one value."""
     x = as_tensor(x)
-    return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=device)
+    dtype = x.dtype if dtype is None else dtype
+    return full(x.shape, fill_value, dtype=dtype, device=x.device if device is None else device)
 
 
 def zeros_like(
@@ -140,10 +142,9 @@ def arange(
     device: str | None = None,
 ) -> Tensor:
     """Evenly spaced numbers from `start` up to, and without, `stop`; or from 0 up to `start`."""
-    _check_device(device)
     bounds = (0, start, step) if stop is None else (start, stop, step)
     numbers = [x.item() if isinstance(x, Tensor | np.generic | np.ndarray) else x for x in bounds]
-    return apply("arange", *numbers, dtype=dtype)
+    return _placed(apply("arange", *numbers, dtype=dtype), device)
 
 
 def linspace(
@@ -157,8 +158,9 @@ def linspace(
     endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced numbers from `start` to `stop`, which `endpoint` includes."""
-    _check_device(device)
-    return apply("linspace", start, stop, count=num, endpoint=endpoint, dtype=dtype)
+    return _placed(
+        apply("linspace", start, stop, count=num, endpoint=endpoint, dtype=dtype), device
+    )
 
 
 def eye(
@@ -171,8 +173,10 @@ def eye(
     device: str | None = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k`, which is above the main one if positive."""
-    _check_device(device)
-    return apply("eye", rows=n_rows, columns=n_rows if n_cols is None else n_cols, k=k, dtype=dtype)
+    return _placed(
+        apply("eye", rows=n_rows, columns=n_rows if n_cols is None else n_cols, k=k, dtype=dtype),
+        device,
+    )
 
 
 def tril(x: TensorLike, /, *, k: SizeLike = 0) -> Tensor:
@@ -200,9 +204,8 @@ def meshgrid(*arrays: TensorLike, indexing: str = "xy") -> tuple[Tensor, ...]:
     return tuple(apply("copy", apply("broadcast_to", line, shape=shape)) for line in lines)
 
 
-def _check_device(device: str | None) -> None:
-    if device is not None:
-        _core.require_device(device)
+def _placed(x: Tensor, device: str | None) -> Tensor:
+    return x if device is None else x.to_device(str(device))
 
 
 def _from_buffer(obj: Any) -> Any:

@@ -38,11 +38,15 @@ class Jitted:
     """A function that is traced and compiled once for each kind of arguments. See `jit`."""
 
     def __init__(
-        self, function: Callable[..., Any], optimization_level: int, cache: bool = True
+        self,
+        function: Callable[..., Any],
+        optimization_level: int,
+        device: str | None = None,
+        cache: bool = True,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._level = optimization_level
+        self._level, self._device = optimization_level, device
         self._compiled = functools.lru_cache(_CACHE_SIZE if cache else 0)(self._specialize)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -50,7 +54,9 @@ class Jitted:
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return functools.partial(jit, optimization_level=self._level), (self._function,)
+        return functools.partial(jit, optimization_level=self._level, device=self._device), (
+            self._function,
+        )
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -64,7 +70,8 @@ class Jitted:
             args, kwargs = _tree.unflatten(structure, iter(tensors))
             return in_order(tensors, lambda: self._function(*args, **kwargs))
 
-        compiled = self._compiled(structure, tuple([(x.shape, x.dtype) for x in tensors]))
+        device = self._device or next((x.device for x in tensors if x.device != "cpu"), "cpu")
+        compiled = self._compiled(structure, tuple([(x.shape, x.dtype) for x in tensors]), device)
         for index in compiled.written:
             if any(
                 _core.may_overlap(tensors[index], x) for x in tensors[:index] + tensors[index + 1 :]
@@ -87,7 +94,10 @@ class Jitted:
         `Graph.compile` are accepted where the function has no parameter of their name.
         """
         signature = inspect.signature(self._function)
-        options: dict[str, Any] = {"optimization_level": self._level}
+        options: dict[str, Any] = {
+            "optimization_level": self._level,
+            "device": self._device or "cpu",
+        }
         for name in _COMPILE_OPTIONS:
             if name in kwargs and name not in signature.parameters:
                 options[name] = kwargs.pop(name)
@@ -107,34 +117,50 @@ class Jitted:
         named = dict(zip(_names(trace.structure), trace.results, strict=True))
         return trace.graph.compile(trace.inputs, named if is_named else trace.results, **options)
 
-    def _specialize(self, structure: _tree.Structure, specs: Sequence[Any]) -> _Compiled:
+    def _specialize(
+        self, structure: _tree.Structure, specs: Sequence[Any], device: str
+    ) -> _Compiled:
         trace = _trace(
             lambda tree: self._function(*tree[0], **tree[1]), structure, specs, [""] * len(specs)
         )
         written = [index for index, x in enumerate(trace.inputs) if _core.was_written(x)]
         outputs = [trace.inputs[index] for index in written] + trace.results
-        executable = trace.graph.compile(trace.inputs, outputs, optimization_level=self._level)
+        executable = trace.graph.compile(
+            trace.inputs, outputs, device=device, optimization_level=self._level
+        )
         return _Compiled(executable, written, trace.structure)
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, optimization_level: int = 1) -> Jitted: ...
+def jit(
+    function: Callable[..., Any], /, *, optimization_level: int = 1, device: str | None = None
+) -> Jitted: ...
 @overload
-def jit(*, optimization_level: int = 1) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(function: Callable[..., Any] | None = None, /, *, optimization_level: int = 1) -> Any:
+def jit(
+    *, optimization_level: int = 1, device: str | None = None
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    optimization_level: int = 1,
+    device: str | None = None,
+) -> Any:
     """Compiles a function of tensors, which may be nested in lists, tuples and dicts.
 
     The function is traced again whenever a shape, a type or a static argument is new. Arguments
     other than tensors, arrays and NumPy scalars are static, and must be hashable. Writes to
     arguments are copied back. Tensors that the function captures are read once, when it is traced,
-    and variables on every call. Its assignments always run, in the order written.
+    and variables on every call. Its assignments always run, in the order written. It runs on
+    `device`, or else on that of its arguments.
+
 
     """
     if function is None:
-        return functools.partial(jit, optimization_level=optimization_level)
+        return functools.partial(jit, optimization_level=optimization_level, device=device)
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")
-    return Jitted(function, optimization_level)
+    return Jitted(function, optimization_level, device)
 
 
 def in_order(operands: Sequence[Tensor], body: Callable[[], Any]) -> Any:

@@ -8,6 +8,11 @@ def devices() -> list[str]:
     return list(_core.devices())
 
 
+def synchronize(device: str) -> None:
+    """Waits for a device's work, and raises any error that it met. Reading a result does so too."""
+    _core.synchronize(device)
+
+
 def set_num_threads(count: int, /) -> None:
     """Sets the number of CPU threads. Results do not depend on it."""
     _core.set_thread_count(count)

@@ -98,7 +98,7 @@ class CpuProgram final : public Program {
     const auto resolve = [&](const std::vector<Operand>& operands) {
       for (const auto& [layout, id] : operands) {
         const BufferInfo& buffer = schedule_.buffers[id];
-        (next++)->base = buffer.kind == Kind::constant ? buffer.data
+        (next++)->base = buffer.kind == Kind::constant ? buffer.storage->data
                          : buffer.kind == Kind::input  ? inputs[buffer.index]->data()
                          : buffer.kind == Kind::output ? outputs[buffer.index]->data()
                          : buffer.bytes > 0            ? arena + arena_.offsets[slots_[id]]

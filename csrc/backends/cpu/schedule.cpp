@@ -1,13 +1,23 @@
 #include "backends/cpu/schedule.h"
 
-#include "backends/cpu/fusion.h"
+
 #include "backends/cpu/overwriting.h"
 #include "ops/shape.h"
+#include "passes/fusion.h"
 
 namespace alnico::cpu {
 namespace {
 
-using Kind = BufferInfo::Kind;
+constexpr FusionRules kFusion = {
+    .is_elementwise = [](const Node& node) { const Kernel* kernel = find_kernel(*node.op); return kernel && kernel->tile; },
+    .is_reduction = [](const Node& node) { const Kernel* kernel = find_kernel(*node.op); return kernel && kernel->reducer; },
+    .bias_axis = [](const Graph& graph, const Node& node) {
+      const Kernel* kernel = find_kernel(*node.op);
+      return kernel && kernel->bias_axis ? kernel->bias_axis(graph.call(node)) : std::nullopt;
+    },
+    .max_registers = Formula::kMaxRegisters,
+    .has_activations = true,
+};
 
 // A chain of elementwise nodes, and the values that it reads.
 struct Chain {
@@ -47,30 +57,11 @@ std::vector<View> layouts_of(const std::vector<Operand>& operands) {
   return views;
 }
 
-// The order nearest to a layout's own in which it can be reshaped: the axes that the reshape
-// merges become row-major, and each such run keeps its place. A channel shuffle stays
-// channels-last.
-Shape order_for_reshape(const Layout& layout, const Shape& target) {
-  Shape run_of(layout.rank()), finest(layout.rank(), INT64_MAX);
-  int64_t before = 1, target_before = 1;
-  for (int axis = 0, run = 0, next = 0; axis < layout.rank(); before *= layout.shape[axis++]) {
-    while (target_before < before && next < target.size()) target_before *= target[next++];
-    if (target_before == before) run = axis;
-    run_of[axis] = run;
-    if (layout.shape[axis] > 1 && layout.strides[axis] != 0)
-      finest[run] = std::min(finest[run], std::abs(layout.strides[axis]));
-  }
-  Shape order = axis_range(0, layout.rank());
-  std::ranges::sort(order, {},
-                    [&](int64_t axis) { return std::pair(-finest[run_of[axis]], axis); });
-  return order;
-}
-
-class Scheduler {
+class Scheduler final : Placer {
  public:
   explicit Scheduler(const Graph& graph)
       : graph_(graph),
-        operands_(graph.value_count()),
+        
         replaces_input_(graph.value_count()),
         reader_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
@@ -79,15 +70,10 @@ class Scheduler {
   }
 
   Schedule run(bool fuse) {
-    for (size_t i = 0; i < graph_.inputs.size(); ++i) {
-      const Type& type = graph_.type(graph_.inputs[i]);
-      const Layout layout = Layout::contiguous(type.dtype, to_shape(type.shape));
-      operands_[graph_.inputs[i]] = {
-          layout, add_buffer({Kind::input, layout.bytes(), static_cast<int>(i)})};
-    }
-    for (const auto& [output, input] : graph_.overwrites)
+    start(graph_);
+for (const auto& [output, input] : graph_.overwrites)
       replaces_input_[graph_.outputs[output]] = true;
-    for (const Group& group : group_nodes(graph_, fuse)) {
+    for (const Group& group : group_nodes(graph_, kFusion, fuse)) {
       if (group.head && group.head->op->view) {
         add_view(*group.head);
       } else if (group.head && find_kernel(*group.head->op)->run) {
@@ -96,64 +82,20 @@ class Scheduler {
         add_chain(group);
       }
     }
-    for (ValueId id : graph_.outputs) add_output(operand(id));
+    schedule_.outputs = finish();
+ schedule_.buffers = std::move(buffers_);
     overwrite_inputs(schedule_, graph_.overwrites);
     return std::move(schedule_);
   }
 
  private:
-  int add_buffer(const BufferInfo& info) {
-    schedule_.buffers.push_back(info);
-    return static_cast<int>(schedule_.buffers.size()) - 1;
-  }
-
-  Operand temporary(const Layout& layout) {
-    return {layout, add_buffer({Kind::temporary, layout.bytes()})};
-  }
-
-  const Operand& operand(ValueId id) {
-    if (operands_[id].buffer < 0) {
-      const Tensor& tensor = *graph_.constant(id);
-      operands_[id] = {tensor.layout(), add_buffer({Kind::constant, tensor.storage()->bytes, 0,
-                                                    tensor.storage()->data})};
-    }
-    return operands_[id];
-  }
-
-  Operand copied(const Operand& source, const Layout& layout) {
+  Operand copied(const Operand& source, const Layout& layout) override {
     const auto run = [](Views inputs, Views outputs) {
       if (outputs[0].data() != inputs[0].data()) copy(outputs[0], inputs[0]);
     };
     return schedule_.steps
         .emplace_back(Step{{source}, {temporary(layout)}, -1, run, "copy", 0, true})
         .outputs[0];
-  }
-
-  Operand row_major_copy(const Operand& source) {
-    return copied(source, Layout::contiguous(source.layout.dtype, source.layout.shape));
-  }
-
-  void add_view(const Node& node) {
-    const Shape shape = to_shape(graph_.type(node.result()).shape);
-    Operand base = operand(node.inputs[0]);
-    if (!node.op->view(base.layout, node.attrs, shape)) {
-      const Layout nearby = Layout::dense(base.layout.dtype, base.layout.shape,
-                                          order_for_reshape(base.layout, shape));
-      base = node.op->view(nearby, node.attrs, shape) ? copied(base, nearby) : row_major_copy(base);
-    }
-    operands_[node.result()] = {*node.op->view(base.layout, node.attrs, shape), base.buffer};
-  }
-
-  void add_output(Operand result) {
-    const BufferInfo& home = schedule_.buffers[result.buffer];
-    const bool is_whole = result.layout.is_contiguous() && result.layout.offset == 0 &&
-                          result.layout.bytes() == home.bytes;
-    if (home.kind != Kind::temporary || !is_whole) result = row_major_copy(result);
-    BufferInfo& buffer = schedule_.buffers[result.buffer];
-    buffer.kind = Kind::output;
-    buffer.index = static_cast<int>(schedule_.outputs.size());
-    schedule_.outputs.push_back(
-        {Layout::contiguous(result.layout.dtype, result.layout.shape), result.buffer});
   }
 
   // A step that only copies can write in any order. If its result is permuted and then reshaped, as
@@ -268,7 +210,7 @@ class Scheduler {
   }
 
   const Graph& graph_;
-  std::vector<Operand> operands_;
+  
   std::vector<bool> replaces_input_;
   std::vector<const Node*> reader_;  // The last node that reads each value.
   Schedule schedule_;

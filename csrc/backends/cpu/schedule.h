@@ -5,22 +5,9 @@
 
 #include "backends/cpu/kernel.h"
 #include "ir/backend.h"
+#include "passes/placement.h"
 
 namespace alnico::cpu {
-
-// A value's place in memory. Views share their buffer with what they view.
-struct Operand {
-  Layout layout;
-  int buffer = -1;
-};
-
-struct BufferInfo {
-  enum class Kind { input, constant, temporary, output };
-  Kind kind;
-  int64_t bytes;
-  int index = 0;              // Of an input or output.
-  std::byte* data = nullptr;  // Of a constant.
-};
 
 struct Step {
   std::vector<Operand> inputs, outputs;

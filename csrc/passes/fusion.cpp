@@ -1,29 +1,17 @@
-#include "backends/cpu/fusion.h"
+#include "passes/fusion.h"
 
-#include "backends/cpu/kernel.h"
 #include "ir/builtin.h"
 #include "ops/elementwise.h"
 #include "passes/match.h"
 
-namespace alnico::cpu {
+namespace alnico {
 namespace {
 
 constexpr int kNone = -1, kSeveral = -2;
 
-bool has_tile(const Node& node) {
-  const Kernel* kernel = find_kernel(*node.op);
-  return kernel && kernel->tile;
-}
-
-bool has_reducer(const Node& node) {
-  const Kernel* kernel = find_kernel(*node.op);
-  return kernel && kernel->reducer;
-}
-
 class Grouper {
  public:
-  explicit Grouper(const Graph& graph)
-      : graph_(graph),
+  Grouper(const Graph& graph, const FusionRules& rules) : graph_(graph), rules_(rules),
         uses_(graph.use_counts()),
         groups_(graph.nodes().size()),
         group_of_(graph.nodes().size(), kNone),
@@ -41,7 +29,7 @@ class Grouper {
       }
     }
     grow_chains(fuse);
-    if (fuse) attach_activations();
+    if (fuse && rules_.has_activations) attach_activations();
     std::erase_if(groups_, [](const Group& group) { return !group.head && group.chain.empty(); });
     return std::move(groups_);
   }
@@ -54,8 +42,7 @@ class Grouper {
   bool is_scalar(ValueId id) const { return product(graph_.type(id).shape) == 1; }
 
   std::optional<int> bias_axis(const Node& node) const {
-    const Kernel* kernel = find_kernel(*node.op);
-    return kernel && kernel->bias_axis ? kernel->bias_axis(graph_.call(node)) : std::nullopt;
+    return rules_.bias_axis(graph_, node);
   }
 
   // Extends a product with the bias, residual and clamp that follow it, as far as they come in that
@@ -110,12 +97,12 @@ class Grouper {
       if (!is_step(node)) continue;
       if (group_of_[i] == kNone) {
         const int reader = read_by[node.result()];
-        const bool joins = fuse && has_tile(node) && reader >= 0 &&
-                           registers[reader] + node.inputs.size() < Formula::kMaxRegisters &&
+        const bool joins = fuse && rules_.is_elementwise(node) && reader >= 0 &&
+                           registers[reader] + node.inputs.size() < rules_.max_registers &&
                            can_join(node, reader);
         const int owner = group_of_[i] = joins ? reader : i;
         registers[owner] += node.inputs.size() + !joins;
-        if (has_tile(node)) {
+        if (rules_.is_elementwise(node)) {
           groups_[owner].chain.insert(groups_[owner].chain.begin(), &node);
         } else {
           groups_[owner].head = &node;
@@ -129,7 +116,7 @@ class Grouper {
   // A smaller node would be computed again for each element that it is broadcast to.
   bool can_join(const Node& node, int owner) const {
     const Node* head = groups_[owner].head;
-    if (head && !has_reducer(*head)) return false;
+    if (head && !rules_.is_reduction(*head)) return false;
     const ValueId whole = head ? head->inputs[0] : graph_.nodes()[owner].result();
     return graph_.type(node.result()).shape == graph_.type(whole).shape;
   }
@@ -157,6 +144,7 @@ class Grouper {
   }
 
   const Graph& graph_;
+  const FusionRules& rules_;
   std::vector<int> uses_;
   std::vector<Group> groups_;  // Each at the index of its last node.
   std::vector<int> group_of_;
@@ -173,6 +161,6 @@ std::vector<const Node*> Group::nodes() const {
   return all;
 }
 
-std::vector<Group> group_nodes(const Graph& graph, bool fuse) { return Grouper(graph).run(fuse); }
+std::vector<Group> group_nodes(const Graph& graph, const FusionRules& rules, bool fuse) { return Grouper(graph, rules).run(fuse); }
 
-}  // namespace alnico::cpu
+}  // namespace alnico

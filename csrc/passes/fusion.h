@@ -1,10 +1,11 @@
 // Grouping a graph's nodes into the steps of a program.
 #pragma once
 
-#include "backends/cpu/simd/table.h"
+#include <cmath>
+
 #include "ir/graph.h"
 
-namespace alnico::cpu {
+namespace alnico {
 
 // Nodes that run as one step. It takes one of three forms:
 //   a chain alone, of elementwise nodes;
@@ -16,14 +17,24 @@ struct Group {
 
   std::vector<const Node*> finish;
   ValueId bias = -1, residual = -1;
-  float low = Finish().low, high = Finish().high;
+  float low = -INFINITY, high = INFINITY;
 
   // All of them, in the graph's order. The last one's results are the group's.
   std::vector<const Node*> nodes() const;
 };
 
+// What a back end can fuse.
+struct FusionRules {
+  bool (*is_elementwise)(const Node&);
+  bool (*is_reduction)(const Node&);
+  // If a product takes a bias, a residual and a clamp: the axis along which the bias varies.
+  std::optional<int> (*bias_axis)(const Graph&, const Node&);
+  int max_registers;  // The most operands and results in a chain.
+  bool has_activations;  // Whether a chain can follow such a product.
+};
+
 // The groups of all live nodes but constants and placeholders, in an order in which they can run.
 // Unless `fuse` is set, each has one node.
-std::vector<Group> group_nodes(const Graph& graph, bool fuse);
+std::vector<Group> group_nodes(const Graph& graph, const FusionRules& rules, bool fuse);
 
-}  // namespace alnico::cpu
+}  // namespace alnico

@@ -1,0 +1,41 @@
+// Tensors on any device: making them, and copying between them.
+#pragma once
+
+#include "core/tensor.h"
+
+namespace alnico {
+
+// The memory of a device other than the CPU. Its work runs in the order in which it was given, and
+// may still be under way when a call returns.
+class DeviceMemory {
+ public:
+  // Uninitialised. `layout` is dense.
+  virtual Tensor empty(Layout layout) const = 0;
+  // As `alnico::copy`. One of the two is on this device, and the other there or on the host.
+  virtual void copy(const Tensor& target, const Tensor& source) const = 0;
+  // Waits for all work, and raises any error that it met.
+  virtual void synchronize() const = 0;
+  // The same, but only if some of that work could fail.
+  virtual void raise_errors() const = 0;
+
+ protected:
+  ~DeviceMemory() = default;
+};
+
+// The runtime installs the finder when the library loads. It fails for a device that is not usable.
+void set_memory_finder(const DeviceMemory& (*finder)(Device));
+const DeviceMemory& memory_of(Device device);
+
+inline bool is_host(const Tensor& tensor) { return tensor.device() == Device(); }
+
+Tensor empty_on(Device device, Layout layout);
+
+// Copies between tensors of one type and shape that do not overlap, with any strides and devices.
+// Host memory is free to use on return.
+void copy(const Tensor& target, const Tensor& source);
+
+// The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays repeated.
+Tensor to_device(const Tensor& tensor, Device device);
+inline Tensor to_host(const Tensor& tensor) { return to_device(tensor, {}); }
+
+}  // namespace alnico
