@@ -36,7 +36,7 @@ void gemm64(const GemmTile64& tile) {
     }
   }
 
-  using Unaligned = double __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
+  typedef double Unaligned __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
   ALNICO_UNROLL
   for (int r = 0; r < kTileRows; ++r) {
     ALNICO_UNROLL

@@ -34,7 +34,8 @@ constexpr float kInfinity = __builtin_inff();
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using Bits = int32_t __attribute__((vector_size(4 * kLanes)));
 using Bytes = uint8_t __attribute__((vector_size(kLanes)));
-using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+// In an alias declaration, Clang would ignore the alignment.
+typedef float UnalignedVec __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
 
 // The lane numbers as a parameter pack, for shuffles.
 template <int... I>
