@@ -1,5 +1,6 @@
 // The libFuzzer target: loads a file and runs what loads. docs/file-format.md has the commands.
 #include <chrono>
+#include <cmath>
 #include <random>
 
 #include "core/interrupt.h"
@@ -16,33 +17,37 @@ namespace {
 constexpr int64_t kMaxElements = 1 << 14;
 constexpr auto kMaxTime = std::chrono::milliseconds(300);
 
-bool is_small(const Graph& graph, Bindings& sizes) {
+bool is_small(const Graph& graph, Bindings& sizes, int unknown) {
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     double elements = 1;
     for (const Dim& size : graph.type(id).shape) {
       size.for_each_symbol([&](const Dim& symbol) {
-        if (!sizes.find(symbol)) sizes.bind(symbol, 3);
+        if (!sizes.find(symbol)) sizes.bind(symbol, unknown);
       });
       elements *= std::max<int64_t>(sizes.substitute(size).value(), 1);
     }
     if (elements > kMaxElements) return false;
   }
   return std::ranges::all_of(graph.nodes(), [&](const Node& node) {
-    return std::ranges::all_of(node.regions,
-                               [&](const GraphPtr& body) { return is_small(*body, sizes); });
+    return std::ranges::all_of(
+        node.regions, [&](const GraphPtr& body) { return is_small(*body, sizes, unknown); });
   });
 }
 
-void run(const Model& model, int level) {
+// `choice` picks the level, the unknown sizes and the inputs' values.
+void run(const Model& model, size_t choice) {
   Bindings sizes;
-  if (!is_small(*model.function.graph, sizes)) return;
-  const Executable executable(model.function, {.device = {}, .optimization_level = level},
-                              model.output_names);
+  if (!is_small(*model.function.graph, sizes, choice % 6)) return;
+  const CompileOptions options{.device = {}, .optimization_level = choice % 5 != 0};
+  const Executable executable(model.function, options, model.output_names);
+  constexpr double kOdd[] = {-1, 1e9, NAN, -INFINITY, 1e300, 0.5, 0};
   Tensors inputs;
   for (const auto& [name, type] : executable.inputs()) {
-    const Tensor counts = Tensor::empty(DType::int8, to_shape(sizes.substitute(type.shape)));
-    for (int64_t i = 0; i < counts.size(); ++i) counts.data<int8_t>()[i] = (i + 1) % 3;
-    inputs.push_back(cast(counts, type.dtype).tensor());
+    const Tensor values = Tensor::empty(DType::float64, to_shape(sizes.substitute(type.shape)));
+    for (int64_t i = 0; i < values.size(); ++i)
+      values.data<double>()[i] =
+          choice % 7 == 0 ? kOdd[(i + choice / 7) % std::size(kOdd)] : (i + 1) % 3;
+    inputs.push_back(cast(values, type.dtype).tensor());
   }
   executable.run(inputs);
 }
@@ -51,10 +56,20 @@ std::string_view text_of(const uint8_t* data, size_t size) {
   return {reinterpret_cast<const char*>(data), size};
 }
 
-void collect(Json& json, std::vector<Json*>& places) {
-  places.push_back(&json);
-  if (!json.is_structured()) return;
-  for (Json& item : json) collect(item, places);
+// With `valued`, only attributes and the types of inputs, whose changes keep the graph connected.
+void collect(Json& json, std::vector<Json*>& places, bool valued) {
+  if (!valued) places.push_back(&json);
+  if (!json.is_structured() || (valued && json.contains("tensor"))) return;
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    const bool is_attributes =
+        json.is_object() && item.key() == "attributes" && !item->contains("value");
+    const bool is_type = json.is_object() && (item.key() == "shape" || item.key() == "dtype");
+    if (valued && is_attributes) {
+      for (Json& value : *item) collect(value, places, false);
+    } else {
+      collect(*item, places, valued && !is_type);
+    }
+  }
 }
 
 // One change that leaves the text JSON.
@@ -78,9 +93,10 @@ void mutate(Json& root, std::minstd_rand& random) {
                                 INT64_MIN};
   static const std::vector<const Op*> ops = public_ops();
   std::vector<Json*> places;
-  collect(root, places);
+  collect(root, places, random() % 4 != 0);
+  if (places.empty()) return;
   const auto pick = [&](const auto& items) { return items[random() % std::size(items)]; };
-  Json &place = *pick(places), other = *pick(places);
+  Json &place = *pick(places), other = *pick(places), before = place;
   if (random() % 16 == 0) {
     place = other;
   } else if (place.is_number_integer() || place.is_null()) {
@@ -94,7 +110,9 @@ void mutate(Json& root, std::minstd_rand& random) {
   } else if (place.is_boolean()) {
     place = !place.get<bool>();
   } else if (place.is_string()) {
-    place = other.is_string() ? other : Json(to_string(static_cast<DType>(random() % kDTypeCount)));
+    place = other.is_string() && random() % 4 == 0
+                ? other
+                : Json(to_string(static_cast<DType>(random() % kDTypeCount)));
   } else if (place.contains("op")) {
     const Op& op = *pick(ops);
     place["op"] = op.name;
@@ -109,6 +127,14 @@ void mutate(Json& root, std::minstd_rand& random) {
     place.push_back(place.empty() ? Json(1) : Json(pick(place)));
   } else if (!place.empty()) {
     place.erase(std::next(place.begin(), random() % place.size()));
+  }
+  // Sizes and types must mostly agree, so some changes are made everywhere.
+  if (before.is_structured() || place.is_structured() || random() % 3 != 0) return;
+  const Json after = place;
+  places.clear();
+  collect(root, places, true);
+  for (Json* same : places) {
+    if (*same == before) *same = after;
   }
 }
 
@@ -126,6 +152,10 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t mos
     do mutate(graph, random);
     while (random() % 3 == 0);
     contents.metadata["graph"] = graph.dump();
+    for (auto& [name, tensor] : contents.tensors) {
+      if (tensor.size() > 0 && random() % 16 == 0)
+        tensor.data<uint8_t>()[random() % tensor.layout().bytes()] = random();
+    }
     const std::string bytes = format_safetensors(contents);
     if (bytes.size() > most) return size;
     return std::ranges::copy(bytes, data).out - data;
@@ -146,7 +176,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (contents.metadata.contains("graph")) model_file::checksum(contents);
     contents.metadata.erase("checksum");  // As a forger would.
     const Model model = decode(contents, "the input");
-    for (int level : {1, 0}) run(model, level);
+    run(model, std::hash<std::string_view>()(text_of(data, size)));
   } catch (const Error&) {
   }
   return 0;
