@@ -169,7 +169,7 @@ class Trainer:
         return self.optimizer.minimize(self.lib.functions.cross_entropy(self.model(x), y))
 
     def _eager(self, x: np.ndarray, y: np.ndarray) -> Any:
-        tensor = sys.modules["torch"].from_numpy
+        tensor = sys.modules["torch"].as_tensor
         self.optimizer.zero_grad()
         loss = self.lib.functions.cross_entropy(self.model(tensor(x)), tensor(y))
         loss.backward()

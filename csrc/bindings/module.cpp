@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "core/threads.h"
 #include "runtime/devices.h"
+#include "runtime/executable.h"
 
 namespace alnico::python {
 namespace {
@@ -47,6 +48,10 @@ void bind_settings(py::module_& module) {
   });
   module.def("require_device",
              [](py::handle name) { backend_for(parse_device(py::str(name).cast<std::string>())); });
+  module.def("set_package_folders", set_package_folders);
+  module.def("compile_cuda_kernels", [](const Executable& executable, int architecture) {
+    compile_cuda_kernels(executable.function().graph, executable.options(), architecture);
+  });
   module.attr("MAX_RANK") = kMaxRank;
   module.attr("VERSION") = ALNICO_VERSION;
 }

@@ -1,8 +1,11 @@
 #include "runtime/devices.h"
 
-#include "core/device_memory.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/simd.h"
+#include "backends/cuda/backend.h"
+#include "core/device_memory.h"
+#include "passes/passes.h"
+#include "passes/stages.h"
 
 namespace alnico {
 
@@ -17,14 +20,41 @@ namespace {
 
 }  // namespace
 
-std::vector<Device> usable_devices() { return {Device()}; }
+std::vector<Device> usable_devices() {
+  std::vector<Device> devices = {Device()};
+  for (int index = 0; index < cuda::device_count(); ++index) {
+    try {
+      cuda::backend(index);
+      devices.push_back({Device::Kind::cuda, index});
+    } catch (const Error&) {  // Asking for it says why.
+    }
+  }
+  return devices;
+}
 
 const Backend& backend_for(Device device) {
-  if (device.kind != Device::Kind::cpu) {
-    fail(ErrorKind::runtime, "device '", device, "' is not usable: this build of alnico has no ",
-         device.kind == Device::Kind::metal ? "Metal" : "CUDA", " back end");
+  if (device.kind == Device::Kind::cpu) return cpu::backend();
+  try {
+    if (device.kind == Device::Kind::cuda) return cuda::backend(device.index);
+    fail(ErrorKind::runtime, "this build of alnico has no Metal back end");
+  } catch (Error& error) {
+    error.add_context(cat("device '", device, "' is not usable"));
+    throw;
   }
-  return cpu::backend();
+}
+
+void set_package_folders(std::vector<std::string> folders) {
+  cuda::set_package_folders(std::move(folders));
+}
+
+void compile_cuda_kernels(GraphPtr graph, CompileOptions options, int architecture) {
+  const auto backend = cuda::dry_backend(architecture);
+  options.device = {Device::Kind::cuda};
+  graph = specialize(*optimize(graph, *backend, options), {}, *backend, options);
+  const auto interrupts = [&](const Node& node) { return is_foreign(*graph, node, *backend); };
+  for (const Stage& stage : split_into_stages(*graph, interrupts)) {
+    if (stage.kind == Stage::Kind::planned) backend->compile(stage.graph, options);
+  }
 }
 
 std::string cpu_instruction_set() { return cpu::simd().name; }

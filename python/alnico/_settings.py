@@ -1,6 +1,11 @@
 """Devices, threads and memory, for the whole process."""
 
+import os
+import sys
+
 from . import _core
+
+_core.set_package_folders([os.fsencode(folder) for folder in sys.path if os.path.isabs(folder)])
 
 
 def devices() -> list[str]:

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/backend.h"
+
+namespace alnico::cuda {
+
+// Fails, saying what is missing, if that GPU is not usable.
+const Backend& backend(int index);
+// 0 if there is no driver.
+int device_count();
+
+// Folders that may hold NVIDIA's Python packages.
+void set_package_folders(std::vector<std::string> folders);
+
+// The back end without a GPU: compiling with it runs NVRTC for an architecture, such as 90, on all
+// the kernels of a graph, and gives no program.
+std::unique_ptr<Backend> dry_backend(int architecture);
+
+}  // namespace alnico::cuda

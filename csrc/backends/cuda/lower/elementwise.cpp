@@ -1,0 +1,154 @@
+#include "ops/elementwise.h"
+
+#include "backends/cuda/writer.h"
+#include "ir/builtin.h"
+#include "ops/activation.h"
+#include "ops/random.h"
+
+namespace alnico::cuda {
+namespace {
+
+// A string as a template argument.
+template <size_t N>
+struct Text {
+  constexpr Text(const char (&text)[N]) { std::copy_n(text, N, letters); }
+  char letters[N];
+};
+
+// Code for floats, and for bool and integers if that differs. Complex numbers are declined.
+template <Text floats, Text integers = floats>
+Rule code() {
+  return {.expression = [](DType type, const Attrs&) -> std::string {
+    return is_kind(type, kComplex) ? "" : is_kind(type, kFloat) ? floats.letters : integers.letters;
+  }};
+}
+
+// Half types have no use for the last bits of an exponential or a quotient.
+std::string logistic(DType type, std::string_view x) {
+  return is_half(type) ? cat("__fdividef(1, 1 + __expf(-(", x, ")))")
+                       : cat("1 / (1 + exp(-(", x, ")))");
+}
+
+std::string gelu(DType type, const Attrs& attrs) {
+  if (attrs["approximate"].text() == "none")
+    return "a * (1 + erf(a * decltype(a)(0.70710678118654752))) / 2";
+  return cat(
+      "a * (",
+      logistic(type,
+               "a * (decltype(a)(1.5957691216057307) + decltype(a)(0.07135481627260025) * a * a)"),
+      ")");
+}
+
+const Registration registration = {
+    {ops::add, code<"a + b", "decltype(a)(wrapping(a) + wrapping(b))">()},
+    {ops::subtract, code<"a - b", "wrapping(a) - wrapping(b)">()},
+    {ops::multiply, code<"a * b", "wrapping(a) * wrapping(b)">()},
+    {ops::divide, code<"a / b">()},
+    {ops::floor_divide, code<"divide_down(a, b).quotient">()},
+    {ops::remainder, code<"divide_down(a, b).rest">()},
+    {ops::pow, code<"power(a, b)">()},
+    {ops::maximum, code<"larger(a, b)">()},
+    {ops::minimum, code<"smaller(a, b)">()},
+    {ops::equal, code<"a == b">()},
+    {ops::not_equal, code<"a != b">()},
+    {ops::less, code<"a < b">()},
+    {ops::less_equal, code<"a <= b">()},
+    {ops::bitwise_and, code<"a & b">()},
+    {ops::bitwise_or, code<"a | b">()},
+    {ops::bitwise_xor, code<"a ^ b">()},
+    {ops::bitwise_invert, {.expression = [](DType type, const Attrs&) -> std::string {
+       return type == DType::bool_ ? "!a" : "~a";
+     }}},
+    {ops::bitwise_left_shift, code<"uint64(b) < 8 * sizeof a ? wrapping(a) << b : 0">()},
+    {ops::bitwise_right_shift, code<"uint64(b) < 8 * sizeof a ? a >> b : -(a < 0)">()},
+    {ops::negative, code<"-a", "0 - wrapping(a)">()},
+    {ops::abs, code<"fabs(a)", "a < 0 ? 0 - wrapping(a) : wrapping(a)">()},
+    {ops::floor, code<"floor(a)", "a">()},
+    {ops::ceil, code<"ceil(a)", "a">()},
+    {ops::round, code<"rint(a)", "a">()},
+    {ops::trunc, code<"trunc(a)", "a">()},
+    {ops::isnan, code<"a != a">()},
+    {ops::sqrt, code<"sqrt(a)">()},
+    {ops::exp, code<"exp(a)">()},
+    {ops::expm1, code<"expm1(a)">()},
+    {ops::log, code<"log(a)">()},
+    {ops::log1p, code<"log1p(a)">()},
+    {ops::log2, code<"log2(a)">()},
+    {ops::log10, code<"log10(a)">()},
+    {ops::sin, code<"sin(a)">()},
+    {ops::cos, code<"cos(a)">()},
+    {ops::tan, code<"tan(a)">()},
+    {ops::asin, code<"asin(a)">()},
+    {ops::acos, code<"acos(a)">()},
+    {ops::atan, code<"atan(a)">()},
+    {ops::sinh, code<"sinh(a)">()},
+    {ops::cosh, code<"cosh(a)">()},
+    {ops::tanh, code<"tanh(a)">()},
+    {ops::asinh, code<"asinh(a)">()},
+    {ops::acosh, code<"acosh(a)">()},
+    {ops::atanh, code<"atanh(a)">()},
+    {ops::erf, code<"erf(a)">()},
+    {ops::atan2, code<"atan2(a, b)">()},
+    {ops::hypot, code<"hypot(a, b)">()},
+    {ops::copysign, code<"copysign(a, b)">()},
+    {ops::nextafter, {.expression = [](DType type, const Attrs&) -> std::string {
+       if (!is_half(type)) return "nextafter(a, b)";
+       // Stepping in float32 would round back to where it began.
+       return fill(
+           "a == b || a != a || b != b ? convert<$t>(a == b ? b : a + b) : $t{uint16(a == 0 ? (b < "
+           "0) << 15 | 1 "
+           ": convert<$t>(a).bits + ((a < b) == (a > 0) ? 1 : -1))}",
+           {{"t", to_string(type)}});
+     }}},
+    {ops::normal_quantile, code<"normcdfinv(double(a))">()},
+    {ops::sigmoid, {.expression = [](DType type, const Attrs&) { return logistic(type, "a"); }}},
+    {ops::gelu, {.expression = gelu}},
+    {ops::where, {.expression = [](DType, const Attrs&) -> std::string { return "a ? b : c"; }}},
+    {ops::astype, {.expression = [](DType type, const Attrs& attrs) -> std::string {
+       const DType target = attrs["dtype"].dtype();
+       return target != type && (is_kind(type, kComplex) || is_kind(target, kComplex)) ? "" : "a";
+     }}},
+};
+
+}  // namespace
+
+void add_map(Lowering& lowering, const Chain& chain, const Operand& target) {
+  const Layout& out = target.layout;
+  if (out.size() == 0) return;
+  std::vector<Layout> layouts;
+  std::vector<Shape> strides;
+  for (const Operand& input : chain.inputs) layouts.push_back(input.layout.broadcast_to(out.shape));
+  layouts.push_back(out);
+  for (const Layout& layout : layouts) strides.push_back(layout.strides);
+  Walk walk(out.shape, out.memory_order(), strides);
+
+  // A thread takes several elements if every operand has them adjacent and aligned, or repeats one.
+  DType widest = out.dtype;
+  for (size_t k = 0; k < layouts.size(); ++k) {
+    if (walk.strides[k].back() != 0 && size_of(layouts[k].dtype) > size_of(widest))
+      widest = layouts[k].dtype;
+  }
+  int width = widest == DType::complex64 ? 1 : pack_width(widest, walk.lengths.back());
+  std::vector<bool> adjacent;
+  std::vector<std::string> at;
+  for (size_t k = 0; k < layouts.size(); ++k) {
+    const Shape& own = walk.strides[k];
+    const auto is_aligned = [&](int64_t elements) { return elements % width == 0; };
+    adjacent.push_back(own.back() != 0);
+    at.push_back(cat("o", k));
+    if (adjacent[k] && !(own.back() == 1 && is_aligned(layouts[k].offset) &&
+                         std::all_of(own.begin(), own.end() - 1, is_aligned)))
+      width = 1;
+  }
+  walk.widen(width);
+
+  Writer w(lowering);
+  const std::string offsets = w.offsets(walk, "i", "o");
+  const auto [loads, element] = w.evaluate(chain, at, adjacent, width);
+  w.for_each(walk.size(),
+             cat(offsets, loads, "Pack<", out.dtype, ", ", width, "> results;\nEACH(k, ", width,
+                 ") {\n", element, "results.at[k] = r;\n}\nstore(", w.output(target), " + ",
+                 at.back(), ", results);\n"));
+}
+
+}  // namespace alnico::cuda

@@ -1,0 +1,144 @@
+#include "ops/reduction.h"
+
+#include <bit>
+
+#include "backends/cuda/writer.h"
+#include "ops/scan.h"
+
+namespace alnico::cuda {
+namespace {
+
+// A thread adds at most this many terms in a row, which keeps long sums accurate.
+constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
+constexpr int64_t kEnoughThreads = 1 << 17;
+
+// Half types are declined, and so are reduced in float32.
+bool is_plain(const Call& call) {
+  return !is_half(call[0].dtype()) && !is_kind(call[0].dtype(), kComplex);
+}
+
+Rule reduction(const char* combine, const char* identity) {
+  return {.accepts = is_plain, .combine = combine, .identity = identity};
+}
+
+// A thread for each line.
+std::vector<Operand> lower_scan(Lowering& lowering, Site& site) {
+  const Operand &x = site.inputs[0], out = lowering.temporary(site.results[0]);
+  const int axis = site.attrs["axis"].integer();
+  Shape lines = x.layout.shape;
+  lines[axis] = 1;
+  const Walk walk(lines, axis_range(0, lines.size()), {x.layout.strides, out.layout.strides});
+  const std::string& reduce = site.attrs["reduce"].text();
+  const bool is_float = is_kind(x.layout.dtype, kFloat);
+  Writer w(lowering);
+  w.for_each(walk.size(),
+             fill(R"($offsets
+    $total a = $x[o0];
+    for (Index k = 1; $y[o1] = a, k < $length; ++k, o1 += $out_step) {
+      const $total b = $x[o0 += $step];
+      a = $combine;
+    })",
+                  {{"offsets", w.offsets(walk, "i", "o")},
+                   {"total", reduce == "sum" && is_float ? "double" : to_string(x.layout.dtype)},
+                   {"x", w.input(x)},
+                   {"y", w.output(out)},
+                   {"length", w.number(x.layout.shape[axis])},
+                   {"step", w.number(x.layout.strides[axis])},
+                   {"out_step", w.number(out.layout.strides[axis])},
+                   {"combine", reduce == "sum"    ? "wrapping(a) + wrapping(b)"
+                               : reduce == "prod" ? "wrapping(a) * wrapping(b)"
+                               : reduce == "amax" ? "b >= a || b != b ? b : a"
+                                                  : "b <= a || b != b ? b : a"}}));
+  return {out};
+}
+
+const Registration registration = {
+    {ops::sum, reduction("wrapping(a) + wrapping(b)", "0")},
+    {ops::prod, reduction("wrapping(a) * wrapping(b)", "1")},
+    {ops::max, reduction("larger(a, b)", "lowest<T>()")},
+    {ops::min, reduction("smaller(a, b)", "highest<T>()")},
+    {ops::scan, {.accepts = is_plain, .lower = lower_scan}},
+};
+
+}  // namespace
+
+// Some lanes of a block share each result. If that leaves them too many terms, or the GPU too few
+// threads, the terms are cut into parts, whose results are reduced in the same way.
+Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
+                      const Shape& axes, const Shape& result) {
+  const Shape order = leading_order(chain.inputs, shape);
+  Shape kept, reduced, kept_shape = shape;
+  bool is_inner = false;  // Whether a reduced axis is innermost in memory.
+  for (int64_t axis : order) {
+    (axes.contains(axis) ? reduced : kept).push_back(axis);
+    if (shape[axis] > 1) is_inner = axes.contains(axis);
+    if (axes.contains(axis)) kept_shape[axis] = 1;
+  }
+  const Layout whole = Layout::dense(chain.dtype(), kept_shape, order);
+  const int64_t count = whole.size(), length = element_count(select(shape, axes));
+  const int64_t lanes =
+      std::min<int64_t>(std::bit_ceil<uint64_t>(ceil_div(length, is_inner ? 2 : kFewestTerms)),
+                        is_inner || count < 32 ? Writer::kThreads : Writer::kThreads / 32);
+  const int64_t terms = std::clamp(length * count / kEnoughThreads, kFewestTerms, kMostTerms);
+  const int64_t parts = length <= 4 * kFewestTerms * lanes ? 1 : ceil_div(length, terms * lanes);
+  const Operand out =
+      lowering.temporary(parts > 1 ? Layout::contiguous(whole.dtype, {parts, count}) : whole);
+
+  std::vector<Shape> strides;
+  std::vector<std::string> at;
+  for (const Operand& input : chain.inputs) {
+    at.push_back(cat("o", at.size(), " + t", at.size()));
+    strides.push_back(input.layout.broadcast_to(shape).strides);
+  }
+  Writer w(lowering);
+  const auto [loads, element] = w.evaluate(chain, at, std::vector(at.size(), false), 1);
+  w.launch(
+      ceil_div(parts * count * lanes, Writer::kThreads), Writer::kThreads,
+      fill(R"(
+    using T = $type;
+    __shared__ T totals[256];
+    const int lanes = $lanes, group = 256 / lanes;
+    const int lane = $is_inner ? threadIdx.x % lanes : threadIdx.x / group;
+    const Count task = blockIdx.x * Count(group) + ($is_inner ? threadIdx.x / lanes : threadIdx.x % group);
+    T a = $identity;
+    if (task < $tasks) {
+      const Count part = task / Count($count), end = min((part + 1) * $share, Count($length));
+      $kept
+      for (Count term = part * $share + lane; term < end; term += lanes) {
+        $reduced $loads $element
+        const T b = r;
+        a = $combine;
+      }
+    }
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      if (lane >= half && lane < 2 * half) totals[threadIdx.x] = a;
+      __syncthreads();
+      if (lane < half) {
+        const T b = totals[threadIdx.x + half * ($is_inner ? 1 : group)];
+        a = $combine;
+      }
+    }
+    if (lane == 0 && task < $tasks) $y[task] = a;
+  )",
+           {{"type", to_string(whole.dtype)},
+            {"lanes", w.number(lanes)},
+            {"is_inner", is_inner ? "true" : "false"},
+            {"identity", rule.identity},
+            {"combine", rule.combine},
+            {"tasks", w.number(parts * count)},
+            {"count", w.number(count)},
+            {"share", w.number(ceil_div(length, parts))},
+            {"length", w.number(length)},
+            {"kept", w.offsets({shape, kept, strides}, "task - part * " + w.number(count), "o")},
+            {"reduced", w.offsets({shape, reduced, strides}, "term", "t")},
+            {"loads", loads},
+            {"element", element},
+            {"y", w.output(out)}}));
+
+  const int buffer =
+      parts > 1 ? add_reduction(lowering, rule, {{out}}, {parts, count}, {0}, {count}).buffer
+                : out.buffer;
+  return {*whole.reshaped(result), buffer};
+}
+
+}  // namespace alnico::cuda

@@ -1,0 +1,148 @@
+"""Computations that between them use every kind of CUDA kernel, at sizes that cross its blocks."""
+
+import numpy as np
+from harness import sample
+
+import alnico as al
+from alnico import nn
+
+HALVES = ["float16", "bfloat16"]
+FLOATS = [*HALVES, "float32"]
+UNARY = "abs negative floor ceil round trunc isnan sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
+BINARY = "add subtract multiply floor_divide remainder pow maximum minimum equal not_equal less less_equal"
+
+
+def together(names, *operands):
+    # Stacking fuses nothing, so each is added in, to keep the kernels few.
+    results = [getattr(al, name)(*operands) for name in names.split()]
+    return sum(al.astype(y, al.float32) * (i + 1) for i, y in enumerate(results))
+
+
+def floats(a, b):
+    others = together("divide atan2 hypot copysign nextafter " + BINARY, a, b)
+    return together(UNARY.replace("acosh", ""), a) + al.acosh(a + 1), others
+
+
+def integers(a, b):
+    shifts = "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift "
+    return together(shifts + BINARY, a, b) + together("abs negative bitwise_invert", a)
+
+
+def block(x, w, b):
+    y = nn.relu(nn.conv2d(x, w, b, padding=1))
+    return nn.max_pool2d(
+        nn.relu(nn.conv2d(y, al.tile(w[:, :2], (1, 8, 1, 1)), b, padding=1) + y), 3, 2, 1
+    )
+
+
+def attend(q, k, v, mask=None, **options):
+    return nn.scaled_dot_product_attention(al.swapaxes(q, 1, 2), k, v, mask, **options)
+
+
+def cases():
+    """Each is a name, a function, and its arguments."""
+
+    def unit(shape, dtype="float32", seed=0):
+        return sample(shape, dtype, -1, 1, seed)
+
+    for t in [*FLOATS, "float64"]:
+        yield f"floats {t}", floats, sample((5, 8), t, 0.3, 0.9), sample((8,), t, 0.3, 0.9)
+        yield (
+            f"linear {t}",
+            lambda x, w, b, r: nn.gelu(nn.linear(x, w, b) + r),
+            unit((3, 9, 40), t),
+            unit((24, 40), t),
+            unit((24,), t),
+            unit((3, 9, 24), t),
+        )
+    for t in "int8", "uint16", "int64":
+        yield f"integers {t}", integers, sample((4, 5), t), sample((4, 1), t, 0, 3)
+    for t in FLOATS:
+        yield (
+            f"block {t}",
+            block,
+            unit((2, 3, 9, 10), t),
+            unit((16, 3, 3, 3), t) / 4,
+            unit((16,), t),
+        )
+        yield (
+            f"rows {t}",
+            lambda x, w: nn.softmax(nn.layer_norm(x, w.shape, w, w)),
+            unit((9, 328), t),
+            unit((328,), t),
+        )
+    for t in HALVES:
+        q, k, v = unit((2, 70, 3, 32), t), unit((2, 3, 150, 32), t) * 4, unit((2, 1, 150, 48), t)
+        yield f"attention {t}", lambda *a: attend(*a, is_causal=True), q, k, v
+    q, k, v = (x.astype("float16") for x in (q, k, v))
+    keeps = sample((2, 1, 70, 150), "bool") & (np.arange(70) != 3)[:, None]
+    yield "attention kept", attend, q, k, v, keeps
+    yield "attention added", attend, q, k, v, unit((3, 1, 150), "float16")
+    yield "attention float32", attend, unit((1, 5, 2, 6)), unit((2, 7, 6)), unit((7, 3))
+    yield (
+        "convolutions",
+        lambda x, w: (
+            nn.conv1d(x[:, :, 0], w[:, :, 0], padding="same", groups=2),
+            nn.conv2d(x, w, stride=2, dilation=2, groups=2),
+        ),
+        unit((2, 6, 9, 8)),
+        unit((4, 3, 2, 2)),
+    )
+    yield (
+        "products",
+        lambda a, b: (a @ b, a.mT @ a[0], a[0, 0] @ b, b.mT @ a[0, 0], a[:, :, :0] @ b[:, :0]),
+        unit((3, 5, 7)),
+        unit((1, 7, 9)),
+    )
+    x = unit((70, 33, 50))
+    yield (
+        "reductions",
+        lambda x: (
+            al.sum(x * x),
+            al.max(x, axis=0),
+            al.mean(x, axis=(0, 2)),
+            al.min(x, axis=-1),
+            al.prod(x[:3], axis=0),
+            al.argmax(x, axis=1),
+            al.any(x > 0.99, axis=2),
+        ),
+        x,
+    )
+    yield "scans", lambda x: (al.cumulative_sum(x, axis=1), *al.cummax(x, 0)), x
+    index = sample((4, 90, 50), "int64", -33, 32)
+    yield (
+        "indexing",
+        lambda x, i: (
+            x[:, i[0, :, :3]],
+            al.take_along_axis(x[:4], i, axis=1),
+            al.scatter_add(x, 1, i, al.astype(i, x.dtype)),
+            al.scatter(x, 1, i, al.astype(i, x.dtype)),
+        ),
+        x,
+        index,
+    )
+    yield (
+        "movement",
+        lambda x: (
+            al.concat([x, x[::-1]], axis=1),
+            al.slice_scatter(x, 0, 1, 2, 9, 3),
+            x.mT + al.arange(x.shape[1]),
+        ),
+        x,
+    )
+    yield (
+        "random",
+        lambda s: (*al.random.bits((1001,), state=s), al.random.normal(size=9, state=s)[0]),
+        al.random.state(2**40 + 7, 2**64 - 9).numpy(),
+    )
+    yield "left to the CPU", lambda x: al.abs(al.fft.fft(al.astype(x[0] + 1, al.complex64))) * 2, x
+    yield (
+        "gradients",
+        al.grad(lambda *a: al.sum(block(*a)[:, 1::2] ** 2), (0, 1, 2)),
+        unit((2, 3, 9, 10)),
+        unit((16, 3, 3, 3)) / 4,
+        unit((16,)),
+    )
+
+
+CASES = {name: (function, arguments) for name, function, *arguments in cases()}

@@ -1,0 +1,155 @@
+"""The CUDA back end, on a GPU. The shared harness runs there too."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cuda_cases import CASES, block
+from harness import sample
+
+import alnico as al
+from alnico import nn
+
+pytestmark = pytest.mark.skipif("cuda:0" not in al.devices(), reason="there is no NVIDIA GPU")
+
+TOLERANCES = {"float16": 4e-3, "bfloat16": 4e-2, "float64": 1e-6}
+
+
+def gpu(array):
+    return al.asarray(array, device="cuda")
+
+
+def results_of(function, *arguments):
+    results = function(*arguments)
+    return results if isinstance(results, tuple) else (results,)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_cases_agree_with_the_cpu(name):
+    function, arguments = CASES[name]
+    expected = results_of(function, *map(al.asarray, arguments))
+    tolerance = TOLERANCES.get(arguments[0].dtype.name, 2e-5)
+    # The fourth call replays a CUDA graph.
+    for run in [function, al.jit(function, optimization_level=0), *[al.jit(function)] * 4]:
+        for found, wanted in zip(results_of(run, *map(gpu, arguments)), expected, strict=True):
+            assert (found.device, found.dtype) == ("cuda:0", wanted.dtype)
+            wanted = wanted.numpy()
+            bound = tolerance * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0
+            np.testing.assert_allclose(found.numpy(), wanted, rtol=0, atol=bound)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_fused_relu_keeps_nan(dtype):
+    x, w, b = (
+        sample((2, 16, 9, 10), dtype),
+        sample((16, 16, 3, 3), dtype) / 64,
+        sample((16,), dtype),
+    )
+    x[1, 2, 3, 4] = np.nan
+    for function in (
+        block,
+        lambda x, w, b: nn.relu(nn.linear(al.moveaxis(x, 1, -1), w[..., 0, 0], b)),
+    ):
+        found, wanted = (
+            al.jit(function)(gpu(x), gpu(w), gpu(b)),
+            function(*map(al.asarray, (x, w, b))),
+        )
+        np.testing.assert_array_equal(np.isnan(found.numpy()), np.isnan(wanted.numpy()))
+
+
+def test_results_stay_as_they_were_while_threads_change_shapes():
+    w = sample((32, 32)) / 8
+
+    def function(x):
+        for _ in range(4):
+            x = al.tanh(x @ w)
+        return x
+
+    exe = al.jit(function).compile(al.Spec((None, 32), al.float32), device="cuda")
+    inputs = [sample((1 + i % 5 * 700, 32), seed=i) for i in range(60)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(exe, inputs))
+    for x, (y,) in zip(inputs, results, strict=True):
+        np.testing.assert_allclose(y.numpy(), function(al.asarray(x)).numpy(), atol=1e-4)
+
+
+def test_training_moves_the_variables_and_matches_the_cpu(tmp_path):
+    x, labels, losses = sample((8, 3, 6, 6)), sample((8,), "int64", 0, 4), {}
+    for device in "cpu", "cuda:0":
+        al.random.seed(0)
+        model = nn.Sequential(
+            nn.Conv2d(3, 4, 3),
+            nn.BatchNorm(4),
+            nn.gelu,
+            nn.Dropout(),
+            lambda x: al.reshape(x, (8, -1)),
+            nn.Linear(64, 5),
+        )
+        optimizer = al.optim.SGD(model, 0.05, 0.9)
+        step = al.jit(
+            lambda x, y: optimizer.minimize(nn.cross_entropy(model(x, training=True), y)),
+            device=device,
+        )
+        losses[device] = [step(x, labels).item() for _ in range(6)]
+        assert model[0].weight.device == device
+    np.testing.assert_allclose(losses["cuda:0"], losses["cpu"], rtol=1e-4)
+
+    before = model[0].weight.numpy()
+    with pytest.raises(IndexError):
+        step(x, labels + 5)
+    np.testing.assert_array_equal(model[0].weight.numpy(), before)
+    exe = al.jit(model).compile(x, device="cuda")
+    exe.save(tmp_path / "model")
+    np.testing.assert_allclose(
+        al.load(tmp_path / "model")(x)[0].numpy(), exe(x)[0].numpy(), atol=1e-4
+    )
+
+
+def test_dlpack_shares_memory_with_pytorch():
+    torch = pytest.importorskip("torch")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        theirs = torch.zeros(1 << 24, device="cuda")
+        for _ in range(50):
+            theirs += 1
+        ours = al.from_dlpack(theirs[1:])
+        for _ in range(50):
+            ours += 1
+        back = torch.from_dlpack(ours)
+        assert (back.data_ptr(), back.min().item(), theirs[0].item()) == (
+            theirs.data_ptr() + 4,
+            100,
+            50,
+        )
+    assert np.from_dlpack(ours[:2], device="cpu").tolist() == [100, 100]
+
+
+def test_host_access():
+    x = gpu(np.zeros((1, 5, 2, 3), np.float32))
+    values = sample((1, 2, 3, 5))
+    with x.map("write", layout="nhwc") as array:
+        array[...] = values
+    np.testing.assert_array_equal(x.numpy(), values.transpose(0, 3, 1, 2))
+    exe = al.jit(lambda x: x + 1).compile(x, device="cuda")
+    out = np.zeros(x.shape, np.float32)
+    exe(x, out=[out])
+    np.testing.assert_array_equal(out, exe.run_async(x).result()[0].numpy())
+
+
+def test_running_out_of_memory_is_survived():
+    with pytest.raises(MemoryError):
+        al.zeros(1 << 40, device="cuda")
+    assert al.sum(al.ones(2**31 + 8, dtype=al.uint8, device="cuda")).item() == 2**31 + 8
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_an_error():
+    x = gpu(np.ones(2))
+    if (child := os.fork()) == 0:
+        try:
+            x + 1
+        except RuntimeError as error:
+            os._exit("fork" not in str(error))
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
