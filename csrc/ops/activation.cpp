@@ -171,7 +171,14 @@ const Op log_softmax = along_axis(
     "log_softmax",
     [](const Call& call) -> Values {
       const Value x = shifted(call);
-      return {x - log({reduce_keeping(sum, exp({x}), call.attr("axis"))})};
+      // The peak's 1 stays out of the sum, in which it would swamp a confident result's other
+      // terms.
+      const Value is_peak = equal({x, 0});
+      const auto total = [&](const Value& terms) {
+        return reduce_keeping(sum, terms, call.attr("axis"));
+      };
+      return {x - log1p({total(where({is_peak, 0, exp({x})})) +
+                         (total(cast(is_peak, x.dtype())) - 1)})};
     },
     [](const Backward& b) -> Values {
       return {b.cotangent() -
