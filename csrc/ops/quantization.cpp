@@ -3,6 +3,7 @@
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/linalg.h"
 #include "ops/manipulation.h"
 #include "ops/options.h"
 
@@ -84,8 +85,34 @@ Types infer_dequantize(Call& call) {
 
 Values decompose_dequantize(const Call& call) {
   const DType type = call.attr("dtype").dtype(), wide = promote(type, DType::float32);
-  const auto operand = [&](int i) { return for_each_element(cast(call[i], wide), call[0].shape()); };
+  const auto operand = [&](int i) {
+    return for_each_element(cast(call[i], wide), call[0].shape());
+  };
   return {cast((operand(0) - operand(2)) * operand(1), type)};
+}
+
+Types infer_integer_matmul(Call& call) {
+  for (int i : {0, 1}) {
+    const DType type = call[i].dtype();
+    if (type != DType::int8 && type != DType::uint8)
+      fail(ErrorKind::type, "expected int8 or uint8, got ", type);
+    Value& zero = call.inputs[2 + i];
+    if (zero.is_literal()) zero = cast(zero, type);
+    if (zero.dtype() != type)
+      fail(ErrorKind::type, "expected a zero point of ", type, ", got ", zero.dtype());
+    require_shape("a tensor less its zero point", call[i],
+                  broadcast_shapes(call[i].shape(), zero.shape()));
+  }
+  return {{DType::int32, matmul_shape(call[0].shape(), call[1].shape())}};
+}
+
+// Floats multiply quickly on any device, and are exact while the sums fit in their mantissas.
+Values decompose_integer_matmul(const Call& call) {
+  const DType type =
+      surely_less(call[0].size(-1), (1 << 24) / (255 * 255)) ? DType::float32 : DType::float64;
+  const auto centered = [&](int i) { return cast(call[i], type) - cast(call[2 + i], type); };
+  const Value sums = matmul({centered(0), centered(1)});
+  return {cast(type == DType::float32 ? sums : cast(sums, DType::int64), DType::int32)};
 }
 
 // How many axes of the table are blocks.
@@ -135,6 +162,13 @@ const Op dequantize({
     .attributes = {{"axis", integer, Attr()}, {"dtype", dtype, Attr()}},
     .infer = infer_dequantize,
     .decompose = decompose_dequantize,
+});
+
+const Op integer_matmul({
+    .name = "integer_matmul",
+    .inputs = {4},
+    .infer = infer_integer_matmul,
+    .decompose = decompose_integer_matmul,
 });
 
 const Op dequantize_lut({

@@ -16,4 +16,8 @@ extern const Op dequantize;
 // axis, the table has one more, and the vector that each element selects lies along `axis`.
 extern const Op dequantize_lut;
 
+// a, b, and a zero point that broadcasts to each. Gives (a - zero) @ (b - zero) of 8-bit integers,
+// as int32.
+extern const Op integer_matmul;
+
 }  // namespace alnico::ops

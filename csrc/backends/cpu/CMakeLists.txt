@@ -6,13 +6,19 @@ foreach(layer alnico_cpu_kernels alnico_cpu_bind)
   target_compile_options(${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 endforeach()
 
-# Builds simd/ for one instruction set, as the table `simd_<name>`. Further arguments are flags.
+# Builds a file of simd/ for one instruction set, as the table `<prefix>_<name>`. Further arguments
+# are flags.
+function(alnico_table prefix file name)
+  set(table ${prefix}_${name})
+  add_library(alnico_${table} OBJECT ${PROJECT_SOURCE_DIR}/csrc/backends/cpu/simd/${file})
+  target_include_directories(alnico_${table} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
+  target_compile_definitions(alnico_${table} PRIVATE ALNICO_SIMD_TABLE=${table}
+                                                     ALNICO_SIMD_NAME="${name}")
+  target_compile_options(alnico_${table} PRIVATE ${ARGN})
+endfunction()
+
 function(alnico_simd name)
-  add_library(alnico_simd_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/backends/cpu/simd/table.cpp)
-  target_include_directories(alnico_simd_${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
-  target_compile_definitions(alnico_simd_${name} PRIVATE ALNICO_SIMD_TABLE=simd_${name}
-                                                         ALNICO_SIMD_NAME="${name}")
-  target_compile_options(alnico_simd_${name} PRIVATE ${ARGN})
+  alnico_table(simd table.cpp ${name} ${ARGN})
 endfunction()
 
 set(processor ${CMAKE_SYSTEM_PROCESSOR})
@@ -21,8 +27,10 @@ if(CMAKE_OSX_ARCHITECTURES)
 endif()
 if(processor MATCHES "^(aarch64|arm64)$")
   set(sets neon)
+  set(dot_sets neon_dot)
 elseif(processor MATCHES "^(x86_64|AMD64|amd64)$")
   set(sets baseline avx2 avx512)
+  set(dot_sets avx_vnni avx512_vnni)
 else()
   set(sets baseline)
 endif()
@@ -33,5 +41,15 @@ add_library(alnico_simd INTERFACE)
 foreach(set IN LISTS sets)
   alnico_simd(${set} ${flags_${set}})
   target_sources(alnico_simd INTERFACE $<TARGET_OBJECTS:alnico_simd_${set}>)
+endforeach()
+
+# Products of bytes have tables of their own, since the instructions for them came later.
+list(APPEND flags_avx512 -mavx512bw)
+set(flags_avx_vnni ${flags_avx2} -mavxvnni)
+set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
+set(flags_neon_dot -march=armv8.2-a+dotprod)
+foreach(set IN LISTS sets dot_sets)
+  alnico_table(bytes bytes.cpp ${set} ${flags_${set}})
+  target_sources(alnico_simd INTERFACE $<TARGET_OBJECTS:alnico_bytes_${set}>)
 endforeach()
 target_link_libraries(alnico PRIVATE alnico_simd)

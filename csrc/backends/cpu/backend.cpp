@@ -3,6 +3,7 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/program.h"
+#include "backends/cpu/quantized.h"
 #include "passes/rewriter.h"
 
 namespace alnico::cpu {
@@ -70,7 +71,7 @@ class CpuBackend final : public Backend {
                           find_kernel(*node.op) && !supports(graph.call(node));
       return widens ? expand(rewriter, node) : Values();
     });
-    return pack_weights(*widened);
+    return pack_weights(*pack_quantized_weights(*widened));
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {

@@ -1,0 +1,167 @@
+#include "backends/cpu/kernels/byte_matmul.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#include "backends/cpu/kernels/simd.h"
+#include "core/copy.h"
+#include "core/threads.h"
+
+namespace alnico::cpu {
+
+extern const ByteKernels bytes_baseline, bytes_avx2, bytes_avx_vnni, bytes_avx512,
+    bytes_avx512_vnni, bytes_neon, bytes_neon_dot;
+
+namespace {
+
+constexpr int64_t kBlockRows = 64;  // Of `a`, which stay in L2 while a task's panel stays in L1.
+constexpr int kSignBit = 0x80;      // Flipping it adds 128 to an int8, or takes 128 from a uint8.
+
+// Each panel holds its bytes, its columns' sums and zero points, and whether it is narrow.
+struct Panels {
+  int64_t width, groups, count;
+
+  Panels(const ByteKernels& kernels, int64_t depth, int64_t columns)
+      : width(kernels.panel),
+        groups((depth + kByteGroup - 1) / kByteGroup),
+        count((columns + width - 1) / width) {}
+  int64_t sums() const { return groups * width; }
+  int64_t zeros() const { return sums() + width; }
+  int64_t is_narrow() const { return zeros() + width; }
+  int64_t size() const { return is_narrow() + width; }
+};
+
+// Copies a row, as int8 or uint8, and returns its sum.
+template <class Byte>
+int32_t copy_row(uint8_t* __restrict to, const uint8_t* from, int64_t length, uint8_t flip) {
+  uint32_t sum = 0;
+  for (int64_t i = 0; i < length; ++i) sum += static_cast<Byte>(to[i] = from[i] ^ flip);
+  return static_cast<int32_t>(sum);
+}
+
+}  // namespace
+
+std::vector<const ByteKernels*> usable_byte_kernels() {
+#if defined(__aarch64__)
+#if defined(__linux__)
+  if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return {&bytes_neon};
+#elif !defined(__APPLE__)
+  return {&bytes_neon};
+#endif
+  return {&bytes_neon, &bytes_neon_dot};
+#else
+  std::vector<const ByteKernels*> sets = {&bytes_baseline};
+#if defined(__x86_64__)
+  if (simd().lanes < 8) return sets;
+  sets.push_back(&bytes_avx2);
+  // Older compilers have no name for this feature.
+  unsigned features = 0, unused;
+  if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1)
+    sets.push_back(&bytes_avx_vnni);
+  if (simd().lanes < 16 || !__builtin_cpu_supports("avx512bw")) return sets;
+  sets.push_back(&bytes_avx512);
+  if (__builtin_cpu_supports("avx512vnni")) sets.push_back(&bytes_avx512_vnni);
+#endif
+  return sets;
+#endif
+}
+
+const ByteKernels& byte_kernels() {
+  static const ByteKernels& best = *usable_byte_kernels().back();
+  return best;
+}
+
+int64_t packed_bytes_size(const ByteKernels& kernels, int64_t depth, int64_t columns) {
+  const Panels panels(kernels, depth, columns);
+  return checked_multiply(panels.count, panels.size());
+}
+
+void pack_bytes(const ByteKernels& kernels, int32_t* packed, const View& b, const View& zeros) {
+  const int64_t depth = b.shape[0], columns = b.shape[1];
+  const Panels panels(kernels, depth, columns);
+  const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
+  parallel_tasks(panels.count, [&](int64_t index) {
+    int32_t* panel = packed + index * panels.size();
+    std::fill_n(panel, panels.size(), 0);
+    const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
+    const int64_t down = b.strides[0], across = b.strides[1];
+    const uint8_t* source = b.data<uint8_t>() + first * across;
+    int widest = 0;
+    for (int64_t k = 0; k < depth; k += 2) {
+      int8_t* to =
+          reinterpret_cast<int8_t*>(panel + k / kByteGroup * panels.width) + k % kByteGroup;
+      int32_t* sums = panel + panels.sums();
+      for (int64_t j = 0; j < width; ++j) {
+        const uint8_t* from = source + k * down + j * across;
+        const auto even = static_cast<int8_t>(from[0] ^ flip),
+                   odd = static_cast<int8_t>(k + 1 < depth ? from[down] ^ flip : 0);
+        to[j * kByteGroup] = even;
+        to[j * kByteGroup + 1] = odd;
+        sums[j] += even + odd;
+        widest = std::max(widest, std::abs(even) + std::abs(odd));
+      }
+    }
+    for (int64_t j = 0; j < width; ++j)
+      panel[panels.zeros() + j] = zeros.data<int32_t>()[(first + j) * zeros.strides[0]] - flip;
+    panel[panels.is_narrow()] = widest <= 128;
+  });
+}
+
+void byte_matmul(const ByteKernels& kernels, const View& a, int32_t a_zero, const int32_t* packed,
+                 const View& out) {
+  const int64_t depth = a.shape.back(), columns = out.shape.back(),
+                rows = element_count(out.shape) / columns;
+  const Panels panels(kernels, depth, columns);
+  const int64_t pitch = panels.groups * kByteGroup;
+  const uint8_t flip = (a.dtype == DType::int8) == kernels.signed_rows ? 0 : kSignBit;
+  a_zero += kernels.signed_rows ? -flip : flip;
+
+  const Tensor padded = Tensor::empty(DType::uint8, {rows, pitch}),
+               sums = Tensor::empty(DType::int32, {rows});
+  Tensor dense;
+  if (!a.is_contiguous()) copy((dense = Tensor::empty(a.dtype, a.shape)).view(), a);
+  const uint8_t* source = dense ? dense.data<uint8_t>() : a.data<uint8_t>();
+  parallel_for(rows, depth / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      uint8_t* to = padded.data<uint8_t>() + row * pitch;
+      const int32_t sum =
+          (kernels.signed_rows ? copy_row<int8_t> : copy_row<uint8_t>)(to, source + row * depth,
+                                                                       depth, flip);
+      sums.data<int32_t>()[row] = static_cast<int32_t>(sum - depth * a_zero);
+      std::fill(to + depth, to + pitch, 0);
+    }
+  });
+
+  const int64_t blocks = (rows + kBlockRows - 1) / kBlockRows;
+  parallel_for(blocks * panels.count, std::min(rows, kBlockRows) * panels.size() / 4,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t top = task / panels.count * kBlockRows,
+                                 index = task % panels.count, left = index * panels.width;
+                   const int32_t* panel = packed + index * panels.size();
+                   const auto gemm = panel[panels.is_narrow()] ? kernels.narrow_gemm : kernels.gemm;
+                   for (int64_t row = top; row < std::min(top + kBlockRows, rows);
+                        row += kByteTileRows) {
+                     gemm({.a = padded.data<uint8_t>() + row * pitch,
+                           .b = reinterpret_cast<const int8_t*>(panel),
+                           .groups = panels.groups,
+                           .rows = static_cast<int>(std::min<int64_t>(kByteTileRows, rows - row)),
+                           .columns = static_cast<int>(std::min(panels.width, columns - left)),
+                           .a_zero = a_zero,
+                           .row_sums = sums.data<int32_t>() + row,
+                           .column_sums = panel + panels.sums(),
+                           .b_zeros = panel + panels.zeros(),
+                           .c = out.data<int32_t>() + row * columns + left,
+                           .c_stride = columns});
+                   }
+                 }
+               });
+}
+
+}  // namespace alnico::cpu

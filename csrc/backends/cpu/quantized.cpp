@@ -1,0 +1,112 @@
+#include "backends/cpu/quantized.h"
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/byte_matmul.h"
+#include "ops/arrange.h"
+#include "ops/elementwise.h"
+#include "ops/linalg.h"
+#include "ops/quantization.h"
+#include "passes/match.h"
+#include "passes/rewriter.h"
+
+namespace alnico::cpu {
+namespace {
+
+// The deepest product whose sums surely fit in int32.
+constexpr int64_t kMaxDepth = INT32_MAX / (255 * 255);
+
+// b, its zero points
+const Op pack_bytes_op({
+    .name = "pack_bytes",
+    .inputs = {2},
+    .infer = [](Call& call) -> Types {
+      return {
+          {DType::int32,
+           {packed_bytes_size(byte_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
+    },
+    .is_public = false,
+});
+
+// a, its zero point, packed; shape, which is that of b
+const Op byte_matmul_op({
+    .name = "integer_matmul",
+    .inputs = {3},
+    .attributes = {{"shape", Attr::Kind::integers}},
+    .infer = [](Call& call) -> Types {
+      return {{DType::int32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
+    },
+    .is_public = false,
+});
+
+const Registration registration = {
+    {pack_bytes_op,
+     {.run =
+          [](const Launch& l) {
+            pack_bytes(byte_kernels(), l.outputs[0].data<int32_t>(), l.inputs[0], l.inputs[1]);
+          }}},
+    {byte_matmul_op,
+     {.run =
+          [](const Launch& l) {
+            byte_matmul(byte_kernels(), l.inputs[0], *l.inputs[1].data<int32_t>(),
+                        l.inputs[2].data<int32_t>(), l.outputs[0]);
+          },
+      .flops = [](Views inputs, const Attrs&) { return 2.0 * inputs[0].shape.back(); }}},
+};
+
+bool is_scalar(const Value& x) { return product(x.shape()) == 1; }
+bool is_byte(const Value& x) { return x.dtype() == DType::int8 || x.dtype() == DType::uint8; }
+bool is_constant(const Value& x) { return Match::of(x).node().is_constant; }
+// Whether a scale or zero point of the matrix `b` is the same all down each column.
+bool is_by_column(const Value& x, const Value& b) {
+  return is_scalar(x) ||
+         (x.rank() <= 2 && x.size(-1) == b.size(1) && product(x.shape()) == b.size(1));
+}
+Value by_column(const Value& x) { return ops::with_shape(x, {product(x.shape())}); }
+
+// Null if the kernel does not take these operands.
+Value multiply_bytes(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
+  if (!is_byte(a) || !is_byte(b) || b.rank() != 2 || !is_constant(b) || !is_constant(b_zero) ||
+      !is_kind(a_zero.dtype(), kInteger) || !is_kind(b_zero.dtype(), kInteger) ||
+      !is_scalar(a_zero) || !is_by_column(b_zero, b) || b.size(0).value() > kMaxDepth)
+    return {};
+  const Value zeros = ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)});
+  return byte_matmul_op({a, cast(a_zero, DType::int32), pack_bytes_op({b, zeros})},
+                        {{"shape", b.shape()}});
+}
+
+// dequantize(a) @ dequantize(b), of which the second may be transposed.
+Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
+  const bool is_transposed = b.is(ops::permute_dims) && b.attr("axes").integers() == Shape{1, 0};
+  if (is_transposed) b = b[0];
+  if (!a.is(ops::dequantize) || !b.is(ops::dequantize) || b.type().rank() != 2) return {};
+  const Call left = rewriter.translate(a.node());
+  Call right = rewriter.translate(b.node());
+  for (Value& x : right.inputs) {
+    if (is_transposed && x.rank() == 2) x = ops::in_order(x, {1, 0});
+  }
+  if (!is_scalar(left[1]) || !is_by_column(right[1], right[0]) || !is_byte(left[2]) ||
+      !is_byte(right[2]))
+    return {};
+  const Value sums = multiply_bytes(left[0], right[0], left[2], right[2]);
+  if (!sums) return {};
+  const auto scale = [](const Value& x) { return by_column(cast(x, DType::float32)); };
+  return cast(sums, DType::float32) * (scale(left[1]) * scale(right[1]));
+}
+
+}  // namespace
+
+GraphPtr pack_quantized_weights(const Graph& graph) {
+  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
+    const Match root{&graph, node.result()};
+    Value result;
+    if (root.is(ops::integer_matmul)) {
+      const Call call = rewriter.translate(node);
+      result = multiply_bytes(call[0], call[1], call[2], call[3]);
+    } else if (root.is(ops::matmul) && root.type().dtype == DType::float32) {
+      result = multiply_dequantized(rewriter, root[0], root[1]);
+    }
+    return result ? Values{result} : Values();
+  });
+}
+
+}  // namespace alnico::cpu

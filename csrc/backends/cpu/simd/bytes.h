@@ -1,0 +1,33 @@
+// The innermost loop of products of 8-bit integers, as a table that each instruction set fills in.
+#pragma once
+
+#include <cstdint>
+
+namespace alnico::cpu {
+
+inline constexpr int kByteTileRows = 4;
+// Each 32-bit lane holds this many steps along the inner axis.
+inline constexpr int kByteGroup = 4;
+
+// c = a @ b - a_zero * column_sums - row_sums * b_zeros for one tile, with wrap-around.
+struct ByteTile {
+  const uint8_t* a;  // Whole groups.
+  const int8_t* b;   // [group][column of the panel][step]
+  int64_t groups;
+  int rows, columns;
+  int32_t a_zero;
+  const int32_t *row_sums, *column_sums, *b_zeros;  // The last two fill the panel.
+  int32_t* c;
+  int64_t c_stride;
+};
+
+struct ByteKernels {
+  const char* name;
+  int panel;
+  bool signed_rows;  // Whether it reads `a` as int8.
+  void (*gemm)(const ByteTile&);
+  // May be quicker, but needs the magnitudes of each pair of steps in `b` to sum to at most 128.
+  void (*narrow_gemm)(const ByteTile&);
+};
+
+}  // namespace alnico::cpu
