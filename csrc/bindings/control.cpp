@@ -28,11 +28,16 @@ auto as_body(py::handle function) {
   };
 }
 
+template <bool dynamic>
 py::tuple cond(py::handle predicate, py::handle if_true, py::handle if_false) {
   return to_tuple(ops::branch(
                       Arguments().operand(predicate), [&] { return as_body(if_true)({}); },
-                      [&] { return as_body(if_false)({}); }),
+                      [&] { return as_body(if_false)({}); }, dynamic),
                   wrap);
+}
+
+py::tuple dynamic_loop(py::handle body, const py::iterable& initial) {
+  return to_tuple(ops::loop_dynamic(as_body(body), to_values(initial)), wrap);
 }
 
 py::tuple while_loop(py::handle condition, py::handle body, const py::iterable& initial) {
@@ -136,7 +141,9 @@ void bind_variable(py::module_& module) {
 }  // namespace
 
 void bind_control(py::module_& module) {
-  module.def("cond", cond);
+  module.def("cond", cond<false>);
+  module.def("dynamic_cond", cond<true>);
+  module.def("dynamic_loop", dynamic_loop);
   module.def("while_loop", while_loop);
   module.def("for_loop", for_loop);
   module.def("scan", scan);

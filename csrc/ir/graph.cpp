@@ -37,6 +37,9 @@ void Node::for_each_symbol(FunctionRef<void(const Dim&)> visit) const {
   attrs.for_each_symbol(visit);
   for (const GraphPtr& region : regions) {
     std::unordered_set<Dim, DimHash> seen;
+    // A dynamic loop reads the sizes of its body's inputs off the tensors, at each step.
+    for (ValueId id : op->dynamic ? region->inputs : std::vector<ValueId>())
+      seen.insert(region->type(id).shape.begin(), region->type(id).shape.end());
     for (const Node& node : region->nodes()) {
       node.for_each_symbol([&](const Dim& symbol) {
         if (seen.insert(symbol).second) visit(symbol);

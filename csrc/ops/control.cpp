@@ -33,25 +33,43 @@ void require_types(std::string_view what, const Types& given, const Types& wante
   }
 }
 
-// Checks that a region takes `arguments`, and returns what it gives.
-Types apply(const Call& call, size_t region, size_t region_count, const Types& arguments) {
+const Graph& region_of(const Call& call, size_t region, size_t region_count) {
   if (call.regions.size() != region_count)
     fail(ErrorKind::type, "expected ", region_count, " bodies, got ", call.regions.size());
-  const Graph& graph = *call.regions[region];
+  return *call.regions[region];
+}
+
+// Whether only a run of a region tells a size. So it is for the symbols in `own`.
+bool is_inner(const Dim& size, const Graph& graph, const Dims& own = {}) {
+  bool found = false;
+  size.for_each_symbol([&](const Dim& symbol) {
+    const auto has_it = [&](ValueId id) { return graph.type(id).shape.contains(symbol); };
+    found =
+        found || own.contains(symbol) || std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+          return node.op->dynamic && std::ranges::any_of(node.results, has_it) &&
+                 std::ranges::none_of(node.inputs, has_it);
+        });
+  });
+  return found;
+}
+
+// Checks that a region takes `arguments`, and returns what it gives.
+Types apply(const Call& call, size_t region, size_t region_count, const Types& arguments) {
+  const Graph& graph = region_of(call, region, region_count);
   require_types("argument", arguments, types_of(graph, graph.inputs));
   const Types results = types_of(graph, graph.outputs);
-  for (const Node& node : graph.nodes()) {
-    if (!node.op->dynamic) continue;
-    const auto refuse_inner = [&](const Dim& symbol) {
-      const auto has_it = [&](ValueId id) { return graph.type(id).shape.contains(symbol); };
-      if (std::ranges::any_of(node.results, has_it) && std::ranges::none_of(node.inputs, has_it))
-        fail(ErrorKind::value, "the shape of a body's result must not depend on its data");
-    };
-    for (const Type& result : results) {
-      for (const Dim& size : result.shape) size.for_each_symbol(refuse_inner);
-    }
+  for (const Type& result : results) {
+    if (!call.op->dynamic &&
+        std::ranges::any_of(result.shape, [&](const Dim& size) { return is_inner(size, graph); }))
+      fail(ErrorKind::value, "the shape of a body's result must not depend on its data");
   }
   return results;
+}
+
+// The same types, with any sizes.
+Types loosened(Types types) {
+  for (Type& type : types) std::ranges::generate(type.shape, Dim::fresh);
+  return types;
 }
 
 void require_scalar(std::string_view what, const Type& type, Kinds kinds) {
@@ -65,6 +83,41 @@ Types infer_cond(Call& call) {
   const Types captures = types_of(call.inputs.slice(1, call.inputs.size()));
   const Types results = apply(call, 0, 2, captures);
   require_types("result", apply(call, 1, 2, captures), results);
+  return results;
+}
+
+Types infer_dynamic_cond(Call& call) {
+  require_scalar("a predicate", call[0].type(), kBool);
+  for (size_t region : {0, 1})
+    apply(call, region, 2, types_of(call.inputs.slice(1, call.inputs.size())));
+  return merged_results(*call.regions[0], *call.regions[1]);
+}
+
+Types infer_dynamic_loop(Call& call) {
+  const Types operands = types_of(call.inputs);
+  Types results = apply(call, 0, 1, operands);
+  const int64_t carried = call.attr("carried").integer();
+  if (carried < 1 || carried > std::min(operands.size(), results.size()))
+    fail(ErrorKind::value, "the body does not take and give ", carried, " carried values");
+  require_scalar("a condition", operands[0], kBool);
+
+  const Graph& body = *call.regions[0];
+  const Types arguments = types_of(body, body.inputs).slice(0, carried);
+  require_types("carried value", results.slice(0, carried), arguments);
+  Dims own;
+  for (int i = 0; i < carried; ++i) {
+    results[i] = arguments[i];
+    for (int axis = 0; axis < arguments[i].rank(); ++axis) {
+      const Dim& size = arguments[i].shape[axis];
+      if (size.is_symbol() && size != operands[i].shape[axis]) own.push_back(size);
+    }
+  }
+  for (int i = 0; i < results.size(); ++i) {
+    for (Dim& size : results[i].shape) {
+      if (is_inner(size, body, own)) size = Dim::fresh();
+    }
+    if (i >= carried) results[i].shape.insert(0, Dim::fresh());
+  }
   return results;
 }
 
@@ -119,6 +172,37 @@ Types infer_for_loop(Call& call) {
 }
 
 }  // namespace
+
+Types merged_results(const Graph& if_true, const Graph& if_false) {
+  Types results = types_of(if_true, if_true.outputs);
+  const Types others = types_of(if_false, if_false.outputs);
+  for (int i = 0; i < std::min(results.size(), others.size()); ++i) {
+    if (results[i].rank() != others[i].rank())
+      fail(ErrorKind::value, "result ", i, ": the branches give different ranks, ", results[i],
+           " and ", others[i]);
+  }
+  require_types("result", others, loosened(results));
+  for (int i = 0; i < results.size(); ++i) {
+    for (int axis = 0; axis < results[i].rank(); ++axis) {
+      Dim& size = results[i].shape[axis];
+      if (size != others[i].shape[axis] || is_inner(size, if_true)) size = Dim::fresh();
+    }
+  }
+  return results;
+}
+
+const Op dynamic_cond({.name = "dynamic_cond",
+                       .inputs = {1, Op::kAnyCount},
+                       .infer = infer_dynamic_cond,
+                       .dynamic = true});
+
+const Op dynamic_loop({
+    .name = "dynamic_loop",
+    .inputs = {1, Op::kAnyCount},
+    .attributes = {{"carried", integer}},
+    .infer = infer_dynamic_loop,
+    .dynamic = true,
+});
 
 const Op cond({.name = "cond", .inputs = {1, Op::kAnyCount}, .infer = infer_cond});
 

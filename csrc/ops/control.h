@@ -18,6 +18,20 @@ extern const Op while_loop;
 // the attribute is None, and then there are no sequences and nothing is stacked.
 extern const Op for_loop;
 
+// The next two serve imported models, in which sizes may depend on the path taken. Such a size is a
+// new symbol. They have no gradients.
+
+// Like `cond`, but the branches need agree only in their types and ranks.
+extern const Op dynamic_cond;
+// carried..., captures...; carried. Repeats while the first carried value, a bool, is true.
+//
+// The body gives the next carried values, and then any others, which are stacked. A carried value
+// may change along the axes for which the body's input has a symbol of its own.
+extern const Op dynamic_loop;
+
+// The types of a `dynamic_cond` with these branches.
+Types merged_results(const Graph& if_true, const Graph& if_false);
+
 // How a call of `for_loop` divides its operands.
 struct LoopOperands {
   int carried, sequences, captures;  // Where each part starts.
@@ -34,8 +48,11 @@ struct LoopOperands {
 
 using Body = FunctionRef<Values(const Values& arguments)>;
 
-Values branch(const Value& predicate, FunctionRef<Values()> if_true,
-              FunctionRef<Values()> if_false);
+// With `dynamic`, the results' shapes may differ.
+Values branch(const Value& predicate, FunctionRef<Values()> if_true, FunctionRef<Values()> if_false,
+              bool dynamic = false);
+// Emits a `dynamic_loop`. It traces `body` again each time that it finds a size which changes.
+Values loop_dynamic(Body body, const Values& initial);
 // `condition` gives one bool.
 Values loop_while(Body condition, Body body, const Values& initial);
 // `body` takes an index from range(start, stop, step), and then the carried values.

@@ -35,6 +35,8 @@ class Tracer {
     settle(regions_[1], regions_[0].results);
   }
 
+  const Values& results(int region) const { return regions_[region].results; }
+
   void require_results(int count) const {
     const int given = regions_.back().results.size();
     if (given != count) fail(ErrorKind::type, "expected ", count, " carried values, got ", given);
@@ -55,7 +57,8 @@ class Tracer {
     const int count = static_cast<int>(assigned.size());
     for (int i = 0; i < count; ++i) call.inputs.insert(slots.operand + i, assigned[i]);
     call.inputs.append(captures);
-    if (call.op == &for_loop) call.attrs.set("carried", slots.result + count);
+    if (call.op == &for_loop || call.op == &dynamic_loop)
+      call.attrs.set("carried", slots.result + count);
 
     const auto run = [&] {
       Values results = alnico::emit(call);
@@ -152,13 +155,36 @@ std::optional<Dim> as_size(const Value& bound) {
 
 }  // namespace
 
-Values branch(const Value& predicate, FunctionRef<Values()> if_true,
-              FunctionRef<Values()> if_false) {
+Values branch(const Value& predicate, FunctionRef<Values()> if_true, FunctionRef<Values()> if_false,
+              bool dynamic) {
   Tracer tracer;
   tracer.trace({}, [&](const Values&) { return if_true(); });
   tracer.trace({}, [&](const Values&) { return if_false(); });
   tracer.unify_results();
-  return tracer.emit({&cond, {concrete(predicate)}}, {1, 0, 0});
+  dynamic = dynamic && !std::ranges::equal(tracer.results(0), tracer.results(1), {}, &Value::type,
+                                           &Value::type);
+  return tracer.emit({dynamic ? &dynamic_cond : &cond, {concrete(predicate)}}, {1, 0, 0});
+}
+
+Values loop_dynamic(Body body, const Values& initial) {
+  Values carried = initial;
+  Types arguments = arguments_for(carried);
+  const int count = carried.size();
+  for (;;) {
+    Tracer tracer;
+    tracer.trace(arguments, body, carried);
+    bool is_settled = true;
+    for (int i = 0; i < std::min(count, tracer.results(0).size()); ++i) {
+      const Dims& next = tracer.results(0)[i].shape();
+      for (int axis = 0; axis < std::min(next.size(), arguments[i].rank()); ++axis) {
+        Dim& size = arguments[i].shape[axis];
+        if (size == next[axis] || size != carried[i].size(axis)) continue;
+        size = Dim::fresh();
+        is_settled = false;
+      }
+    }
+    if (is_settled) return tracer.emit({&dynamic_loop, carried}, {count, count, count});
+  }
 }
 
 Values loop_while(Body condition, Body body, const Values& initial) {

@@ -131,6 +131,8 @@ Values differentiate_for_loop(const Backward& b) {
 Values differentiate_control(const Backward& b) {
   if (b.op == &ops::cond) return differentiate_cond(b);
   if (b.op == &ops::for_loop) return differentiate_for_loop(b);
+  if (b.op->dynamic)
+    fail(ErrorKind::type, "this operation has no gradient, since data decide its shapes");
   fail(ErrorKind::type,
        "this operation has no gradient, since its steps are not counted; use for_loop");
 }

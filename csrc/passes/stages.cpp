@@ -21,7 +21,7 @@ class Splitter {
     sort_nodes(invariant, others);
     if (!invariant.empty()) add_stage(Stage::Kind::invariant, invariant);
     for (const Node* node : others) {
-      const Stage::Kind kind = node->op->dynamic ? Stage::Kind::dynamic : node->is_control() ? Stage::Kind::control : is_foreign(*node) ? Stage::Kind::foreign : Stage::Kind::planned;
+      const Stage::Kind kind = node->is_control() ? Stage::Kind::control : node->op->dynamic ? Stage::Kind::dynamic : is_foreign(*node) ? Stage::Kind::foreign : Stage::Kind::planned;
       if (kind == Stage::Kind::planned) {
         run.push_back(node);
         continue;

@@ -26,6 +26,35 @@ Tensor slice_of(const Tensor& tensor, int64_t index) {
   return tensor.with(std::move(layout));
 }
 
+// Binds the symbols that stand alone in `declared`, unless they are bound, and checks the rest.
+void bind_shape(std::string_view what, int index, const Dims& declared, const Shape& found,
+                Bindings& sizes) {
+  for (int axis = 0; axis < declared.size(); ++axis) {
+    if (declared[axis].is_symbol() && !sizes.find(declared[axis]))
+      sizes.bind(declared[axis], found[axis]);
+  }
+  if (const Dims expected = sizes.substitute(declared); expected != to_dims(found))
+    fail(ErrorKind::value, what, " ", index, ": expected shape ", expected, ", got ", found);
+}
+
+// With no parts, the sizes that they would have told are 0.
+Tensor stacked(const Tensors& parts, const Type& declared, Bindings& sizes, Device device) {
+  Shape shape = {parts.size()};
+  for (int axis = 1; axis < declared.rank(); ++axis) {
+    const Dim size = parts.empty() ? Bindings(sizes).substitute(declared.shape[axis])
+                                   : parts[0].shape()[axis - 1];
+    shape.push_back(size.known() ? size.value() : 0);
+  }
+  const Tensor stack = empty_on(device, Layout::contiguous(declared.dtype, shape));
+  for (int i = 0; i < parts.size(); ++i) {
+    if (parts[i].shape() != parts[0].shape())
+      fail(ErrorKind::value, "cannot stack values of shapes ", parts[0].shape(), " and ",
+           parts[i].shape());
+    copy(slice_of(stack, i), parts[i]);
+  }
+  return stack;
+}
+
 struct Region {
   GraphPtr graph;
   Procedure procedure;
@@ -64,7 +93,9 @@ class ControlRunner final : public NodeRunner {
       const int count = static_cast<int>(graph->inputs.size());
       std::vector<bool> invariant(count);
       std::map<int, int> overwrites;
-      if (!control.is(ops::cond)) {
+      if (control.is(ops::dynamic_loop)) {
+        std::fill(invariant.begin() + carried_count(), invariant.end(), true);
+      } else if (!is_branch()) {
         const int first = control.is(ops::for_loop);  // After the index.
         const int sequences = first ? control.attrs["sequences"].integer() : 0;
         std::fill(invariant.begin() + first + carried_count() + sequences, invariant.end(), true);
@@ -76,8 +107,9 @@ class ControlRunner final : public NodeRunner {
   }
 
  private:
+  bool is_branch() const { return node().is(ops::cond) || node().is(ops::dynamic_cond); }
   int carried_count() const {
-    return node().is(ops::for_loop) ? node().attrs["carried"].integer() : node().results.size();
+    return node().is(ops::while_loop) ? node().results.size() : node().attrs["carried"].integer();
   }
 
   Tensors evaluate(std::span<const Tensor> given, Bindings& sizes) const override try {
@@ -87,6 +119,13 @@ class ControlRunner final : public NodeRunner {
       const Tensor* constant = graph.constant(id);
       operands.push_back(constant ? to_device(*constant, device_).contiguous()
                              : given[std::ranges::find(graph.inputs, id) - graph.inputs.begin()]);
+    }
+    if (node().op->dynamic) {
+      const Tensors results =
+          is_branch() ? run_cond(operands, sizes) : run_dynamic(operands, sizes);
+      for (int i = 0; i < results.size(); ++i)
+        bind_shape("result", i, stage_.results[i].shape, results[i].shape(), sizes);
+      return results;
     }
     std::vector<Shape> shapes;
     for (const Type& type : stage_.results)
@@ -104,6 +143,27 @@ class ControlRunner final : public NodeRunner {
   Tensors run_cond(const Tensors& operands, Bindings& sizes) const {
     Calls chosen(regions_[operands[0].item() ? 0 : 1], sizes);
     return chosen(operands.slice(1, operands.size()));
+  }
+
+  Tensors run_dynamic(Tensors arguments, Bindings& sizes) const {
+    const auto& [graph, body] = regions_[0];
+    const int carried = carried_count();
+    std::vector<Tensors> parts(stage_.results.size() - carried);
+    std::optional<Tensors> prepared;
+    while (arguments[0].item()) {
+      poll_interrupt();
+      Bindings own = sizes;
+      for (int i = 0; i < arguments.size(); ++i)
+        bind_shape("value", i, graph->type(graph->inputs[i]).shape, arguments[i].shape(), own);
+      if (!prepared) prepared = body.prepare(arguments);
+      const Tensors results = body.run(arguments, *prepared, own, nullptr);
+      std::copy_n(results.begin(), carried, arguments.begin());
+      for (int i = carried; i < results.size(); ++i) parts[i - carried].push_back(results[i]);
+    }
+    Tensors results = arguments.slice(0, carried);
+    for (const Tensors& steps : parts)
+      results.push_back(stacked(steps, stage_.results[results.size()], sizes, device_));
+    return results;
   }
 
   Tensors run_while(Tensors arguments, Bindings& sizes) const {

@@ -19,7 +19,8 @@ constexpr size_t kMaxTerms = 1024, kMaxFactors = 64;
 constexpr int kMaxSizeDepth = 1024, kMaxSymbols = 4096;
 
 // Their shape rules check their bodies. Any other would pass one on unseen.
-constexpr std::string_view kHaveBodies[] = {"cond", "while_loop", "for_loop", "pullback"};
+constexpr std::string_view kHaveBodies[] = {"dynamic_cond", "dynamic_loop", "cond",
+                                            "while_loop",   "for_loop",     "pullback"};
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {

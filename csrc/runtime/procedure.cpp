@@ -94,6 +94,7 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
     if (kind == Stage::Kind::dynamic || kind == Stage::Kind::foreign) {
       step.runner = std::make_unique<HostRunner>(std::move(stage), options.device);
     } else if (kind == Stage::Kind::control) {
+      finds_sizes_ |= stage.graph->nodes().back().op->dynamic;
       step.runner = make_control_runner(std::move(stage), options);
     } else {
       step.runner = std::make_unique<PlanCache>(std::move(stage.graph), options);
