@@ -16,7 +16,7 @@ install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 fuzz clean
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -43,6 +43,10 @@ lint: install-for-tests
 test-native: install-for-tests
 	$(BIN)/ctest --test-dir build/native --output-on-failure --no-tests=error
 	$(BIN)/pytest -q
+
+# Published models against ONNX Runtime. The first run downloads and exports them.
+test-models: install-for-tests
+	$(BIN)/pytest -q -m models
 
 # The NEON kernels, under emulation.
 test-aarch64: .venv/build-tools

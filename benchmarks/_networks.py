@@ -1,6 +1,7 @@
 """The benchmarked models as ONNX files, and inputs for them. The tests use them too."""
 
 import itertools
+import math
 import os
 from pathlib import Path
 
@@ -12,11 +13,65 @@ from onnx import TensorProto, helper, numpy_helper
 import alnico as al
 
 CACHE = Path(__file__).resolve().parent.parent / "build" / "models"
+LIGHT_NETWORKS = (
+    "bvlc_alexnet",
+    "densenet121",
+    "inception_v1",
+    "inception_v2",
+    "resnet50",
+    "shufflenet",
+    "squeezenet",
+    "vgg19",
+    "zfnet512",
+)
 
 
-def minilm_path() -> Path:
+def minilm_path(variant: str = "model") -> Path:
     """all-MiniLM-L6-v2, a six-layer BERT."""
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
+
+
+def assert_similar(actual: np.ndarray, expected: np.ndarray) -> None:
+    """For quantised models, in which one rounding that goes the other way spreads to all values."""
+    lengths = np.linalg.norm(actual, axis=-1) * np.linalg.norm(expected, axis=-1)
+    assert ((actual * expected).sum(-1) / lengths).min() > 0.98
+
+
+def light_network(name: str) -> tuple[Path, dict[str, np.ndarray]]:
+    """One of the networks in the onnx package, and its input.
+
+    Those files fill each weight with one number, which would hide most errors, so here the weights
+    are seeded random numbers.
+    """
+    model = onnx.load(Path(onnx.__file__).parent / f"backend/test/data/light/light_{name}.onnx")
+    graph, rng = model.graph, np.random.default_rng(0)
+    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    (port,) = (port.name for port in graph.input if port.name not in shapes)
+    path = CACHE / f"light_{name}.onnx"
+    if not path.exists():
+        for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+            shape = shapes[node.input[0]]
+            fan_in = math.prod(shape[1:])
+            weight = rng.random(shape, np.float32)
+            weight = (weight - 0.5) * math.sqrt(12 / fan_in) if fan_in > 1 else weight + 0.5
+            graph.initializer.append(numpy_helper.from_array(weight, node.output[0]))
+            graph.node.remove(node)
+        graph.ClearField(
+            "input"
+        )  # Weights that are inputs too would stop a peer from folding them.
+        graph.input.append(helper.make_tensor_value_info(port, TensorProto.FLOAT, [1, 3, 224, 224]))
+        if graph.node[-1].op_type == "Softmax":  # A saturated softmax would hide errors too.
+            graph.output.add(name=graph.node[-1].input[0])
+        model.ir_version = 7
+        _save(model, path)
+    return path, {port: images(1)["images"]}
+
+
+def _save(model: onnx.ModelProto, path: Path) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    partial.write_bytes(model.SerializeToString())
+    partial.replace(path)
 
 
 def resnet50_path() -> Path:
@@ -24,12 +79,7 @@ def resnet50_path() -> Path:
     path = CACHE / "resnet50.onnx"
     if not path.exists():
         weights = al.load_safetensors(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"))
-        CACHE.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        partial.write_bytes(
-            _resnet50({k: v.numpy() for k, v in weights.items()}).SerializeToString()
-        )
-        partial.replace(path)
+        _save(_resnet50({k: v.numpy() for k, v in weights.items()}), path)
     return path
 
 

@@ -27,17 +27,22 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual.numpy(), expected, rtol=0, atol=tolerance, strict=True)
 
 
-def check(model, *feeds, levels=(0, 1)):
-    """Compares a model with ONNX Runtime on each dict of inputs, and returns its executable."""
+def reference(source):
+    """ONNX Runtime, without its rewrites."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(source, options)
+
+
+def check(model, *feeds, levels=(0, 1)):
+    """Compares a model with ONNX Runtime on each dict of inputs, and returns its executable."""
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    session = onnxruntime.InferenceSession(source, options)
+    session = reference(source)
     references = [session.run(None, feed) for feed in feeds]
     for level in levels:
         executable = alnico.onnx.load(source, optimization_level=level)
-        for feed, reference in zip(feeds, references, strict=True):
-            for actual, expected in zip(executable(**feed), reference, strict=True):
+        for feed, outputs in zip(feeds, references, strict=True):
+            for actual, expected in zip(executable(**feed), outputs, strict=True):
                 assert_close(actual, expected)
     return executable

@@ -127,7 +127,7 @@ def test_one_error_lists_every_missing_operator():
     model = parse("""(float[2] x, bool c) => (float[2] y) {
         a = Frobnicate(x)  b = com.example.Fused(a)  d = Frobnicate(b)
         y = If(c) <then_branch = g () => (float[2] z) { z = Inner(d) }> }""")
-    with pytest.raises(NotImplementedError, match=r"Frobnicate, If, Inner, com\.example\.Fused$"):
+    with pytest.raises(NotImplementedError, match=r"Frobnicate, Inner, com\.example\.Fused$"):
         load(model)
 
 
@@ -139,7 +139,7 @@ def test_one_error_lists_every_missing_operator():
         ("y = Cast<to = 8>(x)", NotImplementedError, "type string"),
         ("y = Unsqueeze(x, i)", NotImplementedError, "'axes'.*must be a constant"),
         ("y = Squeeze(x)", NotImplementedError, "rank.*depends"),
-        ("z, y = MaxPool<kernel_shape = [1]>(x)", NotImplementedError, "output 1"),
+        ("z, y = Relu(x)", NotImplementedError, "output 1"),
         ("[join] y = Add(x, w)", ValueError, r"Add node 'join'.*\(n, 2, 3\) and \(2,\)"),
         ("y = Add(x)", ValueError, "Add node.*missing"),
         ("y = Relu(x, x)", ValueError, "Relu node.*too many"),

@@ -1,17 +1,22 @@
 """Whole networks against ONNX Runtime."""
 
-import math
-from pathlib import Path
-
-import numpy as np
-import onnx
+import onnxruntime
 import pytest
-from onnx import numpy_helper
 
-from _networks import images, minilm_path, resnet50_path, tokens
-from onnx_models import check, normal
+import alnico.onnx
+from _exports import EXPORTERS, SOURCES, exported
+from _networks import (
+    LIGHT_NETWORKS,
+    assert_similar,
+    images,
+    light_network,
+    minilm_path,
+    resnet50_path,
+    tokens,
+)
+from onnx_models import assert_close, check
 
-LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+HEAVY = "bvlc_alexnet", "resnet50", "vgg19", "zfnet512"
 
 
 def test_minilm():
@@ -27,28 +32,31 @@ def test_resnet50():
     assert "batch_norm" not in executable.explain((1, 3, 224, 224))
 
 
-def with_seeded_weights(model):
-    """These files fill each weight with one number, which would hide most errors."""
-    graph, rng = model.graph, np.random.default_rng(0)
-    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
-        shape = shapes[node.input[0]]
-        fan_in = math.prod(shape[1:])
-        weight = rng.random(shape, np.float32)
-        weight = (weight - 0.5) * math.sqrt(12 / fan_in) if fan_in > 1 else weight + 0.5
-        graph.initializer.append(numpy_helper.from_array(weight, node.output[0]))
-        graph.node.remove(node)
-    if graph.node[-1].op_type == "Softmax":  # A saturated softmax would hide them too.
-        graph.output.add(name=graph.node[-1].input[0])
-    model.ir_version = 7
-    return model
-
-
 @pytest.mark.parametrize(
-    "name", ["densenet121", "inception_v1", "inception_v2", "shufflenet", "squeezenet"]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.models] * (name in HEAVY)) for name in LIGHT_NETWORKS],
 )
 def test_light_network(name):
-    model = with_seeded_weights(onnx.load(LIGHT / f"light_{name}.onnx"))
-    weights = {tensor.name for tensor in model.graph.initializer}
-    (port,) = (port.name for port in model.graph.input if port.name not in weights)
-    check(model, {port: normal(1, 3, 224, 224)}, levels=[1])
+    path, feeds = light_network(name)
+    check(path, feeds, levels=[1])
+
+
+def test_quantized_minilm():
+    path = minilm_path("model_quantized")
+    executable, session = alnico.onnx.load(path), onnxruntime.InferenceSession(path)
+    for feeds in tokens(1, 7), tokens(3, 50):
+        assert_similar(executable(**feeds)[0].numpy(), session.run(None, feeds)[0])
+    assert executable.explain(*[(1, 7)] * 3).count("integer_matmul") == 36
+
+
+@pytest.mark.models
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("name", SOURCES)
+def test_exported_model(name, exporter, tmp_path):
+    feeds = [SOURCES[name].feeds(*size) for size in SOURCES[name].sizes]
+    executable = check(exported(name, exporter), *feeds, levels=[1])
+    assert "only a run can tell" not in executable.explain(*(x.shape for x in feeds[0].values()))
+    executable.save(tmp_path / "model.alnico")
+    saved = alnico.load(tmp_path / "model.alnico")
+    assert_close(saved(**feeds[0])[0], executable(**feeds[0])[0].numpy())

@@ -1,108 +1,100 @@
-"""ONNX's own node tests, for every operator that the importer knows."""
+"""ONNX's own node tests, through `alnico.onnx.backend` and with ONNX's own comparison."""
 
 import re
 import warnings
 
 import numpy as np
-import onnx
+import onnx.parser
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
 
-import alnico.onnx
-from alnico.onnx._registry import OLDEST_OPSET, OPERATORS
+from alnico.onnx import backend
 
-# Cases that the importer must refuse, by a pattern of their names, and what it must then say.
-REFUSED = {
-    r"(?i)float[468]e|int[24](?!\d)|string": "element type",
-    r"attention(?!.*expanded).*(softcap|window(?!_default)|nonpad|padded_kv)": "Attention",
-    r"attention(?!.*expanded).*qk_matmul": "Attention",
-    r"einsum.*(diagonal|trace)": "diagonals",
-    r"scatter.*mean": "reduction",
-    r"training": "training_mode",
-    r"maxpool_with_argmax": "output 1",
-    r"resize.*(antialias|tf_crop|not_larger|not_smaller)": "Resize",
-}
+# Cases that must be refused, by a pattern of their names.
+REFUSED = r"image_decoder|dequantizepacked"
 # Cases whose expected values alnico does not give, and why.
 DIFFERENT = {
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "It counts cells beyond the padding, which ONNX Runtime and PyTorch do not."
     ),
-    r"logsoftmax_small_log_probability_(float32|float64|.*expanded)(?!.*ver29)": (
-        "It needs log(1 + x) for an x below the type's precision, which PyTorch also rounds to 0."
+    r"logsoftmax_small_log_probability_.*expanded(?!.*ver29)": (
+        "The expansion takes log(1 + x) for an x below the type's precision."
     ),
     r"attention_4d_causal_fp16_expanded": "Its tolerance is less than two roundings in float16.",
+    r"dft_inverse(_opset19)?$": "It allows an error of 1e-7 in the zeros of a float32 transform.",
+    r"bernoulli|training_dropout(_default)?(_mask)?$": "It pins NumPy's random stream.",
 }
-
-
-def look_up(table, case):
-    return next((text for pattern, text in table.items() if re.search(pattern, case.name)), None)
-
-
-def is_covered(case):
-    graph = case.model.graph
-    return (
-        all(node.op_type in OPERATORS and not node.domain for node in graph.node)
-        and all(port.type.HasField("tensor_type") for port in [*graph.input, *graph.output])
-        and case.model.opset_import[0].version >= OLDEST_OPSET
-    )
-
+TYPES = {*range(TensorProto.FLOAT, TensorProto.BFLOAT16 + 1)} - {TensorProto.STRING}
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
-    CASES = list(filter(is_covered, load_model_tests(kind="node")))
+    CASES = load_model_tests(kind="node")
 
 
-def to_array(value):
-    return (
-        numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def port_types(case):
+    return [port.type for port in [*case.model.graph.input, *case.model.graph.output]]
+
+
+def is_in_scope(case):
+    tensors = [t.tensor_type for t in port_types(case) if t.HasField("tensor_type")]
+    return all(t.elem_type in TYPES for t in tensors) and not any(
+        n.domain for n in case.model.graph.node
     )
 
 
-def run(case, inputs):
-    """Runs a case. An input that must be a constant, such as a list of axes, is made one."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    feeds = {port.name: to_array(x) for port, x in zip(model.graph.input, inputs, strict=True)}
-    while True:
-        try:
-            executable = alnico.onnx.load(model)
-            break
-        except NotImplementedError as error:
-            needs_constant = re.search("must be a constant|must have a known", str(error))
-            if not needs_constant or not feeds:
-                raise
-            name, array = feeds.popitem()
-            model.graph.initializer.append(numpy_helper.from_array(array, name))
-    ports = executable.inputs
-    return executable(*(as_input(feeds[port.name], port.dtype) for port in ports))
+def difference(case):
+    return next(
+        (text for pattern, text in DIFFERENT.items() if re.search(pattern, case.name)), None
+    )
 
 
-def as_input(array, dtype):
-    return alnico.asarray(array.astype("f4"), dtype=dtype) if dtype == alnico.bfloat16 else array
+def arrays(values):
+    """With the items of sequences in line, since ONNX's comparison fails on scalars in those."""
+    items = [x for value in values for x in (value if isinstance(value, list) else [value])]
+    return [
+        numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x) for x in items
+    ]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case, request):
-    if difference := look_up(DIFFERENT, case):
+    if reason := difference(case):
+        is_certain = "random" not in reason
         request.applymarker(
-            pytest.mark.xfail(reason=difference, raises=AssertionError, strict=True)
+            pytest.mark.xfail(reason=reason, raises=AssertionError, strict=is_certain)
         )
-    reason = look_up(REFUSED, case)
     for inputs, outputs in case.data_sets:
-        if reason:
-            with pytest.raises(NotImplementedError, match=reason):
-                run(case, inputs)
+        if re.search(REFUSED, case.name) or not is_in_scope(case):
+            with pytest.raises(NotImplementedError, match=r"not supported|unsupported operators"):
+                backend.run_model(case.model, list(inputs))
             continue
-        for actual, expected in zip(run(case, inputs), map(to_array, outputs), strict=True):
-            assert (actual.dtype.name, actual.shape) == (expected.dtype.name, expected.shape)
-            if expected.dtype.kind in "biu":
-                np.testing.assert_array_equal(actual.numpy(), expected)
-                continue
-            # ONNX's own runner allows bfloat16 two units in the last place.
-            rtol = 2**-6 if actual.dtype == alnico.bfloat16 else case.rtol
-            np.testing.assert_allclose(actual.numpy(), expected.astype("f8"), rtol, case.atol)
+        results = backend.run_model(case.model, list(inputs))
+        Runner.assert_similar_outputs(arrays(outputs), arrays(results), case.rtol, case.atol)
 
 
-def test_every_operator_has_a_case():
-    assert {node.op_type for case in CASES for node in case.model.graph.node} == OPERATORS.keys()
+def test_the_count_in_the_docs():
+    plain = [
+        c for c in CASES if is_in_scope(c) and all(t.HasField("tensor_type") for t in port_types(c))
+    ]
+    passing = [c for c in plain if not difference(c) and not re.search(REFUSED, c.name)]
+    assert (len(passing), len(plain)) == (1941, 1987)
+
+
+def test_run_node():
+    node = helper.make_node("ReduceSum", ["x", "axes"], ["y"], keepdims=0)
+    x = np.arange(6.0).reshape(2, 3)
+    np.testing.assert_array_equal(backend.run_node(node, [x, np.array([1])])["y"], x.sum(1))
+
+
+def test_an_input_that_gives_axes_may_change():
+    text = "(float[2, 3] x, int64[1] axes) => (y) { y = ReduceSum<keepdims = 0>(x, axes) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> model {text}')
+    prepared, x = backend.prepare(model), np.arange(6, dtype="f4").reshape(2, 3)
+    for axis in 0, 1, 0:
+        np.testing.assert_array_equal(
+            prepared.run({"x": x, "axes": np.array([axis])}).y, x.sum(axis)
+        )
+    assert backend.is_compatible(model)
+    assert not backend.supports_device("TPU")

@@ -11,23 +11,33 @@ except ModuleNotFoundError as error:
         "alnico.onnx needs the 'onnx' package: pip install onnx", name=error.name
     ) from error
 
-from alnico import Executable
+from alnico import Executable, Graph
 
 # Importing a family registers its operators.
 from . import (  # noqa: F401
+    _control,
     _convolution,
-    _einsum,
+    _detection,
     _elementwise,
     _indexing,
     _layers,
+    _linalg,
+    _microsoft,
+    _quantization,
+    _random,
+    _recurrent,
     _reduction,
     _resize,
+    _sequences,
+    _sets,
     _shape,
+    _signal,
+    backend,
 )
-from ._graph import translate
+from ._graph import declare_inputs, flatten_outputs, translate
 from ._reader import read_model
 
-__all__ = ["load"]
+__all__ = ["backend", "load"]
 
 
 def load(
@@ -45,6 +55,9 @@ def load(
     Raises `NotImplementedError`, which lists every missing operator, for a model that alnico
     cannot run, and `ValueError` for one that is malformed.
     """
-    # The parsed file is freed before compilation packs a second copy of the weights.
-    graph, inputs, outputs = translate(*read_model(model), shapes or {})
-    return graph.compile(inputs, outputs, **options)
+    source, path = read_model(model)
+    graph = Graph()
+    inputs = declare_inputs(source, graph, shapes or {})
+    outputs = flatten_outputs(graph, translate(source, path, graph, inputs))
+    del source  # Compilation packs a second copy of the weights.
+    return graph.compile(list(inputs.values()), outputs, **options)

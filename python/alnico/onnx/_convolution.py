@@ -1,15 +1,18 @@
 """Convolution and pooling."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import alnico as al
 from alnico import Tensor
 from alnico._core import apply, size_max
-from alnico._operands import given
+from alnico._operands import given, several
 
 from ._registry import operator, require
-from ._values import Dim
+from ._shape import iota, reshape, transpose
+from ._values import Dim, Ints, Sizes
 
 _PADDINGS = {
     "NOTSET": "explicit",
@@ -104,8 +107,8 @@ def _pool(
     count_include_pad: int = 0,
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
-    storage_order: int = 0,  # This orders only MaxPool's indices, which are refused.
     strides: Sequence[int] = (),
+    **more: Any,
 ) -> Tensor:
     return apply(
         "pool",
@@ -115,8 +118,64 @@ def _pool(
         ceil_mode=ceil_mode,
         count_include_pad=count_include_pad,
         **_window(len(kernel_shape), auto_pad, pads, strides, dilations),
+        **more,
     )
 
 
-operator("MaxPool")(functools.partial(_pool, "max"))
-operator("AveragePool")(functools.partial(_pool, "avg"))
+average_pool = operator("AveragePool")(functools.partial(_pool, "avg"))
+
+
+@operator("LpPool")
+def lp_pool(x: Tensor, *, p: int = 2, **window: Any) -> Tensor:
+    return _pool("lp", abs(x), p=p, **window)
+
+
+@operator("MaxPool")
+def max_pool(x: Tensor, *, storage_order: int = 0, outputs: int, **window: Any) -> Sequence[Tensor]:
+    if outputs == 1:
+        return [_pool("max", x, **window)]
+    y, places = several(_pool("max", x, indices="spatial", **window))
+    batch, channels, *sizes = x.shape
+    if storage_order:
+        places = reshape(transpose(reshape(iota(math.prod(sizes)), *sizes[::-1])), -1)[places]
+    planes = reshape(iota(batch * channels), batch, channels, *[1] * len(sizes))
+    return y, places + planes * math.prod(sizes)
+
+
+@operator("MaxUnpool", folding="if_small")
+def max_unpool(
+    x: Tensor,
+    places: Tensor,
+    shape: Sizes = (),
+    *,
+    kernel_shape: Sequence[int],
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    rank = len(kernel_shape)
+    window = _window(rank, "NOTSET", pads, strides, ())
+    shape = shape or [
+        *x.shape[:2],
+        *(
+            (x.shape[2 + i] - 1) * window["strides"][i]
+            + kernel_shape[i]
+            - sum(window["pads"][i::rank])
+            for i in range(rank)
+        ),
+    ]
+    zeros = al.zeros((math.prod(shape),), dtype=x.dtype)
+    return reshape(al.scatter(zeros, 0, reshape(places, -1), reshape(x, -1)), *shape)
+
+
+@operator("Col2Im", folding="if_small")
+def col2im(
+    x: Tensor,
+    image_shape: Sizes,
+    block_shape: Ints,
+    *,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    window = _window(len(block_shape), "NOTSET", pads, strides, dilations)
+    return apply("col2im", x, sizes=image_shape, kernel=block_shape, **window)

@@ -33,7 +33,6 @@ _UNARY = {
     "Log": "log",
     "Log1p": "log1p",
     "Neg": "negative",
-    "Not": "logical_not",
     "Reciprocal": "reciprocal",
     "Relu": "relu",
     "Round": "round",
@@ -80,6 +79,25 @@ def _variadic(operation: str, first: Tensor, *rest: Tensor) -> Tensor:
 for _function, _table in (_unary, _UNARY), (_binary, _BINARY), (_variadic, _VARIADIC):
     for _name, _operation in _table.items():
         operator(_name)(functools.partial(_function, _operation))
+
+
+operator("Not", since=1)(functools.partial(_unary, "logical_not"))  # It has never changed.
+
+
+@operator("BitShift")
+def shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    require("direction", direction, ("LEFT", "RIGHT"))
+    return x << count if direction == "LEFT" else x >> count
+
+
+@operator("BitCast")
+def bit_cast(x: Tensor, *, to: int) -> Tensor:
+    return al.bitcast(x, read_dtype(to))
+
+
+@operator("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    return cast(where(x < -lambd, x + bias, where(x > lambd, x - bias, 0)), x.dtype)
 
 
 @operator("Mean")

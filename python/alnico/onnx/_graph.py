@@ -3,130 +3,291 @@
 import graphlib
 import heapq
 import math
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
 
 import alnico as al
+from alnico._core import untraced
 
+from ._functions import (
+    Functions,
+    check_operators,
+    function_key,
+    local_functions,
+    opset_of,
+    standard_function,
+    subgraphs,
+)
 from ._reader import read_attribute, read_dtype, read_tensor
-from ._registry import OLDEST_OPSET, find_operator
+from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
-from ._values import Value, is_known, is_small, to_tensor
+from ._values import (
+    SMALL,
+    Absent,
+    Body,
+    NotConstantError,
+    TensorList,
+    Value,
+    is_known,
+    is_small,
+    to_tensor,
+)
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
+MAX_CONSTANT_BYTES = 1 << 32
 _NAMELESS_SIZES = ("", "?", "None", "-1")  # What exporters write for a size that has no name.
 
 DeclaredShape = Sequence[int | str | None]
+Inputs = Sequence[Value | None]
 
 
 def translate(
-    model: ModelProto, path: Path | None, shapes: Mapping[str, DeclaredShape]
-) -> tuple[al.Graph, list[al.Tensor], dict[str, al.Tensor]]:
-    """A graph that computes the model, with its inputs and its named outputs."""
-    source = model.graph
-    opset = max((o.version for o in model.opset_import if o.domain in _STANDARD_DOMAINS), default=0)
-    _check_support(source, opset)
-    graph = al.Graph()
-    values: dict[str, Value] = {}
+    model: ModelProto, path: Path | None, graph: al.Graph, given: Mapping[str, Value]
+) -> dict[str, Value]:
+    """Add the model to `graph`, with these values as its inputs, and return its outputs."""
+    scope = _Scope(graph, path, local_functions(model), opset_of(model))
+    with graph:
+        outputs = scope.run_graph(model.graph, given)
+    return {port.name: value for port, value in zip(model.graph.output, outputs, strict=True)}
 
-    def define(name: str, value: Value) -> None:
-        if name in values:
-            raise ValueError(f"'{name}' is defined twice")
-        if isinstance(value, al.Tensor) and is_known(value) and not is_small(value):
-            value = graph.constant(value)
-        values[name] = value
 
-    def look_up(name: str) -> Value:
-        if name not in values:
-            raise ValueError(f"nothing defines '{name}'")
-        return values[name]
-
-    # A weight exists twice while it moves, so the largest go while the graph is still empty.
-    for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
-        with _located(f"initializer '{weight.name}'"):
-            define(weight.name, read_tensor(weight, path))
-
+def declare_inputs(
+    model: ModelProto, graph: al.Graph, shapes: Mapping[str, DeclaredShape]
+) -> dict[str, al.Tensor]:
+    """A placeholder for each input that has no initializer."""
+    check_operators(model)
+    ports = free_inputs(model.graph)
+    if strangers := sorted(shapes.keys() - ports.keys()):
+        raise ValueError(f"shapes names {strangers}, but the model's inputs are {list(ports)}")
     inputs = {}
-    for port in source.input:
-        if port.name not in values:
-            with _located(f"input '{port.name}'"):
-                inputs[port.name] = _placeholder(graph, port, shapes.get(port.name))
-    if strangers := sorted(shapes.keys() - inputs.keys()):
-        raise ValueError(f"shapes names {strangers}, but the model's inputs are {list(inputs)}")
-    values.update(inputs)
-
-    used = {name for node in source.node for name in node.input} | {o.name for o in source.output}
-    for node in _in_order(source.node):
-        with _located(_describe(node)):
-            operands = [look_up(name) if name else None for name in node.input]
-            results = _run(node, opset, operands, path)
-            for index, name in enumerate(node.output):
-                if name and index < len(results):
-                    define(name, results[index])
-                elif name and name in used:
-                    raise NotImplementedError(f"its output {index}, '{name}', is not supported")
-
-    outputs = {}
-    for port in source.output:
-        with _located(f"output '{port.name}'"):
-            result = to_tensor(look_up(port.name))
-            outputs[port.name] = graph.constant(result) if is_known(result) else result
-    return graph, list(inputs.values()), outputs
+    for name, declared in ports.items():
+        with _Located(f"input '{name}'"):
+            inputs[name] = graph.placeholder(*declared_type(declared, shapes.get(name)), name=name)
+    return inputs
 
 
-def _check_support(source: GraphProto, opset: int) -> None:
-    if 0 < opset < OLDEST_OPSET:
-        raise NotImplementedError(
-            f"the model uses opset {opset}, and the oldest supported one is {OLDEST_OPSET}; "
-            "onnx.version_converter can upgrade it"
-        )
-    if missing := sorted(set(_missing_operators(source, opset))):
-        raise NotImplementedError(f"the model needs unsupported operators: {', '.join(missing)}")
-    if source.sparse_initializer:
-        name = source.sparse_initializer[0].values.name
-        raise NotImplementedError(f"initializer '{name}': sparse tensors are not supported")
+def free_inputs(source: GraphProto) -> dict[str, TypeProto]:
+    """The types of the inputs that have no initializer."""
+    weights = {weight.name for weight in source.initializer}
+    return {port.name: port.type for port in source.input if port.name not in weights}
 
 
-def _missing_operators(source: GraphProto, opset: int) -> Iterator[str]:
-    for node in source.node:
-        if node.domain not in _STANDARD_DOMAINS:
-            yield f"{node.domain}.{node.op_type}"
-        elif not find_operator(node.op_type, opset):
-            yield str(node.op_type)  # It is bytes in a damaged file.
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _missing_operators(attribute.g, opset)
-
-
-def _placeholder(graph: al.Graph, port: ValueInfoProto, shape: DeclaredShape | None) -> al.Tensor:
-    if not port.type.HasField("tensor_type"):
-        raise NotImplementedError(f"expected a tensor, got {port.type.WhichOneof('value')}")
-    declared = port.type.tensor_type
+def declared_type(
+    proto: TypeProto, shape: DeclaredShape | None = None
+) -> tuple[DeclaredShape, al.DType]:
+    """The shape and element type of a tensor."""
+    if not proto.HasField("tensor_type"):
+        raise NotImplementedError(f"expected a tensor, got {proto.WhichOneof('value')}")
+    dtype = read_dtype(proto.tensor_type.elem_type)
     if shape is None:
-        if not declared.HasField("shape"):
+        if not proto.tensor_type.HasField("shape"):
             raise ValueError("the model does not declare its rank, so give it in shapes=")
         shape = [
             size.dim_value
             if size.HasField("dim_value") and size.dim_value >= 0
             else (None if size.dim_param in _NAMELESS_SIZES else size.dim_param)
-            for size in declared.shape.dim
+            for size in proto.tensor_type.shape.dim
         ]
-    return graph.placeholder(tuple(shape), read_dtype(declared.elem_type), name=port.name)
+    return tuple(shape), dtype
+
+
+def flatten_outputs(graph: al.Graph, outputs: Mapping[str, Value]) -> dict[str, al.Tensor]:
+    """The outputs as tensors of the graph. The items of a sequence `x` are `x.0`, `x.1`..."""
+    flat: dict[str, Value] = {}
+    for name, value in outputs.items():
+        if isinstance(value, TensorList):
+            flat |= {f"{name}.{i}": item for i, item in enumerate(value.items)}
+        elif not isinstance(value, Absent):
+            flat[name] = value
+    tensors = {name: to_tensor(value) for name, value in flat.items()}
+    return {name: graph.constant(x) if is_known(x) else x for name, x in tensors.items()}
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What the nodes of one graph or function can see."""
+
+    graph: al.Graph
+    path: Path | None
+    functions: Functions
+    opset: int
+    values: ChainMap[str, Value] = field(default_factory=ChainMap)
+    constants: set[str] = field(default_factory=set)  # The values that follow from no input.
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # Of a function's call.
+
+    def run_graph(self, source: GraphProto, inputs: Mapping[str, Value]) -> list[Value]:
+        inner = replace(self, values=self.values.new_child(dict(inputs)), constants=set())
+        if source.sparse_initializer:
+            name = source.sparse_initializer[0].values.name
+            raise NotImplementedError(f"initializer '{name}': sparse tensors are not supported")
+        # A weight exists twice while it moves, so the largest go while the graph is still empty.
+        for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
+            with _Located(f"initializer '{weight.name}'"):
+                if weight.name not in inputs:
+                    inner._define(weight.name, read_tensor(weight, self.path), True, is_weight=True)
+        return inner._run_nodes(source.node, [port.name for port in source.output])
+
+    def _run_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
+        for node in _in_order(nodes):
+            with _Located(node):
+                names = list(node.input)
+                is_constant = all(name in self.constants for name in names if name)
+                results = self._run_node(node, [self._look_up(x) if x else None for x in names])
+                for name, result in zip(node.output, results, strict=False):
+                    if name:
+                        self._define(name, result, is_constant)
+                for name in node.output[len(results) :]:
+                    if name and (name in outputs or any(name in _needs(other) for other in nodes)):
+                        index = list(node.output).index(name)
+                        raise NotImplementedError(f"its output {index}, '{name}', is not supported")
+        results = []
+        for name in outputs:
+            with _Located(f"output '{name}'"):
+                results.append(self._look_up(name))
+        return results
+
+    def _look_up(self, name: str) -> Value:
+        try:
+            return self.values[name]
+        except KeyError:
+            raise ValueError(f"nothing defines '{name}'") from None
+
+    def _define(self, name: str, value: Value, is_constant: bool, is_weight: bool = False) -> None:
+        if name in self.values.maps[0]:
+            raise ValueError(f"'{name}' is defined twice")
+        if isinstance(value, al.Tensor):
+            is_constant |= is_known(value)
+            count = math.prod(value.shape) if is_constant else None
+            if isinstance(count, int) and count > SMALL:
+                if count * value.dtype.itemsize > MAX_CONSTANT_BYTES and not is_weight:
+                    raise ValueError(
+                        f"its result, a constant of shape {value.shape}, is too large to fold; "
+                        f"the limit is {MAX_CONSTANT_BYTES >> 30} GiB"
+                    )
+                value = self.graph.constant(value) if is_known(value) else value
+        if is_constant:
+            self.constants.add(name)
+        self.values[name] = value
+
+    def _run_node(self, node: NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
+        attributes = {
+            a.name: self.attributes[a.ref_attr_name] if a.ref_attr_name else a
+            for a in node.attribute
+            if not a.ref_attr_name or a.ref_attr_name in self.attributes
+        }
+        name, _ = key = function_key(node)
+        if key in self.functions:
+            return self._call(self.functions[key], inputs, attributes)
+
+        refusal = NotImplementedError("this operator is not supported")
+        if operator := find_operator(name, self.opset):
+            try:
+                return self._apply(operator, node, inputs, attributes)
+            except NotConstantError:
+                raise
+            except NotImplementedError as error:
+                refusal = error  # The standard's own definition may cover this case.
+        resolved = NodeProto(op_type=name, input=node.input, output=node.output)
+        for own_name, attribute in attributes.items():
+            resolved.attribute.append(attribute)
+            resolved.attribute[-1].name = own_name
+        if function := standard_function(resolved, self.opset, inputs):
+            return self._call(function, inputs, attributes)
+        raise refusal
+
+    def _call(
+        self, function: FunctionProto, inputs: Inputs, attributes: Mapping[str, AttributeProto]
+    ) -> list[Value]:
+        if len(inputs) > len(function.input):
+            raise ValueError(f"expected at most {len(function.input)} inputs, got {len(inputs)}")
+        given: dict[str, Any] = dict.fromkeys(function.input)
+        given.update(zip(function.input, inputs, strict=False))
+        inner = replace(
+            self,
+            opset=opset_of(function, self.opset),
+            values=ChainMap(given),
+            constants=set(),
+            attributes={default.name: default for default in function.attribute_proto}
+            | {**attributes},
+        )
+        # A standard function leaves out the outputs that its node does not ask for.
+        defined = {*function.input, *(name for node in function.node for name in node.output)}
+        results = iter(
+            inner._run_nodes(function.node, [x for x in function.output if x in defined])
+        )
+        return [next(results) if name in defined else Absent() for name in function.output]
+
+    def _apply(
+        self,
+        operator: Operator,
+        node: NodeProto,
+        inputs: Inputs,
+        protos: Mapping[str, AttributeProto],
+    ) -> Sequence[Value]:
+        attributes = {
+            name: self._body(a.g) if a.HasField("g") else read_attribute(a, self.path)
+            for name, a in protos.items()
+        }
+
+        def run(operands: Inputs) -> Sequence[Value]:
+            return operator(operands, attributes, len(node.output))
+
+        def run_lifted() -> Sequence[Value]:
+            return operator(inputs, attributes, len(node.output), self.graph.constant)
+
+        if sizes := evaluate_on_sizes(node.op_type, inputs, attributes, run):
+            return sizes
+        if operator.folding == "never" or not all(x is None or is_known(x) for x in inputs):
+            return run(inputs)
+        # The graph tells how large a result would be without computing it.
+        if operator.folding == "if_small":
+            results = run_lifted()
+            if not all(is_small(to_tensor(x)) for x in results):
+                return results
+        return untraced(lambda: run(inputs))
+
+    def _body(self, source: GraphProto) -> Body:
+        def run(*arguments: Value) -> list[Value]:
+            if len(arguments) != len(source.input):
+                raise ValueError(
+                    f"expected a body with {len(arguments)} inputs, got {len(source.input)}"
+                )
+            return self.run_graph(
+                source, {p.name: x for p, x in zip(source.input, arguments, strict=True)}
+            )
+
+        return Body(run, source)
+
+
+def _needs(node: NodeProto) -> list[str]:
+    """A node's inputs, and what its bodies take from around it."""
+    names = list(node.input)
+    for body in subgraphs(node):
+        own = {x.name for x in (*body.input, *body.initializer)}
+        own.update(name for inner in body.node for name in inner.output)
+        used = [*(x for inner in body.node for x in _needs(inner)), *(x.name for x in body.output)]
+        names += [name for name in used if name not in own]
+    return names
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
     """Each node after those that it needs, and otherwise in the file's order."""
     producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    sorter = graphlib.TopologicalSorter(
-        {i: [producers[x] for x in node.input if x in producers] for i, node in enumerate(nodes)}
-    )
+    needs = {
+        i: [producers[x] for x in _needs(node) if x in producers] for i, node in enumerate(nodes)
+    }
+    if all(other < i for i, others in needs.items() for other in others):
+        yield from nodes
+        return
+    sorter = graphlib.TopologicalSorter(needs)
     try:
         sorter.prepare()
     except graphlib.CycleError as error:
-        raise ValueError(f"{_describe(nodes[error.args[1][0]])} is part of a cycle") from None
+        raise ValueError(f"{describe(nodes[error.args[1][0]])} is part of a cycle") from None
     ready: list[int] = []
     while sorter.is_active():
         for index in sorter.get_ready():
@@ -136,34 +297,31 @@ def _in_order(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
         sorter.done(index)
 
 
-def _run(
-    node: NodeProto, opset: int, inputs: list[Value | None], path: Path | None
-) -> Sequence[Value]:
-    operator = find_operator(node.op_type, opset)
-    assert operator
-    while inputs and inputs[-1] is None:
-        inputs.pop()
-    attributes = {a.name: read_attribute(a, path) for a in node.attribute}
-
-    def run(operands: Sequence[Value | None]) -> Sequence[Value]:
-        return operator(operands, attributes, len(node.output))
-
-    return evaluate_on_sizes(node.op_type, inputs, attributes, run) or run(inputs)
-
-
-def _describe(node: NodeProto) -> str:
+def describe(node: NodeProto) -> str:
+    """How errors name a node."""
     if node.name or not node.output:
         return f"{node.op_type} node '{node.name}'"
     return f"{node.op_type} node with output '{node.output[0]}'"
 
 
-@contextmanager
-def _located(place: str) -> Iterator[None]:
-    """Put `place` before the message of any error that the model's content causes."""
-    try:
-        yield
-    except (NotImplementedError, FileNotFoundError, MemoryError) as error:
-        kind = MemoryError if isinstance(error, MemoryError) else type(error)
-        raise kind(f"{place}: {error}") from None
-    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
-        raise ValueError(f"{place}: {error}") from error
+@dataclass
+class _Located:
+    """Puts a place before the message of any error that the model's content causes."""
+
+    place: str | NodeProto
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        message = f"{self.place if isinstance(self.place, str) else describe(self.place)}: {error}"
+        for kept in NotConstantError, NotImplementedError, FileNotFoundError, MemoryError:
+            if isinstance(error, kept):
+                raise kept(message) from None
+        if isinstance(
+            error,
+            ValueError | TypeError | LookupError | ArithmeticError | AttributeError | RuntimeError,
+        ):
+            raise ValueError(message) from error

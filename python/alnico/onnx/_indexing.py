@@ -1,12 +1,14 @@
 """Operators that pick elements by index."""
 
+from collections.abc import Callable
+
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size
 
 from ._registry import operator, require
 from ._shape import along, iota, normalize_axis
-from ._values import Count, cast
+from ._values import Count, cast, is_float
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "min": "amin", "max": "amax"}
 
@@ -34,14 +36,64 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
-    require("reduction", reduction, _REDUCTIONS)
-    return apply("scatter", x, indices, updates, axis=axis, reduce=_REDUCTIONS[reduction])
+    return _scattered(
+        lambda x, values, reduce: apply("scatter", x, indices, values, axis=axis, reduce=reduce),
+        x,
+        updates,
+        reduction,
+    )
 
 
 @operator("ScatterND")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
-    require("reduction", reduction, _REDUCTIONS)
-    return al.scatter_nd(x, _tuples(indices), updates, _REDUCTIONS[reduction])
+    return _scattered(
+        lambda x, values, reduce: al.scatter_nd(x, _tuples(indices), values, reduce),
+        x,
+        updates,
+        reduction,
+    )
+
+
+def _scattered(
+    scatter: Callable[..., Tensor], x: Tensor, updates: Tensor, reduction: str
+) -> Tensor:
+    require("reduction", reduction, [*_REDUCTIONS, "mean"])
+    if reduction != "mean":
+        return scatter(x, updates, _REDUCTIONS[reduction])
+    wide = al.float64 if is_float(x) else al.uint64 if x.dtype == al.uint64 else al.int64
+    total = scatter(cast(x, wide), cast(updates, wide), "sum")
+    count = scatter(al.ones(x.shape, dtype=wide), al.ones(updates.shape, dtype=wide), "sum")
+    return cast(total / count if is_float(x) else total // count, x.dtype)
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Tensor, update: Tensor, starts: Tensor | int = 0, *, axis: int = -2, mode: str = "linear"
+) -> Tensor:
+    require("mode", mode, ("linear", "circular"))
+    axis = normalize_axis(axis, cache.ndim)
+    at = along(axis, cache.ndim, iota(update.shape[axis]))
+    at = at + (along(0, cache.ndim, starts) if isinstance(starts, Tensor) else starts)
+    at = at % cache.shape[axis] if mode == "circular" else at
+    return al.scatter(cache, axis, al.broadcast_to(at, update.shape), update)
+
+
+@operator("Compress")
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    x = al.reshape(x, (-1,)) if axis is None else x
+    return al.take(x, al.argwhere(condition)[:, 0], axis=axis or 0)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    times, ends = (
+        along(time_axis, x.ndim, iota(x.shape[time_axis])),
+        along(batch_axis, x.ndim, lengths),
+    )
+    sources = al.where(times < ends, ends - 1 - times, times)
+    return al.take_along_axis(x, al.broadcast_to(sources, x.shape), axis=time_axis)
 
 
 @operator("NonZero")
@@ -49,7 +101,7 @@ def non_zero(x: Tensor) -> Tensor:
     return apply("argwhere", x).mT
 
 
-@operator("OneHot")
+@operator("OneHot", folding="if_small")
 def one_hot(indices: Tensor, depth: Count, values: Tensor, *, axis: int = -1) -> Tensor:
     column = apply("expand_dims", cast(indices, al.int64), axes=[axis])
     classes = along(normalize_axis(axis, column.ndim), column.ndim, iota(depth))

@@ -43,13 +43,23 @@ def batch_norm(
     variance: Tensor,
     *,
     epsilon: float = 1e-5,
-    momentum: float = 0.9,  # Only training uses it.
+    momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-) -> Tensor:
-    require("spatial", spatial, (1,))
-    require("training_mode", training_mode, (0,))
-    return cast(apply("batch_norm", x, mean, variance, scale, bias, eps=epsilon), x.dtype)
+) -> list[Tensor]:
+    if not spatial:  # Each position has statistics of its own.
+        return [cast((x - mean) * al.rsqrt(variance + epsilon) * scale + bias, x.dtype)]
+    running = []
+    if training_mode:
+        old, axes = (mean, variance), (0, *range(2, x.ndim))
+        mean, variance = new = al.mean(widen(x), axis=axes), al.var(widen(x), axis=axes)
+        running = [
+            cast(a * momentum + b * (1 - momentum), a.dtype) for a, b in zip(old, new, strict=True)
+        ]
+    return [
+        cast(apply("batch_norm", x, mean, variance, scale, bias, eps=epsilon), x.dtype),
+        *running,
+    ]
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
@@ -150,8 +160,11 @@ def attention(
     softmax_precision: int = 1,
     left_window_size: int = -1,
     right_window_size: int = -1,
-    qk_matmul_output_mode: int = 0,  # This chooses only the fourth output, which is refused.
+    qk_matmul_output_mode: int = 0,
+    outputs: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    # What is refused here runs as the standard defines it, step by step.
+    require("outputs", outputs, (1, 2, 3))
     require("softcap", softcap, (0,))
     require("left_window_size", left_window_size, (-1,))
     require("right_window_size", right_window_size, (-1,))
@@ -160,12 +173,12 @@ def attention(
 
     packed = query.ndim == 3
     if packed:
-        query = _split_heads(query, q_num_heads)
-        key, value = _split_heads(key, kv_num_heads), _split_heads(value, kv_num_heads)
+        query = split_heads(query, q_num_heads)
+        key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
     if past_key is not None and past_value is not None:
         key = apply("concat", past_key, key, axis=2)
         value = apply("concat", past_value, value, axis=2)
-    batch, heads, length, _ = query.shape
+    _, heads, length, _ = query.shape
 
     hidden = False if mask is None or mask.dtype == al.bool else -math.inf
     if mask is not None and not same_size(mask.shape[-1], key.shape[2]):
@@ -179,10 +192,15 @@ def attention(
     masks = () if mask is None else (mask,)
     causal = bool(is_causal) and past_key is None
     y = cast(apply(name, *operands, *masks, scale=scale, causal=causal), query.dtype)
-    if packed:
-        y = reshape(transpose(y, perm=[0, 2, 1, 3]), batch, length, heads * y.shape[3])
-    return y, key, value
+    return merge_heads(y) if packed else y, key, value
 
 
-def _split_heads(x: Tensor, heads: int) -> Tensor:
+def merge_heads(x: Tensor) -> Tensor:
+    """From (batch, heads, length, size) to (batch, length, heads * size)."""
+    batch, heads, length, size = x.shape
+    return reshape(transpose(x, perm=[0, 2, 1, 3]), batch, length, heads * size)
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """The inverse of `merge_heads`."""
     return transpose(reshape(x, *x.shape[:2], heads, x.shape[2] // heads), perm=[0, 2, 1, 3])

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper
 
 import alnico as al
+from alnico._core import untraced
 
 _DTYPES: dict[int, al.DType] = {
     TensorProto.BOOL: al.bool,
@@ -52,10 +53,6 @@ def read_model(
         raise ValueError(f"{name} is not an ONNX model: it has no graph with outputs")
     if not model.opset_import:
         raise ValueError(f"{name} is not a whole ONNX model: it names no operator set")
-    if model.functions:
-        from onnx.inliner import inline_local_functions
-
-        model = inline_local_functions(model)
     return model, path
 
 
@@ -68,18 +65,29 @@ def read_dtype(code: int) -> al.DType:
     return _DTYPES[code]
 
 
+def type_code(dtype: al.DType) -> int:
+    """The `TensorProto.DataType` for an element type."""
+    return next(code for code, own in _DTYPES.items() if own == dtype)
+
+
 def read_tensor(proto: TensorProto, model_path: Path | None) -> al.Tensor:
     """A stored tensor, from the model or from a file beside it."""
-    dtype = read_dtype(proto.data_type)
+    read_dtype(proto.data_type)
     if any(size < 0 for size in proto.dims):
         raise ValueError(f"shape {tuple(proto.dims)} has a negative size")
     if proto.data_location == TensorProto.EXTERNAL:
         array = _read_external(proto, model_path)
     else:
         array = numpy_helper.to_array(proto)
+    return from_array(array)
+
+
+def from_array(array: np.ndarray) -> al.Tensor:
+    """An eager tensor, from an array of one of the types that the onnx package uses."""
+    dtype = read_dtype(helper.np_dtype_to_tensor_dtype(array.dtype.newbyteorder("=")))
     if dtype == al.bfloat16:  # NumPy cannot export this type.
-        return al.asarray(array.astype(np.float32), dtype=dtype)
-    return al.asarray(array)
+        array = array.astype(np.float32)
+    return untraced(lambda: al.asarray(array, dtype=dtype))
 
 
 def read_attribute(proto: AttributeProto, model_path: Path | None) -> Any:

@@ -9,7 +9,7 @@ from alnico import Tensor
 from alnico._core import apply
 
 from ._registry import operator
-from ._shape import flatten, normalize_axis, pad, reshape
+from ._shape import along, flatten, iota, normalize_axis, pad, reshape
 from ._values import Int, Ints, cast, is_float, widen
 
 Reduction = Callable[[Tensor, Sequence[int], bool], Tensor]
@@ -91,7 +91,10 @@ def _running_total(
 
 
 def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:
-    return apply(operation, x, axis=axis)
+    if operation != "hardmax":
+        return apply(operation, x, axis=axis)
+    places = along(normalize_axis(axis, x.ndim), x.ndim, iota(x.shape[axis]))
+    return cast(al.argmax(x, axis=axis, keepdims=True) == places, x.dtype)
 
 
 def _flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
@@ -109,7 +112,11 @@ operator("ArgMin")(functools.partial(_position, "argmin"))
 operator("CumSum")(functools.partial(_running_total, "cumulative_sum"))
 operator("CumProd")(functools.partial(_running_total, "cumulative_prod"))
 
-for _name, _operation in ("Softmax", "softmax"), ("LogSoftmax", "log_softmax"):
+for _name, _operation in (
+    ("Softmax", "softmax"),
+    ("LogSoftmax", "log_softmax"),
+    ("Hardmax", "hardmax"),
+):
     operator(_name)(functools.partial(_flat_softmax, _operation))
     operator(_name, since=13)(functools.partial(_softmax, _operation))
 
@@ -122,3 +129,8 @@ def global_average_pool(x: Tensor) -> Tensor:
 @operator("GlobalMaxPool")
 def global_max_pool(x: Tensor) -> Tensor:
     return reduce("max", x, range(2, x.ndim))
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    return cast(reduce("sum", abs(widen(x)) ** p, range(2, x.ndim)) ** (1 / p), x.dtype)

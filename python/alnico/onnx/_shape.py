@@ -9,12 +9,13 @@ import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size, size_broadcast, size_max, size_min
 
+from ._reader import read_dtype
 from ._registry import operator, require
 from ._values import (
     AnyValue,
     Dim,
-    Int,
     Ints,
+    NotConstantError,
     Offsets,
     SizeArray,
     Sizes,
@@ -23,6 +24,7 @@ from ._values import (
     from_elements,
     is_float,
     is_known,
+    known,
     to_number,
     to_sizes,
     to_tensor,
@@ -53,16 +55,8 @@ def iota(count: Dim) -> Tensor:
 
 
 @operator("Identity")
-def identity(x: Tensor) -> Tensor:
+def identity(x: AnyValue) -> Value:
     return x
-
-
-@operator("Dropout")
-def dropout(
-    x: Tensor, ratio: Tensor | float = 0.5, training_mode: Int = 0, *, seed: int = 0
-) -> tuple[Tensor, Tensor]:
-    require("training_mode", training_mode, (False,))
-    return x, apply("broadcast_to", al.asarray(True), shape=x.shape)
 
 
 @operator("Constant")
@@ -86,7 +80,13 @@ def constant(
 
 @operator("ConstantOfShape")
 def constant_of_shape(shape: Sizes, *, value: Tensor | None = None) -> Tensor:
-    return apply("broadcast_to", al.asarray(0.0) if value is None else reshape(value), shape=shape)
+    return apply("broadcast_to", known(0.0) if value is None else reshape(value), shape=shape)
+
+
+@operator("EyeLike")
+def eye_like(x: Tensor, *, dtype: int = 0, k: int = 0) -> Tensor:
+    rows, columns = x.shape
+    return al.eye(rows, columns, k=k, dtype=read_dtype(dtype) if dtype else x.dtype)
 
 
 @operator("Shape")
@@ -99,7 +99,7 @@ def size_of(x: Tensor) -> Value:
     return from_elements(math.prod(x.shape))
 
 
-@operator("Range")
+@operator("Range", folding="if_small")
 def arange(start: AnyValue, limit: AnyValue, delta: AnyValue, *, stash_type: int = 1) -> Tensor:
     require("stash_type", stash_type, (1,))
     first, step = reshape(to_tensor(start)), reshape(to_tensor(delta))
@@ -141,7 +141,7 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
     if axes is None:
         if not all(isinstance(size, int) for size in x.shape):
-            raise NotImplementedError(
+            raise NotConstantError(
                 f"without 'axes', the rank of its result depends on the unknown sizes in {x.shape}"
                 "; give the inputs' sizes in shapes="
             )
@@ -171,7 +171,7 @@ def expand(x: Tensor, shape: Sizes) -> Tensor:
     return apply("broadcast_to", x, shape=list(map(size_broadcast, old, new)))
 
 
-@operator("Tile")
+@operator("Tile", folding="if_small")
 def tile(x: Tensor, repeats: Sizes) -> Tensor:
     if len(repeats) != x.ndim:
         raise ValueError(f"expected {x.ndim} repeats, got {len(repeats)}")
@@ -209,7 +209,7 @@ def split_axis(
     return al.split_with_sizes(x, split, axis)
 
 
-@operator("Pad")
+@operator("Pad", folding="if_small")
 def pad(
     x: Tensor,
     pads: Offsets,
@@ -242,6 +242,14 @@ def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
         if not same_size(low + high, 0):
             x = apply("slice", x, axis=axis, start=low, stop=size_max(x.shape[axis] - high, 0))
     return x
+
+
+@operator("CenterCropPad", folding="if_small")
+def center_crop_pad(x: Tensor, shape: Sizes, *, axes: Sequence[int] | None = None) -> Tensor:
+    axes = range(x.ndim) if axes is None else axes
+    growth = [size - x.shape[axis] for size, axis in zip(shape, axes, strict=True)]
+    before = [size_max(n, 0) // 2 - size_max(-n, 0) // 2 for n in growth]
+    return pad(x, before + [n - b for n, b in zip(growth, before, strict=True)], 0, axes)
 
 
 @operator("DepthToSpace")

@@ -11,10 +11,22 @@ from typing import Any
 import numpy as np
 
 import alnico as al
-from alnico._core import same_size, size_max, size_min
+from alnico._core import same_size, size_max, size_min, untraced
 
 from ._reader import read_dtype
-from ._values import Dim, SizeArray, Value, from_elements, is_float, is_known, is_small, to_numbers
+from ._values import (
+    SMALL,
+    Dim,
+    SizeArray,
+    Value,
+    from_elements,
+    is_float,
+    is_known,
+    is_small,
+    known,
+    to_numbers,
+    to_tensor,
+)
 
 Run = Callable[[Sequence[Value | None]], Sequence[Value]]
 
@@ -73,16 +85,22 @@ def evaluate_on_sizes(
     if len(arrays) < count or not all(x is None or is_known(x) for x in rest):
         return None
     last = data[-1]
-    assert last is not None
+    assert isinstance(last, al.Tensor | SizeArray)
 
+    if name in ("Expand", "Tile") and any(
+        x is None or math.prod(to_numbers(x)) > SMALL for x in rest
+    ):
+        return None
     if name in _MOVES:
-        return _move(arrays, last.dtype, lambda positions: run([*positions, *rest]))
+        return _move(
+            arrays, last.dtype, lambda positions: untraced(lambda: run([*positions, *rest]))
+        )
     if name == "Cast" and attributes.keys() <= {"to", "saturate"}:
         dtype = read_dtype(attributes["to"])
         wide = dtype in (al.int32, al.int64, al.float32, al.float64)
         return [from_elements(arrays[0], dtype)] if wide else None
     if name == "ReduceProd" and arrays[0].ndim == 1 and not attributes.get("noop_with_empty_axes"):
-        (result,) = run([al.asarray(np.ones(arrays[0].shape)), *rest])
+        (result,) = run([known(np.ones(arrays[0].shape)), *rest])
         assert isinstance(result, al.Tensor)
         product = np.array(math.prod(arrays[0]), dtype=object)
         return [from_elements(product.reshape([1] * result.ndim), last.dtype)]
@@ -111,7 +129,9 @@ def _elements(value: Value | None) -> np.ndarray | None:
         return None
     if is_float(value) and any(abs(number) > 2**24 for number in numbers):
         return None
-    return np.array([int(number) for number in numbers], dtype=object).reshape(value.shape)
+    return np.array([int(number) for number in numbers], dtype=object).reshape(
+        to_tensor(value).shape
+    )
 
 
 def _move(arrays: list[np.ndarray], dtype: al.DType, run: Run) -> Sequence[Value] | None:
@@ -119,7 +139,7 @@ def _move(arrays: list[np.ndarray], dtype: al.DType, run: Run) -> Sequence[Value
     pool = np.concatenate([array.ravel() for array in arrays])
     positions, start = [], 0
     for array in arrays:
-        positions.append(al.asarray(np.arange(start, start + array.size).reshape(array.shape)))
+        positions.append(known(np.arange(start, start + array.size).reshape(array.shape)))
         start += array.size
     moved = []
     for result in run(positions):

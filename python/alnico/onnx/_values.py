@@ -1,20 +1,21 @@
 """What flows along a model's edges while it is imported, and the forms that operators ask for.
 
 Exporters compute shapes with ordinary operators, but the compiler needs them as sizes. So a value
-is one of three things: a small eager tensor, on which operators run at once; a small array of sizes
-of which some are unknown; or a tensor in the graph.
+is mostly one of three things: a small eager tensor, on which operators run at once; a small array
+of sizes of which some are unknown; or a tensor in the graph.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
+from onnx import GraphProto
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply, is_traced
+from alnico._core import apply, is_traced, untraced
 
 # The most elements that a value outside the graph may have: room for any shape or list of pads.
 SMALL = 64
@@ -30,7 +31,35 @@ class SizeArray:
     dtype: al.DType
 
 
-Value = Tensor | SizeArray
+@dataclass(frozen=True)
+class TensorList:
+    """One of ONNX's sequences."""
+
+    items: tuple["Value", ...]
+
+
+class Absent:
+    """An optional value that is empty. One that is not is just its element."""
+
+
+Value = Tensor | SizeArray | TensorList | Absent
+
+
+@dataclass(frozen=True)
+class Body:
+    """A branch or the body of a loop. `run` translates it once more, for the given inputs."""
+
+    run: Callable[..., list[Value]]
+    source: GraphProto
+
+
+class NotConstantError(NotImplementedError):
+    """A value that decides the form of the graph is not known on import."""
+
+
+def known(value: Any) -> Tensor:
+    """An eager tensor, whatever is being traced."""
+    return untraced(lambda: al.asarray(value))
 
 
 def from_elements(elements: Any, dtype: al.DType = al.int64) -> Value:
@@ -38,7 +67,7 @@ def from_elements(elements: Any, dtype: al.DType = al.int64) -> Value:
     array = np.asarray(elements, dtype=object)
     if any(isinstance(element, al.Size) for element in array.flat):
         return SizeArray(array, dtype)
-    return cast(al.asarray(array.astype(np.int64)), dtype)
+    return cast(known(array.astype(np.int64)), dtype)
 
 
 def is_known(value: Value) -> bool:
@@ -48,12 +77,13 @@ def is_known(value: Value) -> bool:
 
 def is_small(x: Tensor) -> bool:
     """Whether an eager tensor may stay outside the graph."""
-    return math.prod(x.shape) <= SMALL
+    count = math.prod(x.shape)
+    return isinstance(count, int) and count <= SMALL
 
 
 def is_float(x: Value) -> bool:
     """Whether the value has a real floating-point type."""
-    return x.dtype in (al.float16, al.bfloat16, al.float32, al.float64)
+    return getattr(x, "dtype", None) in (al.float16, al.bfloat16, al.float32, al.float64)
 
 
 def cast(x: Tensor, dtype: al.DType) -> Tensor:
@@ -70,6 +100,8 @@ def to_tensor(value: Value) -> Tensor:
     """The value as a tensor."""
     if isinstance(value, Tensor):
         return value
+    if not isinstance(value, SizeArray):
+        raise TypeError("expected a tensor, got a sequence or an empty optional value")
     sizes = apply("sizes", values=list(value.elements.flat), shape=value.elements.shape)
     return cast(sizes, value.dtype)
 
@@ -80,8 +112,8 @@ def to_numbers(value: Value) -> list[Any]:
     if 0 in x.shape:
         return []
     if is_traced(x):
-        raise NotImplementedError("it must be a constant")
-    return list((cast(x, al.float64) if is_float(x) else x).numpy().ravel().tolist())
+        raise NotConstantError("it must be a constant")
+    return list(x.numpy().ravel().tolist())
 
 
 def to_number(value: Value) -> Any:
@@ -95,9 +127,10 @@ def to_sizes(value: Value, *, signed: bool = False) -> list[Dim]:
         return list(value.elements.flat)
     if is_known(value):
         return [int(number) for number in to_numbers(value)]
+    value = to_tensor(value)
     count = math.prod(value.shape)
     if not isinstance(count, int) or count > SMALL:
-        raise NotImplementedError(f"it must have a known length of at most {SMALL}")
+        raise NotConstantError(f"it must have a known length of at most {SMALL}")
     flat = apply("reshape", cast(value, al.int64), shape=[count])
     if not signed:
         return [apply("read_size", apply("take", flat, i)).shape[0] for i in range(count)]
@@ -113,6 +146,12 @@ def _to_offsets(value: Value) -> list[Dim]:
     return [min(max(n, -(2**62)), 2**62) if isinstance(n, int) else n for n in sizes]
 
 
+def _to_items(value: Value) -> Sequence[Value]:
+    if not isinstance(value, TensorList):
+        raise TypeError("expected a sequence")
+    return value.items
+
+
 def _only(items: list[Any]) -> Any:
     if len(items) != 1:
         raise ValueError(f"expected one element, got {len(items)}")
@@ -122,8 +161,8 @@ def _only(items: list[Any]) -> Any:
 # An operator's parameter gets a tensor, unless it is annotated with one of these.
 Int = Annotated[int, to_number]
 Ints = Annotated[Sequence[int], to_numbers]
-Floats = Annotated[Sequence[float], to_numbers]
 Count = Annotated[Dim, lambda value: _only(to_sizes(value))]
 Sizes = Annotated[Sequence[Dim], to_sizes]
 Offsets = Annotated[Sequence[Dim], _to_offsets]
 AnyValue = Annotated[Value, lambda value: value]
+Items = Annotated[Sequence[Value], _to_items]

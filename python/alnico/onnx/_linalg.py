@@ -1,15 +1,17 @@
-"""Einstein summation, as one batched matrix product for each further operand."""
+"""Determinants, and Einstein summation as one batched matrix product for each further operand."""
 
 import math
 import re
 from collections.abc import Sequence
 
+import alnico as al
 from alnico import Tensor
 from alnico._core import size_broadcast
 
 from ._reduction import reduce
 from ._registry import operator
-from ._shape import expand, reshape, transpose
+from ._shape import along, expand, iota, reshape, transpose
+from ._values import cast
 
 # Each axis has a letter. Those that an ellipsis stands for are numbered from the end.
 Labels = Sequence[str | int]
@@ -28,15 +30,13 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     if not arrow:
         right = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     output = _labels(right, max(sum(isinstance(label, int) for label in own) for own in labels))
-    if any(len(set(own)) != len(own) for own in labels):
-        raise NotImplementedError(f"diagonals, as in '{equation}', are not supported")
     if [len(own) for own in labels] != [x.ndim for x in operands]:
         raise ValueError(f"'{equation}' does not fit shapes {[x.shape for x in operands]}")
 
-    result, held = operands[0], labels[0]
+    result, held = _diagonal(operands[0], labels[0])
     for i in range(1, len(operands)):
         needed = set(output).union(*labels[i + 1 :])
-        result, held = _contract(result, held, operands[i], labels[i], needed)
+        result, held = _contract(result, held, *_diagonal(operands[i], labels[i]), needed)
     return _arrange(result, held, output)
 
 
@@ -45,6 +45,17 @@ def _labels(term: str, hidden: int) -> Labels:
         raise ValueError(f"cannot read the subscripts '{term}'")
     before, ellipsis, after = term.partition("...")
     return [*before, *range(-hidden if ellipsis else 0, 0), *after]
+
+
+def _diagonal(x: Tensor, held: Labels) -> tuple[Tensor, Labels]:
+    """Keep the elements at which the axes with one label have one index."""
+    sizes = dict(zip(held, x.shape, strict=True))
+    if len(sizes) == len(held):
+        return x, held
+    places = {
+        label: along(i, len(sizes), iota(size)) for i, (label, size) in enumerate(sizes.items())
+    }
+    return x[tuple(places[label] for label in held)], list(sizes)
 
 
 def _arrange(x: Tensor, held: Labels, wanted: Labels) -> Tensor:
@@ -75,3 +86,21 @@ def _contract(
     product = as_matrices(a, a_labels, rows, inner) @ as_matrices(b, b_labels, inner, columns)
     held = batch + rows + columns
     return reshape(product, *(sizes[label] for label in held)), held
+
+
+@operator("Det", folding="never")
+def determinant(x: Tensor) -> Tensor:
+    places = iota(x.shape[-1])
+
+    def eliminate(k: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        a, product = state
+        best = al.argmax(al.where(places >= k, abs(a[..., k]), -1), axis=-1, keepdims=True)
+        order = al.where(places == k, best, al.where(places == best, k, places))
+        a = al.take_along_axis(a, al.broadcast_to(order[..., None], a.shape), axis=-2)
+        row = a[..., k, :]
+        factors = al.where(places > k, al.divide_no_nan(a[..., k], row[..., k, None]), 0)
+        pivot = al.where(best[..., 0] == k, row[..., k], -row[..., k])
+        return a - factors[..., None] * row[..., None, :], product * pivot
+
+    initial = cast(x, al.float64), al.ones(x.shape[:-2], dtype=al.float64)
+    return cast(al.for_loop(0, x.shape[-1], eliminate, initial)[1], x.dtype)

@@ -1,0 +1,136 @@
+"""Time published ONNX models beside ONNX Runtime, and print a Markdown table."""
+
+import argparse
+import functools
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+import alnico as al
+import alnico.onnx  # So that importing it is not timed.
+from _engines import ENGINES, Model
+from _exports import EXPORTERS, SOURCES, Feeds, exported, gpt2_feeds
+from _networks import LIGHT_NETWORKS, assert_similar, light_network, minilm_path, tokens
+from _timing import (
+    PAUSE_SECONDS,
+    THREADS,
+    compare,
+    describe_machine,
+    print_heading,
+    print_row,
+    ratio_row,
+)
+
+# Gives a file, and its inputs at each size.
+Case = Callable[[], tuple[Path, dict[str, Feeds]]]
+
+DECODED_TOKENS = 48
+
+
+def light(name: str) -> tuple[Path, dict[str, Feeds]]:
+    path, feeds = light_network(name)
+    return path, {"1x224": feeds}
+
+
+def quantized() -> tuple[Path, dict[str, Feeds]]:
+    return minilm_path("model_quantized"), {"1x16": tokens(1, 16), "8x128": tokens(8, 128)}
+
+
+def export(name: str, exporter: str) -> tuple[Path, dict[str, Feeds]]:
+    source = SOURCES[name]
+    return exported(name, exporter), {f"{a}x{b}": source.feeds(a, b) for a, b in source.sizes}
+
+
+CASES: dict[str, Case] = {
+    **{name: functools.partial(light, name) for name in LIGHT_NETWORKS},
+    "minilm-int8": quantized,
+    **{f"{n}-{e}": functools.partial(export, n, e) for n in SOURCES for e in EXPORTERS},
+}
+
+
+def start(
+    load: Callable[[Path, int], Model], path: Path, feeds: Feeds, threads: int
+) -> tuple[Model, float]:
+    """A model, and the seconds until its first result."""
+    time.sleep(PAUSE_SECONDS)
+    begin = time.perf_counter()
+    model = load(path, threads)
+    model(**feeds)
+    return model, time.perf_counter() - begin
+
+
+def decode(model: Model, past: int) -> Iterator[float]:
+    """The seconds for each token, with a cache of a length that the model has not yet seen."""
+    time.sleep(PAUSE_SECONDS)
+    feeds = gpt2_feeds(1, past)
+    for _ in range(DECODED_TOKENS // 3):
+        begin = time.perf_counter()
+        logits, *cache = model(**feeds)
+        feeds = dict(zip(feeds, [np.asarray(logits).argmax(-1), *cache], strict=True))
+        yield time.perf_counter() - begin
+
+
+def measure(name: str, args: argparse.Namespace) -> Iterator[float]:
+    """Print a model's rows, and give the ratios of its warm runs."""
+    path, sizes = CASES[name]()
+    for file in {path, *path.parent.glob(f"{path.name}.data")}:
+        file.read_bytes()  # Both engines find it in the page cache.
+    first = next(iter(sizes.values()))
+    (ours, mine), (theirs, peer) = (
+        start(load, path, first, args.threads) for load in ENGINES.values()
+    )
+    print_row(ratio_row(f"{name}, import and first result", mine * 1e3, peer * 1e3, "ms", 2.0))
+    for size, feeds in sizes.items():
+        for result, expected in zip(ours(**feeds), theirs(**feeds), strict=True):
+            if name == "minilm-int8":
+                assert_similar(result.numpy(), expected)
+            else:
+                np.testing.assert_allclose(
+                    result.numpy(), expected, rtol=0, atol=1e-4 * np.abs(expected).max()
+                )
+        calls = (functools.partial(model, **feeds) for model in (ours, theirs))
+        mine, peer = compare(*calls, rounds=args.rounds, block_seconds=0.2)
+        print_row(ratio_row(f"{name}, {size}", mine * 1e3, peer * 1e3, "ms", 1.1))
+        yield mine / peer
+    if name.startswith("gpt2"):
+        times: tuple[list[float], list[float]] = [], []
+        for past in range(70, 70 + DECODED_TOKENS, DECODED_TOKENS // 3):
+            for model, own in zip((ours, theirs), times, strict=True):
+                own += decode(model, past)
+        mine, peer = (statistics.median(own) * 1e3 for own in times)
+        print_row(ratio_row(f"{name}, each token as the cache grows", mine, peer, "ms", 1.1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
+    parser.add_argument("--threads", type=int, default=THREADS, help="threads for both engines")
+    parser.add_argument("--rounds", type=int, default=5, help="blocks of calls for each engine")
+    args = parser.parse_args()
+    if unknown := set(args.models) - CASES.keys():
+        parser.error(f"no such model: {', '.join(sorted(unknown))}")
+
+    al.set_num_threads(args.threads)
+    print(f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}\n")
+    print_heading(["Work", "alnico", "ONNX Runtime", "Ratio", "Target", "Met"])
+    mean = statistics.geometric_mean(
+        [r for name in args.models or CASES for r in measure(name, args)]
+    )
+    print_row(
+        [
+            "Geometric mean of the warm runs",
+            "",
+            "",
+            f"{mean:.2f}x",
+            "at most 0.9x",
+            "yes" if mean <= 0.9 else "NO",
+        ]
+    )
+
+
+if __name__ == "__main__":
+    main()
