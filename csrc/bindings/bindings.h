@@ -16,6 +16,7 @@ void bind_size(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_exchange(py::module_& module);
 void bind_apply(py::module_& module);
+void bind_outline(py::module_&);
 void bind_graph(py::module_& module);
 void bind_control(py::module_& module);
 void bind_safetensors(py::module_& module);

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from . import _core
+from . import _core, _picture
 from ._async import Handler, Listener, Milestones
 from ._core import DType, Tensor
 from ._report import Profile, Spec, explanation, read_steps
@@ -122,6 +122,16 @@ class Executable:
             return ", ".join(f"{port.name}: {Spec(port.shape, port.dtype)}" for port in ports)
 
         return f"<Executable ({describe(self.inputs)}) -> ({describe(self.outputs)})>"
+
+    def to_dot(self) -> str:
+        """The graph as it was given, in Graphviz's language. A notebook shows it as a picture."""
+        return _picture.to_dot(self._boxes())
+
+    def _repr_svg_(self) -> str | None:
+        return _picture.for_notebook(self._boxes())
+
+    def _boxes(self) -> list[_picture.Box]:
+        return _picture.boxes_of(self._compiled, [port.name for port in self.outputs])
 
     def specialize(self, *shapes: Sequence[int]) -> tuple[Spec, ...]:
         """Plans ahead for inputs of these shapes, and returns the outputs' shapes and types."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from . import _core
+from . import _core, _picture
 from ._async import Handler, Listener
 from ._core import Tensor
 from ._dtypes import float32
@@ -134,6 +134,13 @@ class Graph:
         return listener.follow(
             _core.compile_async(function, names, compile_options(**options), listener)
         )
+
+    def to_dot(self) -> str:
+        """The graph in Graphviz's language. A notebook shows it as a picture without Graphviz."""
+        return _picture.to_dot(_picture.boxes_of(self._graph))
+
+    def _repr_svg_(self) -> str | None:
+        return _picture.for_notebook(_picture.boxes_of(self._graph))
 
     def _extract(
         self, inputs: Sequence[Tensor], outputs: Sequence[TensorLike] | Mapping[str, TensorLike]
