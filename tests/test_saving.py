@@ -313,3 +313,13 @@ def test_loading_does_not_evaluate_a_vast_constant(path):
     constant = node("constant", value=reference(2))
     vast = node("broadcast_to", 1, results=[2], shape=[2**50, 2])
     assert forge(path, constant, vast, node("sum", 2, results=[3]), outputs=[3]).outputs[0][1] == ()
+
+
+def test_attributes_that_would_overflow_in_a_kernel(path):
+    with pytest.raises(ValueError, match=r"wrap_indices: the size .* is negative"):
+        forge(path, node("wrap_indices", 0, size=-(2**63)), inputs=[port(2, dtype="int64")])
+    x = al.ones((1, 3, 4, 4))
+    for function, arguments in (al.nn.max_pool2d, 1), (al.nn.avg_pool2d, 1), (al.nn.conv2d, x):
+        with pytest.raises(ValueError, match="'strides' of at most"):
+            function(x, arguments, stride=2**62)
+        assert function(x, arguments, stride=2**31 - 1).shape[2:] == (1, 1)

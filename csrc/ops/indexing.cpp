@@ -274,7 +274,11 @@ const Op wrap_indices({
     .name = "wrap_indices",
     .inputs = {1},
     .attributes = {{"size", integer}},
-    .infer = [](Call& call) -> Types { return {indices(call, 0).type()}; },
+    .infer = [](Call& call) -> Types {
+      const Dim& size = call.attr("size").dim();
+      if (surely_less(size, 0)) fail(ErrorKind::value, "the size ", size, " is negative");
+      return {indices(call, 0).type()};
+    },
 });
 
 const Op argwhere({

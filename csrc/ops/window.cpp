@@ -16,6 +16,9 @@ Dims per_axis(Call& call, std::string_view name, int64_t least, int sides) {
     fail(ErrorKind::value, "expected '", name, "' of at least ", least, " for ", axes,
          " spatial axes, got ", call.attr(name).dims());
   }
+  // Kernels multiply these by a tensor's strides.
+  if (std::ranges::any_of(values, [](const Dim& v) { return surely_less(INT32_MAX, v); }))
+    fail(ErrorKind::value, "expected '", name, "' of at most ", INT32_MAX, ", got ", values);
   call.attrs.set(name, values);
   return values;
 }
