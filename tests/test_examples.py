@@ -16,6 +16,7 @@ import digits
 import generate
 import search
 from _common import model_file
+from _native import build_c
 from _networks import resnet50_path
 from onnx_models import assert_close
 
@@ -116,6 +117,11 @@ def test_digits_are_learnt(tmp_path):
     data = digits.load_digits()
     (found,) = al.load(tmp_path / "dé jà" / "digits.alnico")(np.float32(data.images[:, None] / 16))
     assert np.mean(found.numpy().argmax(1) == data.target) >= 0.98
+
+    embed = Path(digits.__file__).with_name("embed")
+    program = build_c(embed / "classify_digit.c", tmp_path)
+    command = [program, tmp_path / "dé jà" / "digits.alnico", embed / "seven.pgm"]
+    assert subprocess.check_output(command).startswith(b"7 (")
 
 
 def test_greedy_tokens_are_those_of_transformers():
