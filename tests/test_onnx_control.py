@@ -36,6 +36,11 @@ BODIES = {
     "a branch that the rank decides": """shape = Shape(x) r = Size(shape) c = Equal(r, two)
         y = If<then_branch = a () => (p) { p = Unsqueeze(x, first) },
                else_branch = b () => (q) { q = Identity(x) }>(c)""",
+    "constants stay known inside a branch": f"""{IS_POSITIVE}
+        y = If<then_branch = a () => (p) {{ k = Constant<value_floats = [1.0, 2.0]>()
+                   p = Resize(x, , k) }},
+               else_branch = b () => (q) {{ axes = Sub(second, one)
+                   q = ReduceSum(x, axes) }}>(c)""",
     "a counted loop over outer values": f"""{ROWS}
         v2, y = Loop<body = l {STEP} => (g, w, r) {{
             g = Identity(go) r = Gather(v, i) w = Add(v, x) }}>(n, yes, x)""",

@@ -20,7 +20,6 @@ from ._values import (
     is_float,
     is_known,
     known,
-    to_number,
     to_numbers,
     to_sizes,
     to_tensor,
@@ -93,7 +92,7 @@ def resize(
         if (
             same_size(size, old[i])
             and not is_cropped
-            and (not is_known(factors) or to_number(mapping[0]) == 1)
+            and (not is_known(factors) or to_numbers(factors)[i] == 1)
         ):
             continue
         if is_cropped:

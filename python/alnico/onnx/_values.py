@@ -67,7 +67,7 @@ def from_elements(elements: Any, dtype: al.DType = al.int64) -> Value:
     array = np.asarray(elements, dtype=object)
     if any(isinstance(element, al.Size) for element in array.flat):
         return SizeArray(array, dtype)
-    return cast(known(array.astype(np.int64)), dtype)
+    return untraced(lambda: cast(al.asarray(array.astype(np.int64)), dtype))
 
 
 def is_known(value: Value) -> bool:
