@@ -40,6 +40,7 @@ const Attr& Attrs::operator[](std::string_view name) const {
 void Attrs::set(std::string_view name, Attr value) {
   const auto found = std::ranges::find(entries_, name, &Entry::name);
   if (found == entries_.end()) {
+    entries_.reserve(4);  // Most operations have no more, and entries are costly to move.
     entries_.push_back({name, std::move(value)});
   } else {
     found->value = std::move(value);

@@ -42,7 +42,9 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
     return true;
   }
   // A view can repeat a few elements without end, and compiling must not take that long.
-  const auto is_vast = [](const Value& x) { return x.tensor().layout().bytes() > std::max(kVastBytes, x.tensor().storage()->bytes); };
+  const auto is_vast = [](const Value& x) {
+    return x.tensor().layout().bytes() > std::max(kVastBytes, x.tensor().storage()->bytes);
+  };
   if (std::ranges::any_of(call.inputs, is_vast)) return false;
   if (extent == Folding::small) return bytes <= kSmallBytes;
   int64_t source_bytes = 0;
@@ -54,8 +56,13 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
 // Gives nothing for a bad index, which is an error only if its branch or loop comes to run.
 Values try_evaluate(const Call& call) try {
   poll_interrupt();
-const Scope evaluate(eager_builder());
-  return emit(call);
+  const Scope evaluate(eager_builder());
+  const Values results = emit(call);
+  for (const Value& result : results) {
+    Access& access = result.tensor().storage()->access;
+    if (access != Access::frozen) access = Access::frozen;  // New, so nobody else has it.
+  }
+  return results;
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::index) throw;
   return {};
@@ -67,6 +74,16 @@ bool is_compact(const Graph& graph, const Node& node) {
   int64_t source_bytes = 0;
   for (ValueId id : node.inputs) source_bytes += stored_bytes(graph, id);
   return is_compact(graph, node, source_bytes);
+}
+
+Values fold_small(const Graph& graph, const Node& node) {
+  if (!node.is_constant) return {};
+  Call call{node.op, {}, node.attrs};
+  for (ValueId id : node.inputs) {
+    if (!graph.constant(id)) return {};
+    call.inputs.push_back(*graph.constant(id));
+  }
+  return is_worth_folding(graph, node, call, Folding::small) ? try_evaluate(call) : Values();
 }
 
 GraphPtr fold_constants(const Graph& graph, Folding extent) {
@@ -85,10 +102,6 @@ GraphPtr fold_constants(const Graph& graph, Folding extent) {
     if (results.empty()) {
       for (Value& input : call.inputs) input = as_node(input);
       return emit(std::move(call));
-    }
-    for (const Value& result : results) {
-      Access& access = result.tensor().storage()->access;
-      if (access != Access::frozen) access = Access::frozen;  // New, so nobody else has it.
     }
     return results;
   });

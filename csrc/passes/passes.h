@@ -13,6 +13,8 @@ enum class Folding {
 
 // Evaluates nodes that depend only on constants, by eager dispatch.
 GraphPtr fold_constants(const Graph& graph, Folding extent);
+// The results of one node, if they are small and its inputs are constants, and otherwise none.
+Values fold_small(const Graph& graph, const Node& node);
 
 // Whether a node of known sizes gives results that are worth keeping in place of its inputs.
 bool is_compact(const Graph& graph, const Node& node);
@@ -38,6 +40,7 @@ bool is_foreign(const Graph& graph, const Node& node, const Backend& backend);
 
 // The whole pipeline: once for each executable, and then once for each set of sizes.
 GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options);
-GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, const CompileOptions& options);
+GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend,
+                    const CompileOptions& options);
 
 }  // namespace alnico

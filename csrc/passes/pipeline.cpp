@@ -9,7 +9,9 @@ bool can_expand(const Call& call) {
 }
 
 bool is_foreign(const Graph& graph, const Node& node, const Backend& backend) {
-  if (node.op->view || node.op->decompose || node.is_control() || node.is(ops::constant) || node.is(ops::placeholder)) return false;
+  if (node.op->view || node.op->decompose || node.is_control() || node.is(ops::constant) ||
+      node.is(ops::placeholder))
+    return false;
   const Call call = graph.call(node);
   return !can_expand(call) && !backend.supports(call);
 }
@@ -22,31 +24,11 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& 
   graph = recognize_attention(*graph);
   graph = fold_into_convolutions(*graph);
   if (options.precision >= Precision::float16)
-    graph = narrow_products(*graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
+    graph = narrow_products(
+        *graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
   graph = backend.prepare(*graph);
   // Weights are folded last, one after another, so that their intermediate forms never coexist.
   return fold_constants(*graph, Folding::weights);
-}
-
-GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend, const CompileOptions& options) {
- const int level = options.optimization_level;
-  const auto is_runnable = [&](const Graph& owner, const Node& node) {
-    if (node.op->view || node.is_control() || node.is(ops::constant) || node.is(ops::placeholder))
-      return true;
-    const Call call = owner.call(node);
-    if (!can_expand(call) && options.device != Device()) return true;
-    return (level > 0 || !node.op->decompose) && backend.supports(call);
-  };
-  GraphPtr result = substitute(graph, sizes);
-  // A decomposition may itself hold composites.
-  while (!std::ranges::all_of(result->nodes(),
-                              [&](const Node& node) { return is_runnable(*result, node); })) {
-    result = rewrite(*result, [&](Rewriter& rewriter, const Node& node) {
-      if (is_runnable(*result, node)) return Values();
-      return expand(rewriter, node);
-    });
-  }
-  return level == 0 ? result : simplify(*fold_constants(*result, Folding::small));
 }
 
 }  // namespace alnico

@@ -1,3 +1,5 @@
+#include "passes/simplify.h"
+
 #include "ir/builtin.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
@@ -88,36 +90,35 @@ bool is_identity(const Call& call) {
   return false;
 }
 
-struct CallHash {
-  size_t operator()(const Call& call) const {
-    size_t hash = reinterpret_cast<uintptr_t>(call.op);
-    for (const Value& input : call.inputs) hash = hash_combine(hash, input.id());
-    for (const auto& entry : call.attrs) hash = hash_combine(hash, entry.value.hash());
-    return hash;
-  }
-};
-
-struct SameCall {
-  bool operator()(const Call& a, const Call& b) const {
-    return a.op == b.op && a.attrs == b.attrs && a.regions == b.regions &&
-           std::ranges::equal(a.inputs, b.inputs, {}, &Value::id, &Value::id);
-  }
-};
-
 }  // namespace
 
+size_t Simplifier::Hash::operator()(const Call& call) const {
+  size_t hash = reinterpret_cast<uintptr_t>(call.op);
+  for (const Value& input : call.inputs) hash = hash_combine(hash, input.id());
+  for (const auto& entry : call.attrs) hash = hash_combine(hash, entry.value.hash());
+  return hash;
+}
+
+bool Simplifier::Same::operator()(const Call& a, const Call& b) const {
+  return a.op == b.op && a.attrs == b.attrs && a.regions == b.regions &&
+         std::ranges::equal(a.inputs, b.inputs, {}, &Value::id, &Value::id);
+}
+
+Values Simplifier::operator()(Call call, FunctionRef<Values(Call)> emit) {
+  reduce_strength(call);
+  if (is_identity(call)) return {call[0]};
+  Values& results = emitted_[call];
+  if (results.empty()) results = emit(std::move(call));
+  return results;
+}
+
 GraphPtr simplify(const Graph& graph) {
-  std::unordered_map<Call, Values, CallHash, SameCall> emitted;
+  Simplifier simplifier;
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     if (node.is(ops::constant)) return {};  // A graph shares equal constants by itself.
     // With given statistics it is a scale and a shift, which other rules fold and fuse.
     if (node.is(ops::batch_norm)) return expand(rewriter, node);
-    Call call = rewriter.translate(node);
-    reduce_strength(call);
-    if (is_identity(call)) return {call[0]};
-    Values& results = emitted[call];
-    if (results.empty()) results = emit(std::move(call));
-    return results;
+    return simplifier(rewriter.translate(node), [](Call call) { return emit(std::move(call)); });
   });
 }
 
