@@ -31,10 +31,10 @@ def _normal(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def _pretrained(kind: str, name: str) -> Any:
+def _pretrained(kind: str, name: str, **options: Any) -> Any:
     import transformers
 
-    return getattr(transformers, kind).from_pretrained(name)
+    return getattr(transformers, kind).from_pretrained(name, **options)
 
 
 def _distilbert() -> tuple[Any, Callable[..., Any]]:
@@ -49,7 +49,8 @@ def _text(batch: int, length: int) -> Feeds:
 
 
 def _t5() -> tuple[Any, Callable[..., Any]]:
-    model = _pretrained("AutoModelForSeq2SeqLM", "google-t5/t5-small")
+    # The dynamo exporter fails on this model's fused attention.
+    model = _pretrained("AutoModelForSeq2SeqLM", "google-t5/t5-small", attn_implementation="eager")
     return model, lambda ids, mask, target: model(ids, mask, target, use_cache=False).logits
 
 
