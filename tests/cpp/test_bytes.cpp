@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/byte_matmul.h"
+#include "core/element.h"
 #include "testing.h"
 
 namespace alnico::testing {
@@ -43,6 +44,27 @@ void check_product(const cpu::ByteKernels& kernels) {
 TEST(byte_products) {
   for (const cpu::ByteKernels* kernels : cpu::usable_byte_kernels()) {
     for (int i = 0; i < 30; ++i) check_product(*kernels);
+  }
+}
+
+template <class To, class From>
+void check_conversion(cpu::TileFunction function, const std::vector<From>& values) {
+  std::vector<To> results(values.size());
+  const void* in = values.data();
+  function(results.data(), &in, std::ssize(values));
+  if (!std::ranges::equal(results, values, {}, {}, convert<To, From>))
+    fail(ErrorKind::runtime, "a conversion differs");
+}
+
+TEST(byte_conversions) {
+  std::vector<float> floats = {NAN, INFINITY, -INFINITY, 3e9f, -3e9f};
+  std::vector<int32_t> integers = {INT32_MIN, INT32_MAX};
+  for (float x = -300; x < 300; x += 0.75f) floats.push_back(x);
+  while (integers.size() < 99) integers.push_back(static_cast<int32_t>(generator()));
+  for (const cpu::ByteKernels* kernels : cpu::usable_byte_kernels()) {
+    check_conversion<int8_t>(kernels->to_int8, floats);
+    check_conversion<uint8_t>(kernels->to_uint8, floats);
+    check_conversion<float>(kernels->from_int32, integers);
   }
 }
 

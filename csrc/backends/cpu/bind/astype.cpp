@@ -1,4 +1,5 @@
 #include "backends/cpu/bind/tiles.h"
+#include "backends/cpu/kernels/byte_matmul.h"
 #include "ir/builtin.h"
 
 namespace alnico::cpu {
@@ -10,8 +11,12 @@ struct Convert {
 };
 
 TileFunction find_conversion(DType source, const Attrs& attrs) {
+  const DType target = attrs["dtype"].dtype();
+  if (source == DType::float32 && target == DType::int8) return byte_kernels().to_int8;
+  if (source == DType::float32 && target == DType::uint8) return byte_kernels().to_uint8;
+  if (source == DType::int32 && target == DType::float32) return byte_kernels().from_int32;
   return visit_dtype(source, [&]<class From>() {
-    return visit_dtype(attrs["dtype"].dtype(),
+    return visit_dtype(target,
                        []<class To>() -> TileFunction { return map_tile<From, Convert<To>>; });
   });
 }

@@ -139,29 +139,34 @@ void byte_matmul(const ByteKernels& kernels, const View& a, int32_t a_zero, cons
   });
 
   const int64_t blocks = (rows + kBlockRows - 1) / kBlockRows;
-  parallel_for(blocks * panels.count, std::min(rows, kBlockRows) * panels.size() / 4,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t task = begin; task < end; ++task) {
-                   const int64_t top = task / panels.count * kBlockRows,
-                                 index = task % panels.count, left = index * panels.width;
-                   const int32_t* panel = packed + index * panels.size();
-                   const auto gemm = panel[panels.is_narrow()] ? kernels.narrow_gemm : kernels.gemm;
-                   for (int64_t row = top; row < std::min(top + kBlockRows, rows);
-                        row += kByteTileRows) {
-                     gemm({.a = padded.data<uint8_t>() + row * pitch,
-                           .b = reinterpret_cast<const int8_t*>(panel),
-                           .groups = panels.groups,
-                           .rows = static_cast<int>(std::min<int64_t>(kByteTileRows, rows - row)),
-                           .columns = static_cast<int>(std::min(panels.width, columns - left)),
-                           .a_zero = a_zero,
-                           .row_sums = sums.data<int32_t>() + row,
-                           .column_sums = panel + panels.sums(),
-                           .b_zeros = panel + panels.zeros(),
-                           .c = out.data<int32_t>() + row * columns + left,
-                           .c_stride = columns});
-                   }
-                 }
-               });
+  parallel_for(
+      blocks * panels.count, std::min(rows, kBlockRows) * panels.size() / 4,
+      [&](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t top = task / panels.count * kBlockRows, index = task % panels.count,
+                        left = index * panels.width;
+          const int32_t* panel = packed + index * panels.size();
+          // Each tile fetches another cache line of each group in the next panel.
+          const auto* next =
+              reinterpret_cast<const int8_t*>(packed + (index + 1) % panels.count * panels.size());
+          const int64_t lines = std::max<int64_t>(panels.width * kByteGroup / kAlignment, 1);
+          const auto gemm = panel[panels.is_narrow()] ? kernels.narrow_gemm : kernels.gemm;
+          for (int64_t row = top; row < std::min(top + kBlockRows, rows); row += kByteTileRows) {
+            gemm({.a = padded.data<uint8_t>() + row * pitch,
+                  .b = reinterpret_cast<const int8_t*>(panel),
+                  .groups = panels.groups,
+                  .rows = static_cast<int>(std::min<int64_t>(kByteTileRows, rows - row)),
+                  .columns = static_cast<int>(std::min(panels.width, columns - left)),
+                  .a_zero = a_zero,
+                  .row_sums = sums.data<int32_t>() + row,
+                  .column_sums = panel + panels.sums(),
+                  .b_zeros = panel + panels.zeros(),
+                  .c = out.data<int32_t>() + row * columns + left,
+                  .c_stride = columns,
+                  .prefetch = next + (row - top) / kByteTileRows % lines * kAlignment});
+          }
+        }
+      });
 }
 
 }  // namespace alnico::cpu

@@ -64,6 +64,7 @@ void gemm(const ByteTile& tile) {
   Sums sums[Rows][kPanelVectors] = {};
   for (int64_t group = 0; group < tile.groups; ++group) {
     const int8_t* b = tile.b + group * kGroupBytes;
+    __builtin_prefetch(tile.prefetch + group * kGroupBytes, 0, 2);
     ALNICO_UNROLL
     for (int row = 0; row < Rows; ++row) {
       uint32_t a;
@@ -92,9 +93,31 @@ void gemm(const ByteTile& tile) {
   }
 }
 
+// It saturates, and NaN becomes 0.
+template <int low>
+void to_bytes(void* out, const void* const* in, int64_t count) {
+  const float* floats = static_cast<const float*>(in[0]);
+  for_each_vector(count, [&](int64_t i, int64_t lanes) {
+    const Vec x = load(floats + i, lanes);
+    const Bytes bytes = __builtin_convertvector(
+        __builtin_convertvector(clamp(x == x ? x : Vec{}, low, low + 255), Bits), Bytes);
+    __builtin_memcpy(static_cast<uint8_t*>(out) + i, &bytes, lanes);
+  });
+}
+
+void from_int32(void* out, const void* const* in, int64_t count) {
+  const int32_t* integers = static_cast<const int32_t*>(in[0]);
+  for_each_vector(count, [&](int64_t i, int64_t lanes) {
+    Bits x = {};
+    __builtin_memcpy(&x, integers + i, lanes * sizeof *integers);
+    store(static_cast<float*>(out) + i, __builtin_convertvector(x, Vec), lanes);
+  });
+}
+
 }  // namespace
 
-extern constinit const ByteKernels ALNICO_SIMD_TABLE = {ALNICO_SIMD_NAME, kPanelVectors * kLanes,
-                                                        kSignedRows, gemm<false>, gemm<true>};
+extern constinit const ByteKernels ALNICO_SIMD_TABLE = {
+    ALNICO_SIMD_NAME, kPanelVectors * kLanes, kSignedRows, gemm<false>,
+    gemm<true>,       to_bytes<-128>,         to_bytes<0>, from_int32};
 
 }  // namespace alnico::cpu

@@ -1,7 +1,7 @@
-// The innermost loop of products of 8-bit integers, as a table that each instruction set fills in.
+// The innermost loops for 8-bit integers, as a table that each instruction set fills in.
 #pragma once
 
-#include <cstdint>
+#include "backends/cpu/simd/table.h"
 
 namespace alnico::cpu {
 
@@ -19,6 +19,7 @@ struct ByteTile {
   const int32_t *row_sums, *column_sums, *b_zeros;  // The last two fill the panel.
   int32_t* c;
   int64_t c_stride;
+  const int8_t* prefetch;  // A part of a later panel, laid out as `b`.
 };
 
 struct ByteKernels {
@@ -28,6 +29,9 @@ struct ByteKernels {
   void (*gemm)(const ByteTile&);
   // May be quicker, but needs the magnitudes of each pair of steps in `b` to sum to at most 128.
   void (*narrow_gemm)(const ByteTile&);
+
+  // The conversions from and to float32 on either side of a product.
+  TileFunction to_int8, to_uint8, from_int32;
 };
 
 }  // namespace alnico::cpu
