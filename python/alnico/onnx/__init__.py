@@ -55,9 +55,9 @@ def load(
     Raises `NotImplementedError`, which lists every missing operator, for a model that alnico
     cannot run, and `ValueError` for one that is malformed.
     """
-    source, path = read_model(model)
+    source, locate = read_model(model)
     graph = Graph()
     inputs = declare_inputs(source, graph, shapes or {})
-    outputs = flatten_outputs(graph, translate(source, path, graph, inputs))
+    outputs = flatten_outputs(graph, translate(source, locate, graph, inputs))
     del source  # Compilation packs a second copy of the weights.
     return graph.compile(list(inputs.values()), outputs, **options)

@@ -6,7 +6,6 @@ import math
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
@@ -23,7 +22,7 @@ from ._functions import (
     standard_function,
     subgraphs,
 )
-from ._reader import read_attribute, read_dtype, read_tensor
+from ._reader import Locate, read_attribute, read_dtype, read_tensor
 from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
 from ._values import (
@@ -46,10 +45,10 @@ Inputs = Sequence[Value | None]
 
 
 def translate(
-    model: ModelProto, path: Path | None, graph: al.Graph, given: Mapping[str, Value]
+    model: ModelProto, locate: Locate, graph: al.Graph, given: Mapping[str, Value]
 ) -> dict[str, Value]:
     """Add the model to `graph`, with these values as its inputs, and return its outputs."""
-    scope = _Scope(graph, path, local_functions(model), opset_of(model))
+    scope = _Scope(graph, locate, local_functions(model), opset_of(model))
     with graph:
         outputs = scope.run_graph(model.graph, given)
     return {port.name: value for port, value in zip(model.graph.output, outputs, strict=True)}
@@ -112,7 +111,7 @@ class _Scope:
     """What the nodes of one graph or function can see."""
 
     graph: al.Graph
-    path: Path | None
+    locate: Locate
     functions: Functions
     opset: int
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
@@ -128,7 +127,7 @@ class _Scope:
         for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
             with _Located(f"initializer '{weight.name}'"):
                 if weight.name not in inputs:
-                    inner._define(weight.name, read_tensor(weight, self.path), True, is_weight=True)
+                    inner._define(weight.name, read_tensor(weight, self.locate), True, is_weight=True)
         return inner._run_nodes(source.node, [port.name for port in source.output])
 
     def _run_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
@@ -229,7 +228,7 @@ class _Scope:
         protos: Mapping[str, AttributeProto],
     ) -> Sequence[Value]:
         attributes = {
-            name: self._body(a.g) if a.HasField("g") else read_attribute(a, self.path)
+            name: self._body(a.g) if a.HasField("g") else read_attribute(a, self.locate)
             for name, a in protos.items()
         }
 

@@ -1,7 +1,9 @@
 """Reading ONNX's protocol buffers: models, tensors, attributes and element types."""
 
+import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +32,14 @@ _DTYPES: dict[int, al.DType] = {
     TensorProto.COMPLEX128: al.complex128,
 }
 
+# Finds the file that holds external data, given its location in a model.
+Locate = Callable[[str], Path]
+
 
 def read_model(
     source: str | os.PathLike[str] | bytes | ModelProto,
-) -> tuple[ModelProto, Path | None]:
-    """The model without its external data, and its path if it has one."""
+) -> tuple[ModelProto, Locate]:
+    """The model without its external data, and what finds those."""
     path = None
     if isinstance(source, ModelProto):
         model, name = source, "the ModelProto"
@@ -53,7 +58,7 @@ def read_model(
         raise ValueError(f"{name} is not an ONNX model: it has no graph with outputs")
     if not model.opset_import:
         raise ValueError(f"{name} is not a whole ONNX model: it names no operator set")
-    return model, path
+    return model, functools.cache(functools.partial(_locate, path))
 
 
 def read_dtype(code: int) -> al.DType:
@@ -70,13 +75,13 @@ def type_code(dtype: al.DType) -> int:
     return next(code for code, own in _DTYPES.items() if own == dtype)
 
 
-def read_tensor(proto: TensorProto, model_path: Path | None) -> al.Tensor:
+def read_tensor(proto: TensorProto, locate: Locate) -> al.Tensor:
     """A stored tensor, from the model or from a file beside it."""
     read_dtype(proto.data_type)
     if any(size < 0 for size in proto.dims):
         raise ValueError(f"shape {tuple(proto.dims)} has a negative size")
     if proto.data_location == TensorProto.EXTERNAL:
-        array = _read_external(proto, model_path)
+        array = _read_external(proto, locate)
     else:
         array = numpy_helper.to_array(proto)
     return from_array(array)
@@ -90,17 +95,15 @@ def from_array(array: np.ndarray) -> al.Tensor:
     return untraced(lambda: al.asarray(array, dtype=dtype))
 
 
-def read_attribute(proto: AttributeProto, model_path: Path | None) -> Any:
+def read_attribute(proto: AttributeProto, locate: Locate) -> Any:
     """An attribute as a number, a string, a tensor or a list of numbers."""
     value = helper.get_attribute_value(proto)
     if isinstance(value, TensorProto):
-        return read_tensor(value, model_path)
+        return read_tensor(value, locate)
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _read_external(proto: TensorProto, model_path: Path | None) -> np.ndarray:
-    fields = {entry.key: entry.value for entry in proto.external_data}
-    location = fields.get("location", "")
+def _locate(model_path: Path | None, location: str) -> Path:
     if model_path is None:
         raise ValueError(f"its data is in the file '{location}', so load the model by its path")
     path = (model_path.parent / location).resolve()
@@ -110,7 +113,12 @@ def _read_external(proto: TensorProto, model_path: Path | None) -> np.ndarray:
         raise ValueError(f"its data file '{location}' lies outside the model's folder")
     if not path.is_file():
         raise FileNotFoundError(f"its data file '{model_path.parent / location}' is missing")
+    return path
 
+
+def _read_external(proto: TensorProto, locate: Locate) -> np.ndarray:
+    fields = {entry.key: entry.value for entry in proto.external_data}
+    path = locate(location := fields.get("location", ""))
     dtype = helper.tensor_dtype_to_np_dtype(proto.data_type)
     count, offset = math.prod(proto.dims), int(fields.get("offset", 0))
     length = count * dtype.itemsize

@@ -35,7 +35,7 @@ class BackendRep(base.BackendRep):
     """
 
     def __init__(self, model: ModelProto, **options: Any) -> None:
-        self._model, self._path = read_model(model)
+        self._model, self._locate = read_model(model)
         check_operators(self._model)
         self._options = options
         self._constants: set[str] = set()
@@ -106,7 +106,7 @@ class BackendRep(base.BackendRep):
                 items = tuple(graph.placeholder(x.shape, x.dtype) for x in _items(value))
                 given[name] = TensorList(items) if isinstance(value, TensorList) else items[0]
                 placeholders += items
-        outputs = translate(self._model, self._path, graph, given)
+        outputs = translate(self._model, self._locate, graph, given)
         lengths = [
             len(x.items) if isinstance(x, TensorList) else -1 if isinstance(x, Absent) else None
             for x in outputs.values()
