@@ -84,13 +84,21 @@ def test_control_flow(name):
         assert_close(saved(**feed)[0], executable(**feed)[0].numpy() * 2)
 
 
-def test_branches_of_different_ranks_advise_shapes():
-    text = f"""(float[n, 3] x) => (y) {{ {ROWS} c = Equal(n, one)
-        y = If<then_branch = a () => (p) {{ p = Squeeze(x, first) }},
-               else_branch = b () => (q) {{ q = Identity(x) }}>(c) }}"""
-    with pytest.raises(NotImplementedError, match=r"If node.*different ranks.*shapes="):
-        load(parse(text, **CONSTANTS))
-    assert load(parse(text, **CONSTANTS), shapes={"x": (1, 3)}).outputs[0].shape == (3,)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Squeeze(x)",
+        f"""{ROWS} c = Equal(n, one)
+            y = If<then_branch = a () => (p) {{ p = Squeeze(x, first) }},
+                   else_branch = b () => (q) {{ q = Identity(x) }}>(c)""",
+    ],
+)
+def test_a_rank_that_sizes_decide(body):
+    model = parse(f"(float[n, 3] x) => (y) {{ {body} }}", **CONSTANTS)
+    executable = pickle.loads(pickle.dumps(check(model, *FEEDS[2:])))
+    with pytest.raises(ValueError, match=r"change the rank.*shapes="):
+        executable(normal(1, 3))
+    assert load(model, shapes={"x": (1, 3)}).outputs[0].shape == (3,)
 
 
 def test_a_sequence_as_an_output():

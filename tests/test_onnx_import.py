@@ -138,7 +138,6 @@ def test_one_error_lists_every_missing_operator():
         ('y = Pad<mode = "odd">(x, w)', NotImplementedError, "mode='odd' is not supported"),
         ("y = Cast<to = 8>(x)", NotImplementedError, "type string"),
         ("y = Unsqueeze(x, i)", NotImplementedError, "'axes'.*must be a constant"),
-        ("y = Squeeze(x)", NotImplementedError, "rank.*depends"),
         ("z, y = Relu(x)", NotImplementedError, "output 1"),
         ("[join] y = Add(x, w)", ValueError, r"Add node 'join'.*\(n, 2, 3\) and \(2,\)"),
         ("y = Add(x)", ValueError, "Add node.*missing"),

@@ -92,6 +92,12 @@ void bind_size(py::module_& module) {
           "name", [](const Size& self) { return self.dim.name(); },
           "The name that a placeholder gave this size, if any.");
 
+  module.def("size_at", [](py::handle object, int64_t value) {
+    const Dim size = Arguments().size(object);
+    Bindings all;
+    size.for_each_symbol([&](const Dim& symbol) { all.bind(symbol, value); });
+    return all.substitute(size).value();
+  });
   module.def("same_size", same_size);
   module.def("size_min", [](py::handle a, py::handle b) { return combine(min, a, b); });
   module.def("size_max", [](py::handle a, py::handle b) { return combine(max, a, b); });

@@ -204,6 +204,20 @@ const Op dynamic_loop({
     .dynamic = true,
 });
 
+// x; condition, message. It gives x, and fails for sizes that make the condition 0. An importer
+// that has to choose a branch in advance leaves this behind.
+const Op assume({
+    .name = "assume",
+    .inputs = {1},
+    .attributes = {{"condition", integer}, {"message", text}},
+    .infer = [](Call& call) -> Types {
+      if (call.attr("condition").dim() == 0) fail(ErrorKind::value, call.attr("message").text());
+      return {call[0].type()};
+    },
+    .view = [](const Layout& x, const Attrs&, const Shape&) { return std::optional(x); },
+    .gradient = [](const Backward& b) { return b.cotangents; },
+});
+
 const Op cond({.name = "cond", .inputs = {1, Op::kAnyCount}, .infer = infer_cond});
 
 const Op while_loop({.name = "while_loop",

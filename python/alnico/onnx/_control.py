@@ -18,29 +18,40 @@ from ._values import (
     AnyValue,
     Body,
     NotConstantError,
+    SizeArray,
     TensorList,
     Value,
+    assuming,
     is_known,
     known,
     to_number,
+    to_sizes,
     to_tensor,
+    typically,
 )
 
 MAX_UNROLLED = 10_000
 
 
 @operator("If", folding="never")
-def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> Sequence[Value]:
+def branch(condition: AnyValue, *, then_branch: Body, else_branch: Body) -> Sequence[Value]:
     if is_known(condition):
         return (then_branch if to_number(condition) else else_branch).run()
     try:
         return _core.dynamic_cond(
-            condition, lambda: _tensors(then_branch.run()), lambda: _tensors(else_branch.run())
+            to_tensor(condition),
+            lambda: _tensors(then_branch.run()),
+            lambda: _tensors(else_branch.run()),
         )
     except ValueError as error:
         if "different ranks" not in str(error):
             raise
-        raise NotConstantError(f"{error}; if sizes decide, give them in shapes=") from None
+        if not isinstance(condition, SizeArray):
+            raise NotConstantError(str(error)) from None
+    # This is how PyTorch exports squeeze. A rank cannot wait for the run, so take the usual branch.
+    (truth,) = to_sizes(condition)
+    chosen, holds = (then_branch, truth) if typically(truth) else (else_branch, 1 - truth)
+    return [assuming(holds, x, "an If") for x in _tensors(chosen.run())]
 
 
 @operator("Loop", folding="never")

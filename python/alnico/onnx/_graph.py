@@ -127,7 +127,9 @@ class _Scope:
         for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
             with _Located(f"initializer '{weight.name}'"):
                 if weight.name not in inputs:
-                    inner._define(weight.name, read_tensor(weight, self.locate), True, is_weight=True)
+                    inner._define(
+                        weight.name, read_tensor(weight, self.locate), True, is_weight=True
+                    )
         return inner._run_nodes(source.node, [port.name for port in source.output])
 
     def _run_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:

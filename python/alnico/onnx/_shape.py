@@ -15,11 +15,11 @@ from ._values import (
     AnyValue,
     Dim,
     Ints,
-    NotConstantError,
     Offsets,
     SizeArray,
     Sizes,
     Value,
+    assuming,
     cast,
     from_elements,
     is_float,
@@ -28,6 +28,7 @@ from ._values import (
     to_number,
     to_sizes,
     to_tensor,
+    typically,
     widen,
 )
 
@@ -140,12 +141,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 @operator("Squeeze")
 def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
     if axes is None:
-        if not all(isinstance(size, int) for size in x.shape):
-            raise NotConstantError(
-                f"without 'axes', the rank of its result depends on the unknown sizes in {x.shape}"
-                "; give the inputs' sizes in shapes="
-            )
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        axes = [axis for axis, size in enumerate(x.shape) if typically(size) == 1]
+        for size in (size for axis, size in enumerate(x.shape) if axis not in axes):
+            x = assuming(size - 1, x, "a Squeeze without axes")
     return apply("squeeze", x, axes=axes)
 
 

@@ -15,7 +15,7 @@ from onnx import GraphProto
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply, is_traced, untraced
+from alnico._core import apply, is_traced, size_at, untraced
 
 # The most elements that a value outside the graph may have: room for any shape or list of pads.
 SMALL = 64
@@ -104,6 +104,22 @@ def to_tensor(value: Value) -> Tensor:
         raise TypeError("expected a tensor, got a sequence or an empty optional value")
     sizes = apply("sizes", values=list(value.elements.flat), shape=value.elements.shape)
     return cast(sizes, value.dtype)
+
+
+def typically(size: Dim) -> int:
+    """What a size is when all unknown ones are large."""
+    return size_at(size, 1024)
+
+
+def assuming(condition: Dim, x: Tensor, what: str) -> Tensor:
+    """`x`, whose rank is right only where the condition is not 0. Other sizes get an error."""
+    if isinstance(condition, int):
+        return x
+    message = (
+        f"these sizes would change the rank of {what}; load the ONNX model with the inputs' sizes "
+        "in shapes="
+    )
+    return apply("assume", x, condition=condition, message=message)
 
 
 def to_numbers(value: Value) -> list[Any]:
