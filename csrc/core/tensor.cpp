@@ -60,8 +60,9 @@ Tensor Tensor::borrow(void* first, Layout layout, Access access, std::shared_ptr
   layout.offset = 0;
   const auto [low, high] = extent(layout);
   auto storage = std::make_shared<BorrowedStorage>();
+  storage->bytes =
+      checked_multiply(checked_add(high, checked_multiply(low, -1)), size_of(layout.dtype));
   storage->data = static_cast<std::byte*>(first) + low * size_of(layout.dtype);
-  storage->bytes = checked_multiply(high - low, size_of(layout.dtype));
   storage->access = access;
   storage->owner = std::move(owner);
   layout.offset = -low;
