@@ -137,6 +137,7 @@ def test_one_error_lists_every_missing_operator():
         ("y = Relu<slope = 1>(x)", NotImplementedError, "Relu node.*'y'.*attribute 'slope'"),
         ('y = Pad<mode = "odd">(x, w)', NotImplementedError, "mode='odd' is not supported"),
         ("y = Cast<to = 8>(x)", NotImplementedError, "type string"),
+        ("y = NegativeLogLikelihoodLoss(x)", ValueError, "'target' is missing"),
         ("y = Unsqueeze(x, i)", NotImplementedError, "'axes'.*must be a constant"),
         ("z, y = Relu(x)", NotImplementedError, "output 1"),
         ("[join] y = Add(x, w)", ValueError, r"Add node 'join'.*\(n, 2, 3\) and \(2,\)"),
@@ -305,3 +306,8 @@ def test_edge_values(body, x, expected, level):
     model = parse(f"(float{list(x.shape)} x) => (y) {{ {body} }}", 23)
     (y,) = load(model, optimization_level=level)(x)
     np.testing.assert_allclose(y.numpy(), expected, atol=1e-4)
+
+
+def test_a_function_body_that_cannot_be_built():
+    with pytest.raises(ValueError, match=r"Pack node.*bits must be"):
+        load(parse("(uint8[4] x) => (y) { y = Pack<bits = 99>(x) }", 29))

@@ -1,5 +1,6 @@
 """Operators that are defined by other operators: a model's own functions, and the standard's."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,10 @@ def standard_function(
     for attribute in node.attribute:
         if attribute.name not in schema.attributes:
             raise NotImplementedError(f"the attribute '{attribute.name}' is not supported")
+    # The onnx package builds a body in native code, which trusts that its inputs are there.
+    for formal, x in itertools.zip_longest(schema.inputs[: schema.min_input], inputs):
+        if x is None and formal is not None:
+            raise ValueError(f"the input '{formal.name}' is missing")
     if schema.has_function:
         body = schema.get_function_with_opset_version(_fit(schema.function_opset_versions, opset))
     else:

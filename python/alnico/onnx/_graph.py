@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
+from onnx.shape_inference import InferenceError
 
 import alnico as al
 from alnico._core import untraced
@@ -39,6 +40,15 @@ from ._values import (
 
 MAX_CONSTANT_BYTES = 1 << 32
 _NAMELESS_SIZES = ("", "?", "None", "-1")  # What exporters write for a size that has no name.
+_CONTENT_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    InferenceError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 DeclaredShape = Sequence[int | str | None]
 Inputs = Sequence[Value | None]
@@ -321,8 +331,5 @@ class _Located:
         for kept in NotConstantError, NotImplementedError, FileNotFoundError, MemoryError:
             if isinstance(error, kept):
                 raise kept(message) from None
-        if isinstance(
-            error,
-            ValueError | TypeError | LookupError | ArithmeticError | AttributeError | RuntimeError,
-        ):
+        if isinstance(error, _CONTENT_ERRORS):
             raise ValueError(message) from error
