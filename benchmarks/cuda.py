@@ -5,6 +5,7 @@ It needs the cuda extra, PyTorch for CUDA, torchvision and transformers. Weights
 
 import argparse
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from alnico import nn
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
 from classify import resnet50
+from generate import GPT2
 
 Row = list[str]
 HEADS = 12
@@ -198,6 +200,29 @@ def training(args: argparse.Namespace) -> Iterator[Row]:
         print(f"\n{exe.profile(*data)}\n")
 
 
+def gpt2(args: argparse.Namespace) -> Iterator[Row]:
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    theirs = GPT2LMHeadModel(GPT2Config()).eval()
+    with tempfile.TemporaryDirectory() as folder:
+        theirs.save_pretrained(folder)
+        ours = GPT2(folder, "cuda", "float16")
+    prompt, count = torch.arange(1000, 1032, device="cuda")[None], 96
+    theirs.to("cuda", torch.float16).requires_grad_(False)
+    assert_close(ours.read(prompt[0].tolist(), 0), theirs(prompt).logits[0, -1])
+
+    def mine() -> None:
+        assert len(list(itertools.islice(ours.generate(prompt[0].tolist()), count))) == count
+
+    peer = functools.partial(
+        theirs.generate, prompt, min_new_tokens=count, max_new_tokens=count, pad_token_id=0
+    )
+    times = compare(mine, peer, rounds=2)
+    yield ratio_row("GPT-2, a token, against eager", *(t / count * 1e3 for t in times), "ms", 0.5)
+
+
 def cold(args: argparse.Namespace) -> Iterator[Row]:
     for name in "ResNet-50", "MiniLM":
         with tempfile.TemporaryDirectory() as folder:
@@ -222,6 +247,7 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "chain": chain,
     "shapes": shapes,
     "training": training,
+    "gpt2": gpt2,
     "cold": cold,
 }
 

@@ -34,5 +34,5 @@ def run(program: Callable[[argparse.Namespace], None], parser: argparse.Argument
     sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of the user's letters.
     try:
         program(parser.parse_intermixed_args())
-    except (OSError, ValueError, LookupError, NotImplementedError) as error:
+    except (OSError, ValueError, LookupError, RuntimeError) as error:
         sys.exit(f"{parser.prog}: {' '.join(str(error).split())}")

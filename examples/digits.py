@@ -36,12 +36,14 @@ def network() -> nn.Sequential:
     )
 
 
-def fit(model: nn.Sequential, images: np.ndarray, labels: np.ndarray, epochs: int) -> list[float]:
+def fit(
+    model: nn.Sequential, images: np.ndarray, labels: np.ndarray, epochs: int, device: str
+) -> list[float]:
     """Trains the model, and returns the loss of each step."""
     optimizer = al.optim.AdamW(model, weight_decay=0.05)
     batches = len(images) // BATCH
 
-    @al.jit  # The schedule, both passes and the update are one executable.
+    @al.jit(device=device)  # The schedule, both passes and the update are one executable.
     def step(x: al.Tensor, y: al.Tensor) -> al.Tensor:
         optimizer.lr = PEAK_RATE * al.cos(optimizer.step / (epochs * batches) * al.pi / 2) ** 2
         return optimizer.minimize(nn.cross_entropy(model(x, training=True), y))
@@ -89,7 +91,7 @@ def train(args: argparse.Namespace) -> None:
     )
     al.random.seed(args.seed)
     model = network()
-    losses = fit(model, images, labels, args.epochs)
+    losses = fit(model, images, labels, args.epochs, args.device)
 
     classify = al.jit(lambda image: {"probabilities": nn.softmax(model(image))})
     classifier = classify.compile(al.Spec(("batch", 1, 8, 8), al.float32))
@@ -105,6 +107,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
+    add("--device", default="cpu", help="where to train, such as cuda (default: cpu)")
     add("--seed", type=int, default=0, help="for the weights, the order and dropout (default: 0)")
     add(
         "-o",

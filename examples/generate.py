@@ -23,7 +23,7 @@ WINDOW_STEP = 64
 class GPT2:
     """The network, and what it has read so far."""
 
-    def __init__(self, model: str = MODEL) -> None:
+    def __init__(self, model: str = MODEL, device: str = "cpu", precision: str = "exact") -> None:
         config = json.loads(Path(model_file(model, "config.json")).read_bytes())
         stored = al.load_safetensors(model_file(model, "model.safetensors"))
         try:
@@ -39,6 +39,8 @@ class GPT2:
                 al.Spec(("count",), al.int64),
                 al.Spec(("count",), al.int64),
                 al.Spec(("window",), al.int64),
+                device=device,
+                precision=precision,
             )
         except KeyError as name:
             raise ValueError(f"'{model}' is not GPT-2: it has no {name}") from None
@@ -105,7 +107,11 @@ def generate(args: argparse.Namespace) -> None:
     if not args.temperature >= 0:
         raise ValueError(f"the temperature must be at least 0, got {args.temperature}")
     tokenizer = Tokenizer.from_file(model_file(args.model, "tokenizer.json"))
-    model, decoder, times = GPT2(args.model), DecodeStream(skip_special_tokens=False), []
+    model, decoder, times = (
+        GPT2(args.model, args.device, args.precision),
+        DecodeStream(skip_special_tokens=False),
+        [],
+    )
     al.random.seed(args.seed)
     tokens = model.generate(tokenizer.encode(args.prompt).ids, args.temperature)
     for _, token in zip(range(args.tokens), tokens, strict=False):
@@ -136,4 +142,6 @@ if __name__ == "__main__":
         default=MODEL,
         help="a Hugging Face repository, or a folder (default: %(default)s)",
     )
+    add("--device", default="cpu", help="such as cuda (default: cpu)")
+    add("--precision", default="exact", help="or float16, which is quicker on a GPU")
     run(generate, parser)

@@ -135,7 +135,39 @@ def cases():
         lambda s: (*al.random.bits((1001,), state=s), al.random.normal(size=9, state=s)[0]),
         al.random.state(2**40 + 7, 2**64 - 9).numpy(),
     )
-    yield "left to the CPU", lambda x: al.abs(al.fft.fft(al.astype(x[0] + 1, al.complex64))) * 2, x
+    keys = np.where(x > 0.9, np.nan, np.round(x * 9))[:, :, 0].reshape(7, -1)
+    yield (
+        "sorting",
+        lambda x: (
+            al.argsort(x, descending=True),
+            al.sort(x, axis=0) > 0,
+            al.topk(x, 70)[1],
+            al.searchsorted(al.sort(x[0]), x, side="right"),
+        ),
+        keys,
+    )
+    z = sample((6, 10), "complex64")
+    yield (
+        "complex",
+        lambda z: (
+            al.abs(z * z[0] / (z - 1) + al.conj(-z)),
+            al.imag(al.sum(z @ z.mT, axis=0)),
+            al.real(al.cumulative_sum(z, axis=1)),
+            z == al.round(z),
+        ),
+        z,
+    )
+    yield (
+        "integer products",
+        lambda a: (a @ a.mT, a[0, 0] @ a.mT, a @ a[0, 0]),
+        sample((2, 3, 300), "int8"),
+    )
+    yield (
+        "fourier",
+        lambda z: (al.abs(al.fft.fft(z, axis=0)), al.fft.irfft(al.astype(z, al.complex128))),
+        z,
+    )
+    yield "left to the CPU", lambda z: al.abs(al.sqrt(z + 1)) * 2, z
     yield (
         "gradients",
         al.grad(lambda *a: al.sum(block(*a)[:, 1::2] ** 2), (0, 1, 2)),

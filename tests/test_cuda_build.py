@@ -16,6 +16,7 @@ ABI_CHECK = """
 #include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>
+#include <cufft.h>
 #include <nvrtc.h>
 #include <type_traits>
 #include "nvidia.h"
@@ -36,7 +37,7 @@ using ours::Address, ours::Handle, ours::MatmulChoice;
 #define FUNCTION(name, ...) static_assert(Given<__VA_ARGS__>::fit(name));
 ALNICO_NVIDIA_CONSTANTS(CONSTANT)
 ALNICO_DRIVER_FUNCTIONS(FUNCTION) ALNICO_NVRTC_FUNCTIONS(FUNCTION)
-ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUDNN_FUNCTIONS(FUNCTION)
+ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUFFT_FUNCTIONS(FUNCTION) ALNICO_CUDNN_FUNCTIONS(FUNCTION)
 static_assert(sizeof(MatmulChoice) == sizeof(Choice));
 static_assert(offsetof(MatmulChoice, algorithm) == offsetof(Choice, algo));
 """

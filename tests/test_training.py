@@ -157,6 +157,13 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
     assert a.item() == 2
 
 
+def test_half_precision_leaves_the_update_in_float32():
+    w, x = al.Variable(al.ones((4, 4))), np.full((2, 4), 1e-3, np.float32)
+    optimizer = al.optim.Adam([w], 1e-5)  # Too small a step for float16, on any scale.
+    al.jit(lambda x: optimizer.minimize(al.sum(x @ w))).compile(x, precision="float16")(x)
+    np.testing.assert_allclose(w.numpy(), 1 - 1e-5, rtol=1e-7)
+
+
 def test_half_parameters_have_float32_state():
     w = al.Variable(al.ones(2, dtype=al.float16))
     optimizer = al.optim.Adam({"w": w}, 0.25)

@@ -84,4 +84,4 @@ alnico_status alnico_set_cache_limit(int64_t bytes) {
   return guard([&] { set_cache_limit(bytes); });
 }
 
-void alnico_trim_cache() { guard(trim_cache); }
+void alnico_trim_cache() { guard(trim_devices); }

@@ -1,4 +1,4 @@
-#include <cmath>
+#include <ranges>
 
 #include "ir/builtin.h"
 #include "ops/activation.h"
@@ -41,12 +41,18 @@ Value saturated(const Value& x) {
 }  // namespace
 
 GraphPtr narrow_products(const Graph& graph, DType half) {
+  // What leads to no product, such as an optimiser's update, stays in float32.
+  std::vector<bool> feeds_product(graph.value_count());
+  for (const Node& node : graph.nodes() | std::views::reverse) {
+    if (!is_product(node) && std::ranges::none_of(node.results, [&](ValueId id) { return feeds_product[id]; })) continue;
+    for (ValueId id : node.inputs) feeds_product[id] = true;
+  }
   // What a float32 value has become is its narrow form, widened again. That is dead if no one needs it.
   std::vector<Value> narrow(graph.value_count());
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const auto is_narrow = [&](ValueId id) { return !!narrow[id]; };
     if (graph.type(node.result()).dtype != DType::float32 || node.is_constant ||
-        !(is_product(node) || (can_follow(node) && std::ranges::any_of(node.inputs, is_narrow))))
+        !(is_product(node) || (feeds_product[node.result()] && can_follow(node) && std::ranges::any_of(node.inputs, is_narrow))))
       return {};
     Call call = rewriter.translate(node);
     for (int i = 0; i < call.inputs.size(); ++i) {

@@ -30,7 +30,7 @@ GraphPtr recognize_attention(const Graph& graph);
 // its weights and one bias.
 GraphPtr fold_into_convolutions(const Graph& graph);
 
-// Runs float32 products in a half type, and also the mild operations that follow them.
+// Runs float32 products in a half type, and also the mild operations between them.
 GraphPtr narrow_products(const Graph& graph, DType half);
 
 // Whether `expand` has a way to express a call. What has none, and no kernel, runs on the CPU.

@@ -43,6 +43,11 @@ const Backend& backend_for(Device device) {
   }
 }
 
+void trim_devices() {
+ trim_cache();
+ cuda::trim();
+}
+
 void set_package_folders(std::vector<std::string> folders) {
   cuda::set_package_folders(std::move(folders));
 }

@@ -10,6 +10,9 @@ std::vector<Device> usable_devices();
 // Fails, saying what is missing, if the device is not usable.
 const Backend& backend_for(Device device);
 
+// Returns the unused memory of every device to the system.
+void trim_devices();
+
 // Folders that may hold NVIDIA's Python packages.
 void set_package_folders(std::vector<std::string> folders);
 // Compiles the CUDA kernels of a graph of known sizes, for an architecture such as 90. It needs no

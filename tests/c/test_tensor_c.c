@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "alnico.h"
 #include "tensor_c.h"
 #include "testing.h"
 
@@ -303,7 +304,10 @@ static void test_printing(void) {
 int main(void) {
   test_golden_descriptions();
   test_golden_conversions();
-  test_every_type_converts();
+  for (size_t i = alnico_device_count(); i-- > 0;) {  // The CPU comes last, and so stays set.
+    CHECK(!alnico_set_device(alnico_device_name(i)));
+    test_every_type_converts();
+  }
   test_structures();
   test_overlapping_copies();
   CHECK(*alnico_last_error() == '\0');

@@ -123,6 +123,8 @@ int device_count() try { return Context::count(); } catch (const Error&) {
   return 0;
 }
 
+void trim() { Context::trim_all(); }
+
 std::unique_ptr<Backend> dry_backend(int architecture) {
   return std::make_unique<DryBackend>(architecture);
 }

@@ -8,6 +8,8 @@ namespace alnico::cuda {
 const Backend& backend(int index);
 // 0 if there is no driver.
 int device_count();
+// Returns unused memory to the system.
+void trim();
 
 // Folders that may hold NVIDIA's Python packages.
 void set_package_folders(std::vector<std::string> folders);

@@ -12,6 +12,8 @@ namespace {
 constexpr int kLeastDriver = 13000, kLeastArchitecture = 80;
 
 bool is_forked = false;
+std::mutex contexts_mutex;
+auto& contexts = *new std::map<int, Context*>;  // Tensors may outlive static objects.
 
 Address address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
@@ -63,11 +65,20 @@ int Context::count() {
 
 Context& Context::of(int index) {
   if (index >= count()) fail(ErrorKind::runtime, "the driver has ", count(), " GPUs");
-  static std::mutex mutex;
-  static auto& contexts = *new std::map<int, Context*>;  // Tensors may outlive static objects.
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(contexts_mutex);
   Context*& context = contexts[index];
   return *(context ? context : context = new Context(index));
+}
+
+void Context::trim_all() {
+  if (is_forked) return;
+  const std::lock_guard lock(contexts_mutex);
+  for (const auto& [index, context] : contexts) {
+    if (!context) continue;
+    const std::lock_guard between_runs(context->launching);
+    context->arena_.reset();
+    context->trim();
+  }
 }
 
 Context::Context(int index) : index_(index) {

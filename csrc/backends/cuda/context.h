@@ -33,6 +33,8 @@ class Context {
   // The GPUs that the driver has. This and `of` fail, saying what is missing.
   static int count();
   static Context& of(int index);
+  // Returns the unused memory of every GPU in use to the system.
+  static void trim_all();
 
   Device device() const { return {Device::Kind::cuda, index_}; }
   // Such as 90.
@@ -40,8 +42,7 @@ class Context {
 
   // Uninitialised memory, from a pool that reuses it in the order of the stream.
   std::shared_ptr<Storage> allocate(int64_t bytes) const;
-  // Returns the pool's unused memory to the system.
-  void trim() const;
+  
   // Between any two kinds of memory, in the order of the stream.
   void copy(void* target, const void* source, int64_t bytes) const;
 
@@ -66,6 +67,7 @@ class Context {
 
  private:
   explicit Context(int index);
+  void trim() const;
 
   int index_, architecture_;
   Handle context_, pool_;

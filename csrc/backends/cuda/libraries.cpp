@@ -72,6 +72,7 @@ ALNICO_LIBRARY(Driver, driver, ALNICO_DRIVER_FUNCTIONS,
 ALNICO_LIBRARY(Nvrtc, nvrtc, ALNICO_NVRTC_FUNCTIONS, open_nvrtc())
 ALNICO_LIBRARY(CublasLt, cublas, ALNICO_CUBLASLT_FUNCTIONS,
                open("cu13", "libcublasLt.so.13", kExtra))
+ALNICO_LIBRARY(Cufft, cufft, ALNICO_CUFFT_FUNCTIONS, open("cu13", "libcufft.so.12", kExtra))
 ALNICO_LIBRARY(Cudnn, cudnn, ALNICO_CUDNN_FUNCTIONS, open("cudnn", "libcudnn.so.9", kExtra))
 
 }  // namespace alnico::cuda

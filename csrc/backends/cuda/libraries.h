@@ -33,6 +33,7 @@ struct Nvrtc {
 struct CublasLt {
   ALNICO_CUBLASLT_FUNCTIONS(ALNICO_ENTRY)
 };
+struct Cufft { ALNICO_CUFFT_FUNCTIONS(ALNICO_ENTRY) };
 struct Cudnn {
   ALNICO_CUDNN_FUNCTIONS(ALNICO_ENTRY)
 };
@@ -41,6 +42,7 @@ struct Cudnn {
 const Driver& driver();
 const Nvrtc& nvrtc();
 const CublasLt& cublas();
+const Cufft& cufft();
 const Cudnn& cudnn();
 
 // Folders that may hold NVIDIA's Python packages. They are tried before the system's libraries.

@@ -11,13 +11,33 @@ using uint8 = unsigned char; using uint16 = unsigned short; using uint32 = unsig
 using uint64 = unsigned long long; using float32 = float; using float64 = double;
 struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
-struct complex64 { float parts[2]; };
-struct complex128 { double parts[2]; };
+template <class T> struct Complex {
+  T real, imag;
+  Complex() = default;
+  Complex(T a, T b = 0) : real(a), imag(b) {}
+  friend Complex operator+(Complex a, Complex b) { return {a.real + b.real, a.imag + b.imag}; }
+  friend Complex operator-(Complex a, Complex b) { return {a.real - b.real, a.imag - b.imag}; }
+  friend Complex operator-(Complex a) { return {-a.real, -a.imag}; }
+  friend Complex operator*(Complex a, Complex b) {
+    return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+  }
+  // Smith's method, which keeps the products in range.
+  friend Complex operator/(Complex a, Complex b) {
+    if (b == 0) return {a.real / fabs(b.real), a.imag / fabs(b.real)};
+    if (fabs(b.real) < fabs(b.imag)) a = {a.imag, -a.real}, b = {b.imag, -b.real};
+    const T ratio = b.imag / b.real, size = b.real + b.imag * ratio;
+    return {(a.real + a.imag * ratio) / size, (a.imag - a.real * ratio) / size};
+  }
+  friend bool operator==(Complex a, Complex b) { return a.real == b.real && a.imag == b.imag; }
+  friend bool operator!=(Complex a, Complex b) { return !(a == b); }
+};
+using complex64 = Complex<float>; using complex128 = Complex<double>;
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_half = is_same<T, float16> || is_same<T, bfloat16>;
 template <class T> constexpr bool is_float = is_same<T, float> || is_same<T, double>;
+template <class T> constexpr bool is_complex = is_same<T, complex64> || is_same<T, complex128>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 #define INFINITY __int_as_float(0x7f800000)
 
@@ -26,9 +46,14 @@ template <class T> T wide(T x) { return x; }
 inline float wide(float16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
 inline float wide(bfloat16 x) { return __uint_as_float(uint32(x.bits) << 16); }
 
+// These round as they would by way of float32.
+#define HALF_OPERATION(name) inline float16 half_##name(float16 a, float16 b) { \
+  asm(#name ".rn.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits)); return a; }
+HALF_OPERATION(add) HALF_OPERATION(sub) HALF_OPERATION(mul)
+
 // Integer arithmetic is unsigned, so that it wraps.
 template <class T> auto wrapping(T x) {
-  if constexpr (is_float<T>) return x;
+  if constexpr (is_float<T> || is_complex<T>) return x;
   else if constexpr (sizeof(T) <= 4) return uint32(x);
   else return uint64(x);
 }
@@ -43,6 +68,9 @@ template <class T> T lowest() { return is_signed<T> ? T(-highest<T>() - 1) : T(0
 template <class To, class From> To convert(From x) {
   if constexpr (is_same<To, From>) return x;
   else if constexpr (is_half<From>) return convert<To>(wide(x));
+  else if constexpr (is_complex<From> && is_complex<To>) return To(x.real, x.imag);
+  else if constexpr (is_complex<From>) return x != 0;
+  else if constexpr (is_complex<To>) return To(x);
   else if constexpr (is_half<To> && !is_same<From, float>) {  // Rounding to odd first rounds once.
     const float cut = __double2float_rz(double(x));
     return convert<To>(cut == double(x) ? cut : __uint_as_float(__float_as_uint(cut) | 1));

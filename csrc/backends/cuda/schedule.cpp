@@ -246,9 +246,10 @@ Shape leading_order(const std::vector<Operand>& inputs, const Shape& shape) {
   return std::ranges::max_element(inputs, {}, stored)->layout.broadcast_to(shape).memory_order();
 }
 
-Shape channels_last(int rank) {
+Shape with_innermost(int axis, int rank) {
   Shape order = axis_range(0, rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  order.erase(axis);
+ order.push_back(axis);
   return order;
 }
 

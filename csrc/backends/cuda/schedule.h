@@ -91,7 +91,8 @@ struct Rule {
   bool (*accepts)(const Call&) = nullptr;
   // It gives the results, each a new temporary.
   std::vector<Operand> (*lower)(Lowering&, Site&) = nullptr;
-  // Or else, for an elementwise operation: code in terms of a, b and c.
+  // Or else, for an elementwise operation: code in terms of a, b and c, in which half types are
+  // widened, or of stored_a and so on. Empty code declines the call.
   std::string (*expression)(DType operand, const Attrs&) = nullptr;
   // Or else, for a reduction: code that combines a and b, and its identity in the type T.
   const char *combine = nullptr, *identity = nullptr;
@@ -123,6 +124,8 @@ Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, 
 
 // The order of axes in which to lay out a result of this shape: that of the largest input.
 Shape leading_order(const std::vector<Operand>& inputs, const Shape& shape);
-Shape channels_last(int rank);
+// Row-major, except that one axis is innermost.
+Shape with_innermost(int axis, int rank);
+inline Shape channels_last(int rank) { return with_innermost(1, rank); }
 
 }  // namespace alnico::cuda

@@ -223,7 +223,8 @@ alnico_status alnico_options_create(alnico_options** result);
 alnico_status alnico_options_set_device(alnico_options* options, const char* device);
 // 0, to follow alnico_set_threads; or the CPU threads of this executable.
 alnico_status alnico_options_set_threads(alnico_options* options, int count);
-// "exact"; or "fast", which lets a device multiply at lower precision.
+// "exact"; "fast", which lets a device multiply at lower precision; or "float16" or "bfloat16", in
+// which float32 products then run.
 alnico_status alnico_options_set_precision(alnico_options* options, const char* precision);
 // 1; or 0, which rewrites nothing.
 alnico_status alnico_options_set_optimization_level(alnico_options* options, int level);

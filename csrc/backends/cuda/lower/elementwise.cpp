@@ -15,11 +15,21 @@ struct Text {
   char letters[N];
 };
 
-// Code for floats, and for bool and integers if that differs. Complex numbers are declined.
-template <Text floats, Text integers = floats>
+// Code for floats, and for bool and integers if that differs. By default it declines complex numbers.
+template <Text floats, Text integers = floats, Text complex = "">
 Rule code() {
   return {.expression = [](DType type, const Attrs&) -> std::string {
-    return is_kind(type, kComplex) ? "" : is_kind(type, kFloat) ? floats.letters : integers.letters;
+    return is_kind(type, kComplex) ? complex.letters : is_kind(type, kFloat) ? floats.letters : integers.letters;
+  }};
+}
+
+template <Text text>
+Rule for_all() { return code<text, text, text>(); }
+
+template <Text sign, Text name>
+Rule arithmetic() {
+  return {.expression = [](DType type, const Attrs&) {
+    return type == DType::float16 ? cat("half_", name.letters, "(stored_a, stored_b)") : cat("wrapping(a) ", sign.letters, " wrapping(b)");
   }};
 }
 
@@ -40,17 +50,17 @@ std::string gelu(DType type, const Attrs& attrs) {
 }
 
 const Registration registration = {
-    {ops::add, code<"a + b", "decltype(a)(wrapping(a) + wrapping(b))">()},
-    {ops::subtract, code<"a - b", "wrapping(a) - wrapping(b)">()},
-    {ops::multiply, code<"a * b", "wrapping(a) * wrapping(b)">()},
-    {ops::divide, code<"a / b">()},
-    {ops::floor_divide, code<"divide_down(a, b).quotient">()},
+    {ops::add, arithmetic<"+", "add">()},
+    {ops::subtract, arithmetic<"-", "sub">()},
+    {ops::multiply, arithmetic<"*", "mul">()},
+    {ops::divide, for_all<"a / b">()},
+{ops::floor_divide, code<"divide_down(a, b).quotient">()},
     {ops::remainder, code<"divide_down(a, b).rest">()},
     {ops::pow, code<"power(a, b)">()},
     {ops::maximum, code<"larger(a, b)">()},
     {ops::minimum, code<"smaller(a, b)">()},
-    {ops::equal, code<"a == b">()},
-    {ops::not_equal, code<"a != b">()},
+    {ops::equal, for_all<"a == b">()},
+    {ops::not_equal, for_all<"a != b">()},
     {ops::less, code<"a < b">()},
     {ops::less_equal, code<"a <= b">()},
     {ops::bitwise_and, code<"a & b">()},
@@ -61,13 +71,13 @@ const Registration registration = {
      }}},
     {ops::bitwise_left_shift, code<"uint64(b) < 8 * sizeof a ? wrapping(a) << b : 0">()},
     {ops::bitwise_right_shift, code<"uint64(b) < 8 * sizeof a ? a >> b : -(a < 0)">()},
-    {ops::negative, code<"-a", "0 - wrapping(a)">()},
-    {ops::abs, code<"fabs(a)", "a < 0 ? 0 - wrapping(a) : wrapping(a)">()},
+    {ops::negative, code<"-a", "0 - wrapping(a)", "-a">()},
+    {ops::abs, code<"fabs(a)", "a < 0 ? 0 - wrapping(a) : wrapping(a)", "hypot(a.real, a.imag)">()},
     {ops::floor, code<"floor(a)", "a">()},
     {ops::ceil, code<"ceil(a)", "a">()},
-    {ops::round, code<"rint(a)", "a">()},
+    {ops::round, code<"rint(a)", "a", "decltype(a)(rint(a.real), rint(a.imag))">()},
     {ops::trunc, code<"trunc(a)", "a">()},
-    {ops::isnan, code<"a != a">()},
+    {ops::isnan, for_all<"a != a">()},
     {ops::sqrt, code<"sqrt(a)">()},
     {ops::exp, code<"exp(a)">()},
     {ops::expm1, code<"expm1(a)">()},
@@ -103,11 +113,11 @@ const Registration registration = {
     {ops::normal_quantile, code<"normcdfinv(double(a))">()},
     {ops::sigmoid, {.expression = [](DType type, const Attrs&) { return logistic(type, "a"); }}},
     {ops::gelu, {.expression = gelu}},
-    {ops::where, {.expression = [](DType, const Attrs&) -> std::string { return "a ? b : c"; }}},
-    {ops::astype, {.expression = [](DType type, const Attrs& attrs) -> std::string {
-       const DType target = attrs["dtype"].dtype();
-       return target != type && (is_kind(type, kComplex) || is_kind(target, kComplex)) ? "" : "a";
-     }}},
+    {ops::real_part, for_all<"a.real">()},
+    {ops::imag_part, for_all<"a.imag">()},
+    {ops::make_complex, code<"Complex(a, b)">()},
+    {ops::where, for_all<"a ? stored_b : stored_c">()},
+    {ops::astype, for_all<"stored_a">()},
 };
 
 }  // namespace
@@ -128,7 +138,7 @@ void add_map(Lowering& lowering, const Chain& chain, const Operand& target) {
     if (walk.strides[k].back() != 0 && size_of(layouts[k].dtype) > size_of(widest))
       widest = layouts[k].dtype;
   }
-  int width = widest == DType::complex64 ? 1 : pack_width(widest, walk.lengths.back());
+  int width = pack_width(widest, walk.lengths.back());
   std::vector<bool> adjacent;
   std::vector<std::string> at;
   for (size_t k = 0; k < layouts.size(); ++k) {

@@ -136,6 +136,37 @@ std::optional<Matrices> as_matrices(const Layout& layout, const Shape& stack) {
   return m;
 }
 
+// For the types that cuBLASLt is not used for: a thread for each element of the result.
+void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& out) {
+  Shape shape = out.layout.shape;
+  const auto add_axis = [&](Layout& vector, int at, int of_result) {
+    vector.shape.insert(at, 1);
+    vector.strides.insert(at, 0);
+    shape.insert(of_result, 1);
+  };
+  if (b.layout.rank() == 1) add_axis(b.layout, 1, shape.size());
+  if (a.layout.rank() == 1) add_axis(a.layout, 0, shape.size() - 1);
+  Writer w(lowering);
+  const std::string depth = w.number(a.layout.shape.back());
+  const auto take_depth = [&](Layout layout, int axis) {
+    layout.shape[axis] = 1;
+    return std::pair(layout.broadcast_to(shape).strides, w.number(layout.strides[axis]));
+  };
+  const auto [a_strides, a_step] = take_depth(a.layout, a.layout.rank() - 1);
+  const auto [b_strides, b_step] = take_depth(b.layout, b.layout.rank() - 2);
+  w.for_each(out.layout.size(), fill(R"($offsets
+    decltype(wrapping($type())) total = 0;
+    for (Index first = 0; first < $depth; first += 256) {
+      decltype(total) part = 0;
+      for (Index k = first; k < min(first + 256, $depth); ++k)
+        part = part + wrapping($a[o0 + k * $a_step]) * wrapping($b[o1 + k * $b_step]);
+      total = total + part;
+    }
+    $y[i] = total;
+  )", {{"offsets", w.offsets({shape, axis_range(0, shape.size()), {a_strides, b_strides}}, "i", "o")}, {"type", to_string(out.layout.dtype)},
+       {"depth", depth}, {"a", w.input(a)}, {"b", w.input(b)}, {"y", w.output(out)}, {"a_step", a_step}, {"b_step", b_step}}));
+}
+
 std::vector<Operand> lower(Lowering& lowering, Site& site) {
   Operand a = site.inputs[0], b = site.inputs[1];
   const Operand out = lowering.temporary(site.results[0]);
@@ -143,9 +174,9 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   const Shape batch = shape.slice(0, shape.size() - (a.layout.rank() > 1) - (b.layout.rank() > 1));
   const int64_t depth = a.layout.shape.back(), columns = b.layout.rank() > 1 ? shape.back() : 1;
   site.relu = false;  // That of cuBLASLt turns NaN into 0.
-  if (depth == 0) {
+  if (depth == 0 || !is_kind(out.layout.dtype, kFloat)) {
     site.bias = site.residual = std::nullopt;
-    add_copy(lowering, out, lowering.zeros(out.layout.dtype, shape));
+    depth == 0 ? add_copy(lowering, out, lowering.zeros(out.layout.dtype, shape)) : add_plain_product(lowering, a, b, out);
     return {out};
   }
   // With one matrix on the right, the batch is just more rows.
@@ -188,7 +219,7 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
 
 const Registration registration = {
     {ops::matmul,
-     {.accepts = [](const Call& call) { return is_kind(call[0].dtype(), kFloat); },
+     {
       .lower = lower,
       .bias_axis =
           [](const Call& call) {

@@ -14,7 +14,7 @@ constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
 bool is_plain(const Call& call) {
-  return !is_half(call[0].dtype()) && !is_kind(call[0].dtype(), kComplex);
+  return !is_half(call[0].dtype());
 }
 
 Rule reduction(const char* combine, const char* identity) {
@@ -29,17 +29,18 @@ std::vector<Operand> lower_scan(Lowering& lowering, Site& site) {
   lines[axis] = 1;
   const Walk walk(lines, axis_range(0, lines.size()), {x.layout.strides, out.layout.strides});
   const std::string& reduce = site.attrs["reduce"].text();
-  const bool is_float = is_kind(x.layout.dtype, kFloat);
+  // Floats add up in double precision, as on the CPU.
+ const bool widens = reduce == "sum" && is_kind(x.layout.dtype, kInexact);
   Writer w(lowering);
   w.for_each(walk.size(),
              fill(R"($offsets
-    $total a = $x[o0];
-    for (Index k = 1; $y[o1] = a, k < $length; ++k, o1 += $out_step) {
-      const $total b = $x[o0 += $step];
+    auto a = convert<$total>($x[o0]);
+    for (Index k = 1; $y[o1] = convert<$type>(a), k < $length; ++k, o1 += $out_step) {
+      const auto b = convert<$total>($x[o0 += $step]);
       a = $combine;
     })",
                   {{"offsets", w.offsets(walk, "i", "o")},
-                   {"total", reduce == "sum" && is_float ? "double" : to_string(x.layout.dtype)},
+                   {"total", to_string(widens ? promote(x.layout.dtype, DType::float64) : x.layout.dtype)}, {"type", to_string(x.layout.dtype)},
                    {"x", w.input(x)},
                    {"y", w.output(out)},
                    {"length", w.number(x.layout.shape[axis])},
