@@ -166,9 +166,14 @@ def shapes(args: argparse.Namespace) -> Iterator[Row]:
 
     state, model = twins("MiniLM")
     exe, times = compile_model("MiniLM", state), []
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It would compile a kernel for each new shape.
     for size, length in np.random.default_rng(0).integers(1, (33, 257), (1000, 2)):
+        if len(times) == 100:
+            free = torch.cuda.mem_get_info()[0]
         inputs = [torch.from_numpy(x).cuda() for x in inputs_for("MiniLM", size, length)]
         times.append([seconds(finished(run, *inputs)) * 1e3 for run in (exe, model)])
+        if len(times) % 100 == 1:
+            assert_close(exe(*inputs)[0], model(*inputs))
     yield ratio_row(
         "MiniLM at 1,000 random shapes, median, against eager", *np.median(times, 0), "ms", 0.5
     )
@@ -179,6 +184,9 @@ def shapes(args: argparse.Namespace) -> Iterator[Row]:
         "ms",
         1.0,
     )
+    growth = (free - torch.cuda.mem_get_info()[0]) / 1e6
+    yield ratio_row("The same, growth of both after 100, against its limit", growth, 300, "MB", 1.0)
+    torch.backends.cuda.enable_cudnn_sdp(True)
 
 
 def training(args: argparse.Namespace) -> Iterator[Row]:

@@ -1,15 +1,20 @@
 """Computations that between them use every kind of CUDA kernel, at sizes that cross its blocks."""
 
 import numpy as np
-from harness import sample
 
 import alnico as al
 from alnico import nn
+from harness import sample
 
 HALVES = ["float16", "bfloat16"]
 FLOATS = [*HALVES, "float32"]
-UNARY = "abs negative floor ceil round trunc isnan sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
-BINARY = "add subtract multiply floor_divide remainder pow maximum minimum equal not_equal less less_equal"
+UNARY = """
+    abs negative floor ceil round trunc isnan sqrt exp expm1 log log1p log2 log10 sin cos tan asin
+    acos atan sinh cosh tanh asinh atanh erf
+"""
+BINARY = """
+    add subtract multiply floor_divide remainder pow maximum minimum equal not_equal less less_equal
+"""
 
 
 def together(names, *operands):
@@ -20,7 +25,7 @@ def together(names, *operands):
 
 def floats(a, b):
     others = together("divide atan2 hypot copysign nextafter " + BINARY, a, b)
-    return together(UNARY.replace("acosh", ""), a) + al.acosh(a + 1), others
+    return together(UNARY, a) + al.acosh(a + 1), others
 
 
 def integers(a, b):

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cuda_cases import CASES, block
-from harness import sample
 
 import alnico as al
 from alnico import nn
+from cuda_cases import CASES, block
+from harness import sample
 
 pytestmark = pytest.mark.skipif("cuda:0" not in al.devices(), reason="there is no NVIDIA GPU")
 

@@ -4,11 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import nvidia
 import pytest
-from cuda_cases import CASES
 
 import alnico as al
+from cuda_cases import CASES
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages are for Linux")
 
 ROOT = Path(__file__).parent.parent
 
@@ -37,7 +38,8 @@ using ours::Address, ours::Handle, ours::MatmulChoice;
 #define FUNCTION(name, ...) static_assert(Given<__VA_ARGS__>::fit(name));
 ALNICO_NVIDIA_CONSTANTS(CONSTANT)
 ALNICO_DRIVER_FUNCTIONS(FUNCTION) ALNICO_NVRTC_FUNCTIONS(FUNCTION)
-ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUFFT_FUNCTIONS(FUNCTION) ALNICO_CUDNN_FUNCTIONS(FUNCTION)
+ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUFFT_FUNCTIONS(FUNCTION)
+ALNICO_CUDNN_FUNCTIONS(FUNCTION)
 static_assert(sizeof(MatmulChoice) == sizeof(Choice));
 static_assert(offsetof(MatmulChoice, algorithm) == offsetof(Choice, algo));
 """
@@ -55,6 +57,8 @@ def compile_kernels(name, architecture=90):
 
 
 def test_our_declarations_match_nvidias_headers():
+    import nvidia
+
     folders = [x for root in nvidia.__path__ for x in Path(root).glob("*/include")]
     flags = [f"-I{folder}" for folder in (*folders, ROOT / "third_party" / "nvidia")]
     command = ["c++", "-std=c++20", "-fsyntax-only", "-w", *flags, "-xc++", "-"]

@@ -99,13 +99,14 @@ py::object produce(const Tensor& tensor, bool is_copy) {
   auto* held = new Export{tensor};
   const Layout& layout = held->tensor.layout();
   Managed& managed = held->managed;
-  managed.dl_tensor = {.data = tensor.data(),
-                       .device = {static_cast<DLDeviceType>(describe(tensor.device()).first), tensor.device().index},
-                       .ndim = layout.rank(),
-                       .dtype = describe(layout.dtype),
-                       .shape = const_cast<int64_t*>(layout.shape.data()),
-                       .strides = const_cast<int64_t*>(layout.strides.data()),
-                       .byte_offset = 0};
+  managed.dl_tensor = {
+      .data = tensor.data(),
+      .device = {static_cast<DLDeviceType>(describe(tensor.device()).first), tensor.device().index},
+      .ndim = layout.rank(),
+      .dtype = describe(layout.dtype),
+      .shape = const_cast<int64_t*>(layout.shape.data()),
+      .strides = const_cast<int64_t*>(layout.strides.data()),
+      .byte_offset = 0};
   managed.manager_ctx = held;
   managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   if constexpr (kIsVersioned<Managed>) {
@@ -125,7 +126,8 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
                      std::optional<Pair> device, std::optional<bool> copy) {
   Tensor tensor = concrete(value_of(self), "export it");
   const Pair own = describe(tensor.device());
-  if (!stream.is_none() && own == kHost) fail(ErrorKind::value, "a tensor on the CPU takes no stream");
+  if (!stream.is_none() && own == kHost)
+    fail(ErrorKind::value, "a tensor on the CPU takes no stream");
   const bool moves = device.value_or(own) != own;
   if (moves && (device != kHost || copy == false))
     throw py::buffer_error(cat("cannot export to DLPack device type ", device->first));
@@ -150,12 +152,14 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
 py::object request_capsule(py::handle producer) {
   py::dict options;
   const py::object locate = py::getattr(producer, "__dlpack_device__", py::none());
-  if (!locate.is_none() && py::int_(locate()[py::int_(0)]).cast<int>() == kDLCUDA) options["stream"] = kLegacyStream;
+  if (!locate.is_none() && py::int_(locate()[py::int_(0)]).cast<int>() == kDLCUDA)
+    options["stream"] = kLegacyStream;
   try {
     return producer.attr("__dlpack__")("max_version"_a = Pair{DLPACK_MAJOR_VERSION, 0}, **options);
   } catch (py::error_already_set& error) {
     if (!error.matches(PyExc_TypeError)) throw;
-    return producer.attr("__dlpack__")(**options);  // This is how the protocol finds an older producer.
+    return producer.attr("__dlpack__")(
+        **options);  // This is how the protocol finds an older producer.
   }
 }
 
@@ -171,7 +175,9 @@ Tensor from_dlpack(py::handle producer) {
 void bind_dlpack() {
   define_method("__dlpack__", to_dlpack, py::kw_only(), "stream"_a = py::none(),
                 "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none());
-  define_method("__dlpack_device__", [](py::handle self) { return describe(parse_device(self.attr("device").cast<std::string>())); });
+  define_method("__dlpack_device__", [](py::handle self) {
+    return describe(parse_device(self.attr("device").cast<std::string>()));
+  });
 }
 
 }  // namespace alnico::python

@@ -16,8 +16,8 @@ using Targets = std::optional<py::sequence>;
 
 CompileOptions make_options(std::string_view device, int level, std::string_view profile,
                             std::string_view precision, int threads, bool verbose) {
-  return validated(
-      {parse_device(device), level, is_efficiency(profile), verbose, parse_precision(precision), threads});
+  return validated({parse_device(device), level, is_efficiency(profile), verbose,
+                    parse_precision(precision), threads});
 }
 
 // The arguments of `make_options`.

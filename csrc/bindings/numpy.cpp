@@ -149,7 +149,7 @@ Tensor from_numpy(py::handle object) {
 }
 
 py::object to_numpy(const Tensor& given) {
- const Tensor tensor = on_host(given);
+  const Tensor tensor = on_host(given);
   if (tensor.dtype() == DType::bfloat16) return to_numpy(cast(tensor, DType::float32).tensor());
   const auto dtype =
       py::reinterpret_borrow<py::dtype>(numpy_dtypes[static_cast<int>(tensor.dtype())]);
@@ -165,8 +165,9 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   return guarded<int>([&] {
     const auto wants = [flags](int request) { return (flags & request) == request; };
     const Tensor& tensor = concrete(value_of(self), "read its memory");
-    if (tensor.device() != Device()) throw py::buffer_error(cat("the tensor is on ", tensor.device(), "; use .numpy()"));
- const char* format = kFormats[static_cast<int>(tensor.dtype())];
+    if (tensor.device() != Device())
+      throw py::buffer_error(cat("the tensor is on ", tensor.device(), "; use .numpy()"));
+    const char* format = kFormats[static_cast<int>(tensor.dtype())];
     if (!format) throw py::buffer_error(cat("the buffer protocol has no ", tensor.dtype()));
     if (wants(PyBUF_WRITABLE) && !is_writable(tensor))
       throw py::buffer_error("the tensor is read-only");

@@ -19,7 +19,8 @@ py::tuple outline(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const bool has_result = !node.results.empty();
     nodes.append(py::make_tuple(node.op->name, has_result ? graph.name(node.result()) : "",
-                                has_result ? to_string(graph.type(node.result())) : "", producers(node.inputs)));
+                                has_result ? to_string(graph.type(node.result())) : "",
+                                producers(node.inputs)));
   }
   return py::make_tuple(nodes, producers(graph.outputs));
 }

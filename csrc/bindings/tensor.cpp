@@ -3,12 +3,12 @@
 #include <pybind11/stl.h>
 #include <structmember.h>
 
-#include "runtime/transfer.h"
-#include "core/device_memory.h"
 #include "bindings/arguments.h"
 #include "bindings/exchange.h"
+#include "core/device_memory.h"
 #include "ops/shape.h"
 #include "runtime/devices.h"
+#include "runtime/transfer.h"
 
 namespace alnico::python {
 namespace {
@@ -51,7 +51,9 @@ py::object get_size(py::handle self) {
 
 py::object get_device(py::handle self) {
   const Value& x = value_of(self);
-  return py::str(to_string(x.variable() ? x.variable()->read().device() : x.tensor() ? x.tensor().device() : Device()));
+  return py::str(to_string(x.variable() ? x.variable()->read().device()
+                           : x.tensor() ? x.tensor().device()
+                                        : Device()));
 }
 
 py::object get_strides(py::handle self) {

@@ -90,8 +90,9 @@ alnico_status alnico_options_set_threads(alnico_options* options, int count) {
 }
 
 alnico_status alnico_options_set_precision(alnico_options* options, const char* precision) {
-  return change(options,
-                [&](auto& self) { self.precision = parse_precision(need_text(precision, "precision")); });
+  return change(options, [&](auto& self) {
+    self.precision = parse_precision(need_text(precision, "precision"));
+  });
 }
 
 alnico_status alnico_options_set_optimization_level(alnico_options* options, int level) {

@@ -13,19 +13,22 @@ void set_memory_finder(const DeviceMemory& (*finder)(Device)) { find_memory = fi
 const DeviceMemory& memory_of(Device device) { return find_memory(device); }
 
 Tensor empty_on(Device device, Layout layout) {
-  return device == Device() ? Tensor::empty(std::move(layout)) : memory_of(device).empty(std::move(layout));
+  return device == Device() ? Tensor::empty(std::move(layout))
+                            : memory_of(device).empty(std::move(layout));
 }
 
 void copy(const Tensor& target, const Tensor& source) {
   if (is_host(target) && is_host(source)) return copy(target.view(), source.view());
   if (is_host(target)) return memory_of(source.device()).copy(target, source);
-  memory_of(target.device()).copy(target, source.device() == target.device() ? source : to_host(source));
+  memory_of(target.device())
+      .copy(target, source.device() == target.device() ? source : to_host(source));
 }
 
 Tensor to_device(const Tensor& tensor, Device device) {
   if (tensor.device() == device) return tensor;
   const Layout distinct = tensor.layout().without_repeats();
-  const Tensor moved = empty_on(device, Layout::dense(distinct.dtype, distinct.shape, distinct.memory_order()));
+  const Tensor moved =
+      empty_on(device, Layout::dense(distinct.dtype, distinct.shape, distinct.memory_order()));
   copy(moved, tensor.with(distinct));
   return moved.with(moved.layout().broadcast_to(tensor.shape()));
 }

@@ -34,7 +34,8 @@ Tensor empty_on(Device device, Layout layout);
 // Host memory is free to use on return.
 void copy(const Tensor& target, const Tensor& source);
 
-// The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays repeated.
+// The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays
+// repeated.
 Tensor to_device(const Tensor& tensor, Device device);
 inline Tensor to_host(const Tensor& tensor) { return to_device(tensor, {}); }
 

@@ -27,8 +27,8 @@ size_t fingerprint(const Tensor& tensor) {
 
 bool same_elements(const Tensor& a, const Tensor& b) {
   if (a == b && a.storage()->access == Access::frozen) return true;
-  return is_host(a) && is_host(b) && a.dtype() == b.dtype() && a.shape() == b.shape() && a.layout().is_contiguous() &&
-         b.layout().is_contiguous() && bytes_of(a) == bytes_of(b);
+  return is_host(a) && is_host(b) && a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         a.layout().is_contiguous() && b.layout().is_contiguous() && bytes_of(a) == bytes_of(b);
 }
 
 }  // namespace

@@ -177,7 +177,8 @@ const Op band_part({
         require_rank("numbers of diagonals", count, 0, 0);
         return bitwise_or({less({count, 0}), less_equal({distance, cast(count, DType::int64)})});
       };
-      return {where({bitwise_and({within(-diagonal, call[1]), within(diagonal, call[2])}), x, false})};
+      return {
+          where({bitwise_and({within(-diagonal, call[1]), within(diagonal, call[2])}), x, false})};
     },
 });
 

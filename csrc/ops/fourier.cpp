@@ -51,7 +51,7 @@ Shape transformed_axes(const Call& call) {
 Value normalized(const Value& y, const Dim& count, const Call& call) {
   choice(call.attrs, "norm", {"backward", "ortho", "forward"});
   const std::string& norm = call.attr("norm").text();
-if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
+  if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
   const bool is_wide = y.dtype() == DType::float64 || y.dtype() == DType::complex128;
   const Value total = cast(count, is_wide ? DType::float64 : DType::float32);
   return y / (norm == "ortho" ? sqrt({total}) : total);
@@ -104,9 +104,11 @@ const Op dft({
       if (call[0].size(call.axis(call[0].rank())) == 0) {
         fail(ErrorKind::value, "expected at least 1 point, got 0");
       }
-      return {{dtype, call[0].shape()}}; },
+      return {{dtype, call[0].shape()}};
+    },
     .gradient = [](const Backward& call) -> Values {
-      return {dft({call.cotangent()}, {{"axis", call.attr("axis")}, {"inverse", !call.attr("inverse").flag()}})};
+      return {dft({call.cotangent()},
+                  {{"axis", call.attr("axis")}, {"inverse", !call.attr("inverse").flag()}})};
     },
 });
 

@@ -28,7 +28,7 @@ Rows as_rows(const Value& x, const Value& indices, int64_t batch_rank) {
   Dims batch = indices.shape().slice(0, batch_rank);
   batch.resize(indices.rank() - 1, 1);
   Value positions = spread_to(with_shape(counting(product(x.shape().slice(0, batch_rank))), batch),
-indices.shape().slice(0, indices.rank() - 1));
+                              indices.shape().slice(0, indices.rank() - 1));
   for (int i = 0; i < depth; ++i) {
     const Dim& size = x.size(batch_rank + i);
     positions = positions * size + wrap_indices({at_index(indices, -1, i)}, {{"size", size}});
@@ -102,7 +102,8 @@ Values decompose_one_hot(const Call& call) {
   if (surely_less(count, 0))
     fail(ErrorKind::value, "the number of classes must not be negative, got ", count);
   const int rank = call[0].rank() + 1, axis = normalize_axis(call.attr("axis").integer(), rank);
-  const DType type = call.attr("dtype").is_none() ? call.common_dtype(1) : call.attr("dtype").dtype();
+  const DType type =
+      call.attr("dtype").is_none() ? call.common_dtype(1) : call.attr("dtype").dtype();
   for (int i : {1, 2}) require_rank("values", call[i], 0, 0);
   const Value indices = with_axes(wrap_indices({call[0]}, {{"size", count}}), {axis});
   return {where({equal({indices, along(counting(count), axis, rank)}), cast(call[1], type),

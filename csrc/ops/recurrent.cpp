@@ -163,7 +163,8 @@ Values run_direction(const Op& op, const Call& call, const Value& x, int directi
   if (number(call[2]) != 0) z = z + shaped("a bias", 2, {width});
 
   Values operands = {z, weight};
-  for (int i = 0; i < state_count(op); ++i) operands.push_back(shaped("a state", 5 + i, {batch, units}));
+  for (int i = 0; i < state_count(op); ++i)
+    operands.push_back(shaped("a state", 5 + i, {batch, units}));
   if (&op == &gru_steps) operands.push_back(shaped("a reset bias", 6, {units}));
   const bool peeps = &op == &lstm_steps && number(call[7]) != 0;
   if (peeps || number(call[3]) != 1) {
@@ -223,8 +224,9 @@ CellOptions::CellOptions(const Op& op, const Attrs& attrs)
   size_t start = 0;
   for (Activation& activation : activations) {
     const std::string name = list.substr(start, list.find(',', start) - start);
-    activation = static_cast<Activation>(choice({{"activations", name}}, "activations",
-                                                {"none", "relu", "tanh", "sigmoid", "hardsigmoid"}));
+    activation =
+        static_cast<Activation>(choice({{"activations", name}}, "activations",
+                                       {"none", "relu", "tanh", "sigmoid", "hardsigmoid"}));
     start += name.size() + 1;
   }
 }

@@ -25,7 +25,7 @@ OpRecord ordering(std::string_view name) {
           .inputs = {1},
           .attributes = {{"axis", integer, -1}, {"descending", flag, false}},
           .infer = infer,
-.gradient = gives_positions ? nullptr : sort_gradient};
+          .gradient = gives_positions ? nullptr : sort_gradient};
 }
 
 std::vector<AttrSpec> selection_attributes() {
@@ -72,7 +72,7 @@ const Op searchsorted({
       call.promote(kOrdered);
       require_rank("a sorted tensor", call[0], 1, 1);
       choice(call.attrs, "side", {"left", "right"});
-return {{DType::int64, call[1].shape()}};
+      return {{DType::int64, call[1].shape()}};
     },
 });
 

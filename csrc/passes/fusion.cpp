@@ -11,7 +11,9 @@ constexpr int kNone = -1, kSeveral = -2;
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const FusionRules& rules) : graph_(graph), rules_(rules),
+  Grouper(const Graph& graph, const FusionRules& rules)
+      : graph_(graph),
+        rules_(rules),
         uses_(graph.use_counts()),
         groups_(graph.nodes().size()),
         group_of_(graph.nodes().size(), kNone),
@@ -41,9 +43,7 @@ class Grouper {
   }
   bool is_scalar(ValueId id) const { return product(graph_.type(id).shape) == 1; }
 
-  std::optional<int> bias_axis(const Node& node) const {
-    return rules_.bias_axis(graph_, node);
-  }
+  std::optional<int> bias_axis(const Node& node) const { return rules_.bias_axis(graph_, node); }
 
   // Extends a product with the bias, residual and clamp that follow it, as far as they come in that
   // order.
@@ -161,6 +161,8 @@ std::vector<const Node*> Group::nodes() const {
   return all;
 }
 
-std::vector<Group> group_nodes(const Graph& graph, const FusionRules& rules, bool fuse) { return Grouper(graph, rules).run(fuse); }
+std::vector<Group> group_nodes(const Graph& graph, const FusionRules& rules, bool fuse) {
+  return Grouper(graph, rules).run(fuse);
+}
 
 }  // namespace alnico

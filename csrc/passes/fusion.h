@@ -29,7 +29,7 @@ struct FusionRules {
   bool (*is_reduction)(const Node&);
   // If a product takes a bias, a residual and a clamp: the axis along which the bias varies.
   std::optional<int> (*bias_axis)(const Graph&, const Node&);
-  int max_registers;  // The most operands and results in a chain.
+  int max_registers;     // The most operands and results in a chain.
   bool has_activations;  // Whether a chain can follow such a product.
 };
 

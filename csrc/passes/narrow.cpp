@@ -27,9 +27,10 @@ bool can_follow(const Node& node) {
   using namespace ops;
   if (node.is(multiply)) return node.inputs[0] != node.inputs[1];
   return node.op->view ||
-         is_among(node, {&add, &subtract, &maximum, &minimum, &at_least, &at_most, &where, &relu,
-                         &leaky_relu, &gelu, &sigmoid, &silu, &hardsigmoid, &hardswish, &ops::tanh, &softmax,
-                         &layer_norm, &max_pool, &avg_pool, &concat, &pad});
+         is_among(node, {&add,         &subtract,  &maximum,    &minimum, &at_least,   &at_most,
+                         &where,       &relu,      &leaky_relu, &gelu,    &sigmoid,    &silu,
+                         &hardsigmoid, &hardswish, &ops::tanh,  &softmax, &layer_norm, &max_pool,
+                         &avg_pool,    &concat,    &pad});
 }
 
 // Masks hold the lowest float32, which must not become infinite.
@@ -44,15 +45,19 @@ GraphPtr narrow_products(const Graph& graph, DType half) {
   // What leads to no product, such as an optimiser's update, stays in float32.
   std::vector<bool> feeds_product(graph.value_count());
   for (const Node& node : graph.nodes() | std::views::reverse) {
-    if (!is_product(node) && std::ranges::none_of(node.results, [&](ValueId id) { return feeds_product[id]; })) continue;
+    if (!is_product(node) &&
+        std::ranges::none_of(node.results, [&](ValueId id) { return feeds_product[id]; }))
+      continue;
     for (ValueId id : node.inputs) feeds_product[id] = true;
   }
-  // What a float32 value has become is its narrow form, widened again. That is dead if no one needs it.
+  // What a float32 value has become is its narrow form, widened again. That is dead if no one needs
+  // it.
   std::vector<Value> narrow(graph.value_count());
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const auto is_narrow = [&](ValueId id) { return !!narrow[id]; };
     if (graph.type(node.result()).dtype != DType::float32 || node.is_constant ||
-        !(is_product(node) || (feeds_product[node.result()] && can_follow(node) && std::ranges::any_of(node.inputs, is_narrow))))
+        !(is_product(node) || (feeds_product[node.result()] && can_follow(node) &&
+                               std::ranges::any_of(node.inputs, is_narrow))))
       return {};
     Call call = rewriter.translate(node);
     for (int i = 0; i < call.inputs.size(); ++i) {

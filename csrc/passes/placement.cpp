@@ -39,7 +39,8 @@ void Placer::start(const Graph& graph) {
 const Operand& Placer::operand(ValueId id) {
   if (operands_[id].buffer < 0) {
     const Tensor& tensor = *placed_->constant(id);
-    operands_[id] = add_buffer(tensor.layout(), {Kind::constant, tensor.storage()->bytes, 0, tensor.storage().get()});
+    operands_[id] = add_buffer(
+        tensor.layout(), {Kind::constant, tensor.storage()->bytes, 0, tensor.storage().get()});
   }
   return operands_[id];
 }
@@ -48,8 +49,8 @@ void Placer::add_view(const Node& node) {
   const Shape shape = to_shape(placed_->type(node.result()).shape);
   Operand base = operand(node.inputs[0]);
   if (!node.op->view(base.layout, node.attrs, shape)) {
-    const Layout nearby = Layout::dense(base.layout.dtype, base.layout.shape,
-                                        order_for_reshape(base.layout, shape));
+    const Layout nearby =
+        Layout::dense(base.layout.dtype, base.layout.shape, order_for_reshape(base.layout, shape));
     base = node.op->view(nearby, node.attrs, shape) ? copied(base, nearby) : row_major_copy(base);
   }
   operands_[node.result()] = {*node.op->view(base.layout, node.attrs, shape), base.buffer};
@@ -65,7 +66,8 @@ std::vector<Operand> Placer::finish() {
     if (home.kind != Kind::temporary || !is_whole) result = row_major_copy(result);
     buffers_[result.buffer].kind = Kind::output;
     buffers_[result.buffer].index = static_cast<int>(outputs.size());
-    outputs.push_back({Layout::contiguous(result.layout.dtype, result.layout.shape), result.buffer});
+    outputs.push_back(
+        {Layout::contiguous(result.layout.dtype, result.layout.shape), result.buffer});
   }
   return outputs;
 }

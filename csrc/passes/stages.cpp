@@ -21,7 +21,10 @@ class Splitter {
     sort_nodes(invariant, others);
     if (!invariant.empty()) add_stage(Stage::Kind::invariant, invariant);
     for (const Node* node : others) {
-      const Stage::Kind kind = node->is_control() ? Stage::Kind::control : node->op->dynamic ? Stage::Kind::dynamic : is_foreign(*node) ? Stage::Kind::foreign : Stage::Kind::planned;
+      const Stage::Kind kind = node->is_control()  ? Stage::Kind::control
+                               : node->op->dynamic ? Stage::Kind::dynamic
+                               : is_foreign(*node) ? Stage::Kind::foreign
+                                                   : Stage::Kind::planned;
       if (kind == Stage::Kind::planned) {
         run.push_back(node);
         continue;
@@ -115,6 +118,9 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Stage> split_into_stages(const Graph& graph, FunctionRef<bool(const Node&)> is_foreign) { return Splitter(graph).split(is_foreign); }
+std::vector<Stage> split_into_stages(const Graph& graph,
+                                     FunctionRef<bool(const Node&)> is_foreign) {
+  return Splitter(graph).split(is_foreign);
+}
 
 }  // namespace alnico

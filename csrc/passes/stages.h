@@ -13,7 +13,7 @@ struct Stage {
     invariant,  // It follows from invariant inputs alone, so its results keep. It comes first.
     dynamic,    // One node whose shapes depend on data: nothing after it can be planned before it.
     foreign,    // One node that the device leaves to the CPU.
- control,    // One branch or loop.
+    control,    // One branch or loop.
   };
 
   Kind kind;

@@ -117,7 +117,8 @@ class ControlRunner final : public NodeRunner {
     Tensors operands;
     for (ValueId id : node().inputs) {
       const Tensor* constant = graph.constant(id);
-      operands.push_back(constant ? to_device(*constant, device_).contiguous()
+      operands.push_back(constant
+                             ? to_device(*constant, device_).contiguous()
                              : given[std::ranges::find(graph.inputs, id) - graph.inputs.begin()]);
     }
     if (node().op->dynamic) {
@@ -183,7 +184,7 @@ class ControlRunner final : public NodeRunner {
     const int64_t count = attrs["count"].is_none() ? *to_host(operands[0]).data<int64_t>()
                                                    : sizes.substitute(attrs["count"].dim()).value();
     const Tensor position = Tensor::empty(DType::int64, {});
- Tensors arguments = {position}, stacks;
+    Tensors arguments = {position}, stacks;
     for (int i = parts.carried; i < operands.size(); ++i) {
       arguments.push_back(i < parts.sequences ? operands[i].clone() : operands[i]);
       if (i >= parts.sequences && i < parts.captures && operands[i].shape()[0] != count)
@@ -197,7 +198,7 @@ class ControlRunner final : public NodeRunner {
     const bool reverse = attrs["reverse"].flag();
     for (int64_t step = 0; step < count; ++step) {
       const int64_t index = *position.data<int64_t>() = reverse ? count - 1 - step : step;
- arguments[0] = to_device(position, device_);
+      arguments[0] = to_device(position, device_);
       for (int i = parts.sequences; i < parts.captures; ++i)
         arguments[1 + i - parts.carried] = slice_of(operands[i], index);
       Tensors results = body(arguments);

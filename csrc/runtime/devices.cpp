@@ -44,8 +44,8 @@ const Backend& backend_for(Device device) {
 }
 
 void trim_devices() {
- trim_cache();
- cuda::trim();
+  trim_cache();
+  cuda::trim();
 }
 
 void set_package_folders(std::vector<std::string> folders) {

@@ -1,6 +1,6 @@
 // Eager dispatch: the builder that runs each operation as it is emitted.
-#include "ir/builtin.h"
 #include "core/device_memory.h"
+#include "ir/builtin.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <set>
 
-#include "core/device_memory.h"
 #include "core/cpu_count.h"
+#include "core/device_memory.h"
 #include "core/thread_choice.h"
 #include "core/threads.h"
 #include "passes/rewriter.h"
@@ -128,7 +128,8 @@ const CompileOptions& validated(const CompileOptions& options) {
 Precision parse_precision(std::string_view name) {
   const auto found = std::ranges::find(kPrecisions, name);
   if (found == std::end(kPrecisions))
-    fail(ErrorKind::value, "expected precision '", join(kPrecisions, "' or '"), "', got '", name, "'");
+    fail(ErrorKind::value, "expected precision '", join(kPrecisions, "' or '"), "', got '", name,
+         "'");
   return static_cast<Precision>(found - kPrecisions);
 }
 
@@ -268,7 +269,8 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
   for (const Tensor& input : inputs) operands.push_back(to_device(input, device).contiguous());
   std::optional<Transaction> transaction;
   const auto is_here = [&](const Tensor& value) { return value.device() == device; };
-  while (!std::ranges::all_of(transaction.emplace(source_.variables, source_.assigned).values(), is_here)) {
+  while (!std::ranges::all_of(transaction.emplace(source_.variables, source_.assigned).values(),
+                              is_here)) {
     transaction.reset();
     move_variables(source_.variables, device);
   }

@@ -67,8 +67,8 @@ class Executable {
   Tensors execute(std::span<const Tensor> inputs, Report* report) const;
 
   Values inline_into(Graph& target, Values operands) const;
-  
- Tensors prepared(const Tensors& inputs, uint64_t version) const;
+
+  Tensors prepared(const Tensors& inputs, uint64_t version) const;
 
   Function source_;
   CompileOptions options_;

@@ -21,7 +21,8 @@ void append_steps(Report& report, const Program& program, std::span<const double
 // unknown sizes. A rule may read a size differently once it is known, as reshape does -1.
 void check_outputs(const Graph& general, Bindings sizes, const Graph& specialized) {
   for (size_t i = 0; i < general.outputs.size(); ++i) {
-    const Type &declared = general.type(general.outputs[i]), &found = specialized.type(specialized.outputs[i]);
+    const Type &declared = general.type(general.outputs[i]),
+               &found = specialized.type(specialized.outputs[i]);
     if (found != Type{declared.dtype, sizes.substitute(declared.shape)})
       fail(ErrorKind::value, "for these sizes, a value of type ", declared, " would be a ", found);
   }
@@ -68,11 +69,13 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
   const Backend& backend = backend_for(options_.device);
   const GraphPtr graph = specialize(*graph_, sizes, backend, options_);
   check_outputs(*graph_, sizes, *graph);
-// A composite may have decomposed into a loop, or into something that the device lacks.
-  const auto interrupts = [&](const Node& node) { return interrupts_program(*graph, node, options_.device); };
-  const std::shared_ptr<const Program> planned =
-      std::ranges::any_of(graph->nodes(), interrupts) ? compile_stages(*graph, options_)
-                                                             : backend.compile(graph, options_);
+  // A composite may have decomposed into a loop, or into something that the device lacks.
+  const auto interrupts = [&](const Node& node) {
+    return interrupts_program(*graph, node, options_.device);
+  };
+  const std::shared_ptr<const Program> planned = std::ranges::any_of(graph->nodes(), interrupts)
+                                                     ? compile_stages(*graph, options_)
+                                                     : backend.compile(graph, options_);
   if (options_.verbose) {
     std::vector<Type> types;
     for (ValueId id : graph->inputs) types.push_back(graph->type(id));

@@ -26,7 +26,8 @@ class HostRunner final : public NodeRunner {
     for (const Value& value : replay(*stage_.graph, inputs, eager_builder(), sizes)) {
       const Dims& shape = stage_.results[results.size()].shape;
       for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis].is_symbol() && node().op->dynamic) sizes.bind(shape[axis], value.size(axis));
+        if (shape[axis].is_symbol() && node().op->dynamic)
+          sizes.bind(shape[axis], value.size(axis));
       }
       results.push_back(to_device(value.tensor(), home_).contiguous());
     }
@@ -36,9 +37,12 @@ class HostRunner final : public NodeRunner {
   Device home_;
 };
 
-// The graph with its constants on a device. Kernels take single numbers as arguments, so those stay.
+// The graph with its constants on a device. Kernels take single numbers as arguments, so those
+// stay.
 GraphPtr with_constants_on(Device device, GraphPtr graph) {
-  const auto place = [&](const Tensor& tensor) { return tensor.layout().without_repeats().size() > 1 ? device : Device(); };
+  const auto place = [&](const Tensor& tensor) {
+    return tensor.layout().without_repeats().size() > 1 ? device : Device();
+  };
   const auto moves = [&](const Node& node) {
     const Tensor* tensor = graph->constant(node.result());
     return tensor && tensor->device() != place(*tensor);
@@ -84,7 +88,9 @@ class StagedProgram final : public Program {
 }  // namespace
 
 Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
-  const auto interrupts = [&](const Node& node) { return interrupts_program(graph, node, options.device); };
+  const auto interrupts = [&](const Node& node) {
+    return interrupts_program(graph, node, options.device);
+  };
   for (Stage& stage : split_into_stages(graph, interrupts)) {
     const Stage::Kind kind = stage.kind;
     Step& step =
@@ -116,7 +122,8 @@ Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& inva
     marked->outputs.push_back(marked->adopt(output).id());
   marked->overwrites = std::move(overwrites);
   // Constants are folded on the CPU, so they are the same for every device.
-  const GraphPtr optimal = optimize(with_constants_on({}, marked), backend_for(options.device), options);
+  const GraphPtr optimal =
+      optimize(with_constants_on({}, marked), backend_for(options.device), options);
   return {*with_constants_on(options.device, optimal), options};
 }
 

@@ -25,7 +25,8 @@ Tensor allocate(Device device, DType dtype, const Shape& shape) {
 
 Tensor attach(Device device, void* memory, DType dtype, const Shape& shape) {
   backend_for(device);
-  Tensor tensor = Tensor::borrow(memory, Layout::contiguous(dtype, shape), Access::writable, nullptr);
+  Tensor tensor =
+      Tensor::borrow(memory, Layout::contiguous(dtype, shape), Access::writable, nullptr);
   tensor.storage()->device = device;
   return tensor;
 }
@@ -54,7 +55,8 @@ void overwrite(const Tensor& target, const Tensor& source) {
 }
 
 void synchronize(Device device, bool finish) {
- backend_for(device);
- if (finish && device != Device()) memory_of(device).synchronize(); }
+  backend_for(device);
+  if (finish && device != Device()) memory_of(device).synchronize();
+}
 
 }  // namespace alnico

@@ -115,7 +115,8 @@ class Graph:
         Optimisation level 0 rewrites nothing, and is the reference for level 1. With the profile
         "efficiency", idle CPU threads sleep at once. Precision "fast" lets a device multiply at
         lower precision, and "float16" or "bfloat16" runs float32 products in that type. `threads`
-        replaces the process's CPU thread count for this executable. `verbose` logs each specialisation.
+        replaces the process's CPU thread count for this executable. `verbose` logs each
+        specialisation.
         """
         options = compile_options(device, optimization_level, profile, precision, threads, verbose)
         return Executable(_core.compile(*self._extract(inputs, outputs), options))

@@ -109,6 +109,23 @@ static void check_conversion(Tensor* source, DimensionType from, Tensor* wanted,
   memcpy(write, Tensor_host(source), Tensor_usize(source));
   Tensor_unmap(target, MAP_TENSOR_WRITE, from, write);
   CHECK(memcmp(Tensor_host(target), Tensor_host(wanted), bytes) == 0);
+
+  // The same by way of each device. The CPU comes last, and so stays set.
+  int shape[16];
+  const int rank = Tensor_dimensions(wanted);
+  for (int i = 0; i < rank; ++i) shape[i] = Tensor_length(wanted, i);
+  for (size_t i = alnico_device_count(); i-- > 0;) {
+    CHECK(!alnico_set_device(alnico_device_name(i)));
+    Tensor* remote = Tensor_createDevice(shape, rank, Tensor_getType(wanted), to);
+    CHECK(Tensor_copyFromHostTensor(remote, source) == 1);
+    memset(Tensor_host_mut(target), 0xff, bytes);
+    CHECK(Tensor_copyToHostTensor(remote, target) == 1);
+    CHECK(memcmp(Tensor_host(target), Tensor_host(wanted), bytes) == 0);
+    read = Tensor_map(remote, MAP_TENSOR_READ, from);
+    CHECK(memcmp(read, Tensor_host(source), Tensor_usize(source)) == 0);
+    Tensor_unmap(remote, MAP_TENSOR_READ, from, read);
+    Tensor_destroy(remote);
+  }
   Tensor_destroy(target);
 }
 
@@ -304,10 +321,7 @@ static void test_printing(void) {
 int main(void) {
   test_golden_descriptions();
   test_golden_conversions();
-  for (size_t i = alnico_device_count(); i-- > 0;) {  // The CPU comes last, and so stays set.
-    CHECK(!alnico_set_device(alnico_device_name(i)));
-    test_every_type_converts();
-  }
+  test_every_type_converts();
   test_structures();
   test_overlapping_copies();
   CHECK(*alnico_last_error() == '\0');

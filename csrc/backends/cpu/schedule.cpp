@@ -1,6 +1,5 @@
 #include "backends/cpu/schedule.h"
 
-
 #include "backends/cpu/overwriting.h"
 #include "ops/shape.h"
 #include "passes/fusion.h"
@@ -9,12 +8,21 @@ namespace alnico::cpu {
 namespace {
 
 constexpr FusionRules kFusion = {
-    .is_elementwise = [](const Node& node) { const Kernel* kernel = find_kernel(*node.op); return kernel && kernel->tile; },
-    .is_reduction = [](const Node& node) { const Kernel* kernel = find_kernel(*node.op); return kernel && kernel->reducer; },
-    .bias_axis = [](const Graph& graph, const Node& node) {
-      const Kernel* kernel = find_kernel(*node.op);
-      return kernel && kernel->bias_axis ? kernel->bias_axis(graph.call(node)) : std::nullopt;
-    },
+    .is_elementwise =
+        [](const Node& node) {
+          const Kernel* kernel = find_kernel(*node.op);
+          return kernel && kernel->tile;
+        },
+    .is_reduction =
+        [](const Node& node) {
+          const Kernel* kernel = find_kernel(*node.op);
+          return kernel && kernel->reducer;
+        },
+    .bias_axis =
+        [](const Graph& graph, const Node& node) {
+          const Kernel* kernel = find_kernel(*node.op);
+          return kernel && kernel->bias_axis ? kernel->bias_axis(graph.call(node)) : std::nullopt;
+        },
     .max_registers = Formula::kMaxRegisters,
     .has_activations = true,
 };
@@ -61,7 +69,7 @@ class Scheduler final : Placer {
  public:
   explicit Scheduler(const Graph& graph)
       : graph_(graph),
-        
+
         replaces_input_(graph.value_count()),
         reader_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
@@ -71,7 +79,7 @@ class Scheduler final : Placer {
 
   Schedule run(bool fuse) {
     start(graph_);
-for (const auto& [output, input] : graph_.overwrites)
+    for (const auto& [output, input] : graph_.overwrites)
       replaces_input_[graph_.outputs[output]] = true;
     for (const Group& group : group_nodes(graph_, kFusion, fuse)) {
       if (group.head && group.head->op->view) {
@@ -83,7 +91,7 @@ for (const auto& [output, input] : graph_.overwrites)
       }
     }
     schedule_.outputs = finish();
- schedule_.buffers = std::move(buffers_);
+    schedule_.buffers = std::move(buffers_);
     overwrite_inputs(schedule_, graph_.overwrites);
     return std::move(schedule_);
   }
@@ -210,7 +218,7 @@ for (const auto& [output, input] : graph_.overwrites)
   }
 
   const Graph& graph_;
-  
+
   std::vector<bool> replaces_input_;
   std::vector<const Node*> reader_;  // The last node that reads each value.
   Schedule schedule_;

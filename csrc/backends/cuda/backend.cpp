@@ -102,8 +102,12 @@ class CudaBackend final : public Planner, public DeviceMemory {
  private:
   bool is_pinned(const Tensor& tensor) const {
     const Context::Active active(context_);
-    unsigned flags;
-    return driver().cuMemHostGetFlags.unchecked(&flags, tensor.data()) == 0;
+    int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;  // It stays 0 for memory that the driver does not know.
+    void* answer = &type;
+    driver().cuPointerGetAttributes(1, &attribute, &answer,
+                                    reinterpret_cast<Address>(tensor.data()));
+    return type != 0;
   }
 
   Context& context_;

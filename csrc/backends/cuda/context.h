@@ -42,7 +42,7 @@ class Context {
 
   // Uninitialised memory, from a pool that reuses it in the order of the stream.
   std::shared_ptr<Storage> allocate(int64_t bytes) const;
-  
+
   // Between any two kinds of memory, in the order of the stream.
   void copy(void* target, const void* source, int64_t bytes) const;
 

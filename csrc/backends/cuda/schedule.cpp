@@ -249,7 +249,7 @@ Shape leading_order(const std::vector<Operand>& inputs, const Shape& shape) {
 Shape with_innermost(int axis, int rank) {
   Shape order = axis_range(0, rank);
   order.erase(axis);
- order.push_back(axis);
+  order.push_back(axis);
   return order;
 }
 

@@ -104,7 +104,8 @@ Writer::Evaluation Writer::evaluate(const Chain& chain, const std::vector<std::s
   for (const auto& [op, attrs, dtype, operands] : chain.instructions) {
     code.element += cat(dtype, " r", types.size(), "; { ");
     for (int n = 0; n < operands.size(); ++n)
-      code.element += fill("const auto stored_$name = r$r; const auto $name = wide(r$r); ", {{"name", std::string(1, 'a' + n)}, {"r", cat(operands[n])}});
+      code.element += fill("const auto stored_$name = r$r; const auto $name = wide(r$r); ",
+                           {{"name", std::string(1, 'a' + n)}, {"r", cat(operands[n])}});
     code.element += cat("r", types.size(), " = convert<", dtype, ">(",
                         find_rule(*op)->expression(types[operands.back()], *attrs), "); }\n");
     types.push_back(dtype);

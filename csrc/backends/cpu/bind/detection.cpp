@@ -47,8 +47,9 @@ void suppress(const T* boxes, const T* scores, const int64_t* classes, bool* kee
   for (int64_t i : order) {
     if (std::exchange(current_class, classes[i]) != classes[i]) kept.clear();
     const Box<T> box(boxes + 4 * i, is_centered);
-    keeps[i] = std::ranges::none_of(
-        kept, [&](const Box<T>& other) { return box.intersection_over_union(other) > most_overlap; });
+    keeps[i] = std::ranges::none_of(kept, [&](const Box<T>& other) {
+      return box.intersection_over_union(other) > most_overlap;
+    });
     if (keeps[i]) kept.push_back(box);
   }
 }

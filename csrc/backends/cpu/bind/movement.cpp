@@ -35,7 +35,8 @@ bool covers(Views parts, const Shape& starts, const Shape& steps, const Layout& 
       for (int axis = 0; axis < whole.rank(); ++axis) {
         const int64_t gap = starts[i * whole.rank() + axis] - starts[j * whole.rank() + axis];
         const int64_t places = gap / steps[axis];
-        is_apart |= gap % steps[axis] != 0 || places >= parts[j].shape[axis] || -places >= parts[i].shape[axis];
+        is_apart |= gap % steps[axis] != 0 || places >= parts[j].shape[axis] ||
+                    -places >= parts[i].shape[axis];
       }
       if (!is_apart) return false;
     }
@@ -47,7 +48,8 @@ void interleave(const Launch& launch) {
   const View& out = launch.outputs[0];
   const Shape starts = launch.attrs["starts"].integers(), steps = launch.attrs["steps"].integers();
 
-  if (!covers(launch.inputs, starts, steps, out)) {constexpr double kZero[2] = {};
+  if (!covers(launch.inputs, starts, steps, out)) {
+    constexpr double kZero[2] = {};
     copy(out, {{out.dtype, out.shape, Shape(out.rank(), 0)}, const_cast<double*>(kZero)});
   }
   const int64_t* start = starts.data();

@@ -72,7 +72,7 @@ void direct_conv(const View& x, const float* packed, const Filter& filter, const
   const auto member = [&](int64_t group) {
     return Gemm::Member{group * filter.shape[1], group * matrix, group * columns, group * columns};
   };
-  Gemm product{filter.groups, locator.pixels(), columns, locator.taps(), taps.length(),
+  Gemm product{filter.groups, locator.pixels(), columns, locator.taps(),    taps.length(),
                locate_rows,   member,           packed,  out.data<float>(), filter.shape[0]};
   if (packer) product.pack = *packer;
   gemm(product, epilogue);

@@ -45,18 +45,22 @@ void conv_weight_gradient(const View& x, const View& cotangent, int64_t groups,
   const Simd& set = simd();
   const Taps taps(x, groups, window);
   const WindowLocator locator(taps.input(), taps.window(), cotangent.shape, taps.zeros());
-  const int64_t channels = taps.length(), outputs = out.shape[0] / groups, pixels = locator.pixels();
+  const int64_t channels = taps.length(), outputs = out.shape[0] / groups,
+                pixels = locator.pixels();
   const int64_t columns = locator.taps() * channels;
   const Shape order = channels_last(x.rank());
   const Readable dense(cotangent, cotangent.permuted(order).is_contiguous(), order);
-  if (groups > 1 && channels == 1 && outputs == 1) return depthwise_gradient(locator, dense.data<float>(), out);
+  if (groups > 1 && channels == 1 && outputs == 1)
+    return depthwise_gradient(locator, dense.data<float>(), out);
 
-  const Readable g = Readable::spaced_rows(dense.with({x.dtype, {out.shape[0], pixels}, {1, out.shape[0]}, dense.offset}));
+  const Readable g = Readable::spaced_rows(
+      dense.with({x.dtype, {out.shape[0], pixels}, {1, out.shape[0]}, dense.offset}));
   const auto locate_rows = [&](int64_t first, int64_t count, const float** starts) {
     for (int64_t i = 0; i < count; ++i) starts[i] = g.data<float>() + (first + i) * g.strides[0];
   };
   const auto member = [&](int64_t group) {
-    return Gemm::Member{group * outputs * g.strides[0], group * channels, group * outputs * columns};
+    return Gemm::Member{group * outputs * g.strides[0], group * channels,
+                        group * outputs * columns};
   };
   const auto pack = [&](float* panels, const Gemm::Patch& patch) {
     const Buffer buffer(locator.taps() * patch.depth * sizeof(float*));

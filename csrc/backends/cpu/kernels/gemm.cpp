@@ -11,7 +11,7 @@ constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a pa
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
-constexpr int64_t kPatchDepth = 288, kPatchColumns = 128;
+constexpr int64_t kPatchDepth = 288, kPatchColumns = 256;
 
 // The length of a panel's rows, given the columns that remain.
 int64_t panel_width(const Simd& set, int64_t columns) {

@@ -25,8 +25,8 @@ class Readable : public View {
     return {view, view.shape.back() <= 1 || view.strides.back() == 1, axis_range(0, view.rank())};
   }
 
- // The same, for rows that are read a piece of each at a time. Those of a copy are an odd number of
-  // cache lines apart, so that the pieces do not compete for a few sets.
+  // The same, for rows that are read a piece of each at a time. Those of a copy are an odd number
+  // of cache lines apart, so that the pieces do not compete for a few sets.
   static Readable spaced_rows(const View& view) {
     constexpr int64_t kLine = kAlignment / sizeof(float);
     if (view.shape.back() < 8 * kLine || view.strides.back() == 1) return rows(view);
@@ -35,7 +35,8 @@ class Readable : public View {
     const Layout whole = Layout::contiguous(view.dtype, padded);
     Readable result(view, true, {});
     result.buffer_ = Buffer(whole.bytes());
-    static_cast<View&>(result) = {whole.sliced(view.rank() - 1, 0, view.shape.back()), result.buffer_.data()};
+    static_cast<View&>(result) = {whole.sliced(view.rank() - 1, 0, view.shape.back()),
+                                  result.buffer_.data()};
     copy(result, view);
     return result;
   }

@@ -17,7 +17,8 @@ Readable channels_adjacent(const View& x) {
 
 Taps::Taps(const View& x, int64_t groups, Window window)
     : window_(std::move(window)), length_(x.shape[1] / groups), zeros_(x.shape[1]) {
-  if (groups > 1 || length_ >= kFewChannels || window_.kernel.back() == 1 || window_.dilations.back() > 1) {
+  if (groups > 1 || length_ >= kFewChannels || window_.kernel.back() == 1 ||
+      window_.dilations.back() > 1) {
     input_ = adjacent_.emplace(channels_adjacent(x));
     return;
   }

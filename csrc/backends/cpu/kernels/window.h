@@ -23,8 +23,8 @@ Readable channels_adjacent(const View& x);
 // With fewer channels than this, one tap is too short a run to work on.
 inline constexpr int64_t kFewChannels = 16;
 
-// An input as its windows are best read. Usually a tap is a run of one group's channels. With few of
-// those, it is a whole row of the window, in a padded, dense copy.
+// An input as its windows are best read. Usually a tap is a run of one group's channels. With few
+// of those, it is a whole row of the window, in a padded, dense copy.
 class Taps {
  public:
   Taps(const View& x, int64_t groups, Window window);

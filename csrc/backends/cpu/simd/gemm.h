@@ -122,7 +122,7 @@ void pack_taps(float* panel, const TapBlock& shared) {
         ALNICO_UNROLL
         for (int i = 0; i < kLanes; ++i)
           square[i] = j + i < columns ? load(corner + i * column_stride, span - k) : Vec{};
-        
+
         ALNICO_UNROLL
         for (int i = 0; i < kLanes; ++i) __builtin_prefetch(corner + i * column_stride + ahead);
         transpose(square);

@@ -15,21 +15,27 @@ struct Text {
   char letters[N];
 };
 
-// Code for floats, and for bool and integers if that differs. By default it declines complex numbers.
+// Code for floats, and for bool and integers if that differs. By default it declines complex
+// numbers.
 template <Text floats, Text integers = floats, Text complex = "">
 Rule code() {
   return {.expression = [](DType type, const Attrs&) -> std::string {
-    return is_kind(type, kComplex) ? complex.letters : is_kind(type, kFloat) ? floats.letters : integers.letters;
+    return is_kind(type, kComplex) ? complex.letters
+           : is_kind(type, kFloat) ? floats.letters
+                                   : integers.letters;
   }};
 }
 
 template <Text text>
-Rule for_all() { return code<text, text, text>(); }
+Rule for_all() {
+  return code<text, text, text>();
+}
 
 template <Text sign, Text name>
 Rule arithmetic() {
   return {.expression = [](DType type, const Attrs&) {
-    return type == DType::float16 ? cat("half_", name.letters, "(stored_a, stored_b)") : cat("wrapping(a) ", sign.letters, " wrapping(b)");
+    return type == DType::float16 ? cat("half_", name.letters, "(stored_a, stored_b)")
+                                  : cat("wrapping(a) ", sign.letters, " wrapping(b)");
   }};
 }
 
@@ -54,7 +60,7 @@ const Registration registration = {
     {ops::subtract, arithmetic<"-", "sub">()},
     {ops::multiply, arithmetic<"*", "mul">()},
     {ops::divide, for_all<"a / b">()},
-{ops::floor_divide, code<"divide_down(a, b).quotient">()},
+    {ops::floor_divide, code<"divide_down(a, b).quotient">()},
     {ops::remainder, code<"divide_down(a, b).rest">()},
     {ops::pow, code<"power(a, b)">()},
     {ops::maximum, code<"larger(a, b)">()},

@@ -18,23 +18,29 @@ struct Plan {
 
 std::vector<Operand> lower(Lowering& lowering, Site& site) {
   const Layout& result = site.results[0];
-  const int axis = site.attrs["axis"].integer(), length = result.shape[axis], lines = result.size() / length;
+  const int axis = site.attrs["axis"].integer(), length = result.shape[axis],
+            lines = result.size() / length;
   const Shape order = with_innermost(axis, result.rank());
-Step step{{lowering.dense(site.inputs[0], order)}, {lowering.temporary(Layout::dense(result.dtype, result.shape, order))}};
+  Step step{{lowering.dense(site.inputs[0], order)},
+            {lowering.temporary(Layout::dense(result.dtype, result.shape, order))}};
   const std::vector<Operand> results = step.outputs;
   const bool is_double = result.dtype == DType::complex128;
   const int direction = site.attrs["inverse"].flag() ? 1 : -1;  // The sign of the exponent.
-  step.call = [=, plan = std::shared_ptr<Plan>()](Context&, Handle stream, std::span<void* const> operands) mutable {
+  step.call = [=, plan = std::shared_ptr<Plan>()](Context&, Handle stream,
+                                                  std::span<void* const> operands) mutable {
     if (!plan) plan = std::make_shared<Plan>(length, lines, is_double);
     cufft().cufftSetStream(plan->handle, stream);
-    (is_double ? cufft().cufftExecZ2Z : cufft().cufftExecC2C)(plan->handle, operands[0], operands[1], direction);
+    (is_double ? cufft().cufftExecZ2Z : cufft().cufftExecC2C)(plan->handle, operands[0],
+                                                              operands[1], direction);
   };
   lowering.add(std::move(step));
   return results;
 }
 
 const Registration registration = {
-    {ops::dft, {.accepts = [](const Call& call) { return !surely_less(INT32_MAX, product(call[0].shape())); }, .lower = lower}},
+    {ops::dft,
+     {.accepts = [](const Call& call) { return !surely_less(INT32_MAX, product(call[0].shape())); },
+      .lower = lower}},
 };
 
 }  // namespace

@@ -154,7 +154,9 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
   };
   const auto [a_strides, a_step] = take_depth(a.layout, a.layout.rank() - 1);
   const auto [b_strides, b_step] = take_depth(b.layout, b.layout.rank() - 2);
-  w.for_each(out.layout.size(), fill(R"($offsets
+  w.for_each(
+      out.layout.size(),
+      fill(R"($offsets
     decltype(wrapping($type())) total = 0;
     for (Index first = 0; first < $depth; first += 256) {
       decltype(total) part = 0;
@@ -163,8 +165,16 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
       total = total + part;
     }
     $y[i] = total;
-  )", {{"offsets", w.offsets({shape, axis_range(0, shape.size()), {a_strides, b_strides}}, "i", "o")}, {"type", to_string(out.layout.dtype)},
-       {"depth", depth}, {"a", w.input(a)}, {"b", w.input(b)}, {"y", w.output(out)}, {"a_step", a_step}, {"b_step", b_step}}));
+  )",
+           {{"offsets",
+             w.offsets({shape, axis_range(0, shape.size()), {a_strides, b_strides}}, "i", "o")},
+            {"type", to_string(out.layout.dtype)},
+            {"depth", depth},
+            {"a", w.input(a)},
+            {"b", w.input(b)},
+            {"y", w.output(out)},
+            {"a_step", a_step},
+            {"b_step", b_step}}));
 }
 
 std::vector<Operand> lower(Lowering& lowering, Site& site) {
@@ -176,7 +186,8 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   site.relu = false;  // That of cuBLASLt turns NaN into 0.
   if (depth == 0 || !is_kind(out.layout.dtype, kFloat)) {
     site.bias = site.residual = std::nullopt;
-    depth == 0 ? add_copy(lowering, out, lowering.zeros(out.layout.dtype, shape)) : add_plain_product(lowering, a, b, out);
+    depth == 0 ? add_copy(lowering, out, lowering.zeros(out.layout.dtype, shape))
+               : add_plain_product(lowering, a, b, out);
     return {out};
   }
   // With one matrix on the right, the batch is just more rows.
@@ -219,8 +230,7 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
 
 const Registration registration = {
     {ops::matmul,
-     {
-      .lower = lower,
+     {.lower = lower,
       .bias_axis =
           [](const Call& call) {
             return call[1].rank() == 2 && call[0].dtype() != DType::float64 ? std::optional(-1)

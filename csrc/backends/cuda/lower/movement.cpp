@@ -181,8 +181,7 @@ Results lower_scatter(Lowering& lowering, Site& site) {
 }
 
 bool can_scatter(const Call& call) {
-  return call.attr("reduce").text() == "none" ||
-         !is_half(call[0].dtype());
+  return call.attr("reduce").text() == "none" || !is_half(call[0].dtype());
 }
 
 Results lower_random_bits(Lowering& lowering, Site& site) {

@@ -13,9 +13,7 @@ constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
 constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
-bool is_plain(const Call& call) {
-  return !is_half(call[0].dtype());
-}
+bool is_plain(const Call& call) { return !is_half(call[0].dtype()); }
 
 Rule reduction(const char* combine, const char* identity) {
   return {.accepts = is_plain, .combine = combine, .identity = identity};
@@ -30,26 +28,28 @@ std::vector<Operand> lower_scan(Lowering& lowering, Site& site) {
   const Walk walk(lines, axis_range(0, lines.size()), {x.layout.strides, out.layout.strides});
   const std::string& reduce = site.attrs["reduce"].text();
   // Floats add up in double precision, as on the CPU.
- const bool widens = reduce == "sum" && is_kind(x.layout.dtype, kInexact);
+  const bool widens = reduce == "sum" && is_kind(x.layout.dtype, kInexact);
   Writer w(lowering);
-  w.for_each(walk.size(),
-             fill(R"($offsets
+  w.for_each(
+      walk.size(),
+      fill(R"($offsets
     auto a = convert<$total>($x[o0]);
     for (Index k = 1; $y[o1] = convert<$type>(a), k < $length; ++k, o1 += $out_step) {
       const auto b = convert<$total>($x[o0 += $step]);
       a = $combine;
     })",
-                  {{"offsets", w.offsets(walk, "i", "o")},
-                   {"total", to_string(widens ? promote(x.layout.dtype, DType::float64) : x.layout.dtype)}, {"type", to_string(x.layout.dtype)},
-                   {"x", w.input(x)},
-                   {"y", w.output(out)},
-                   {"length", w.number(x.layout.shape[axis])},
-                   {"step", w.number(x.layout.strides[axis])},
-                   {"out_step", w.number(out.layout.strides[axis])},
-                   {"combine", reduce == "sum"    ? "wrapping(a) + wrapping(b)"
-                               : reduce == "prod" ? "wrapping(a) * wrapping(b)"
-                               : reduce == "amax" ? "b >= a || b != b ? b : a"
-                                                  : "b <= a || b != b ? b : a"}}));
+           {{"offsets", w.offsets(walk, "i", "o")},
+            {"total", to_string(widens ? promote(x.layout.dtype, DType::float64) : x.layout.dtype)},
+            {"type", to_string(x.layout.dtype)},
+            {"x", w.input(x)},
+            {"y", w.output(out)},
+            {"length", w.number(x.layout.shape[axis])},
+            {"step", w.number(x.layout.strides[axis])},
+            {"out_step", w.number(out.layout.strides[axis])},
+            {"combine", reduce == "sum"    ? "wrapping(a) + wrapping(b)"
+                        : reduce == "prod" ? "wrapping(a) * wrapping(b)"
+                        : reduce == "amax" ? "b >= a || b != b ? b : a"
+                                           : "b <= a || b != b ? b : a"}}));
   return {out};
 }
 

@@ -10,8 +10,10 @@ constexpr int64_t kFirstRun = 64;
 
 // `precedes(a, b)` is a strict order in which all NaNs are equal.
 std::string ordering(bool descending, bool nan_first) {
-  return cat("const auto precedes = [](auto p, auto q) { const auto a = wide(p), b = wide(q); return a ", descending ? ">" : "<",
-             " b || (", nan_first ? "a != a && b == b" : "a == a && b != b", "); };\n");
+  return cat(
+      "const auto precedes = [](auto p, auto q) { const auto a = wide(p), b = wide(q); return a ",
+      descending ? ">" : "<", " b || (", nan_first ? "a != a && b == b" : "a == a && b != b",
+      "); };\n");
 }
 
 // The keys and their first positions, with the sorted axis last.
@@ -31,7 +33,8 @@ Sorted sort_lines(Lowering& lowering, const Operand& x, const std::string& order
       Index place = at / run * run;
       for (Index k = place, end = min(k + run, length); k < end; ++k)
         place += k < at ? !precedes(key, line[k]) : precedes(line[k], key);
-    )" : R"(
+    )"
+                                 : R"(
       const Index own = at / run * run, other = min((at / run ^ 1) * run, length);
       Index low = other, high = min(other + run, length);
       while (low < high) {
@@ -48,8 +51,15 @@ Sorted sort_lines(Lowering& lowering, const Operand& x, const std::string& order
       $place
       $keys[start + place] = key;
       $positions[start + place] = $origin;
-    )", {{"order", order}, {"length", w.number(length)}, {"run", w.number(run ? run : kFirstRun)}, {"x", w.input(from.keys)},
-         {"origin", run ? w.input(from.positions) + "[i]" : "at"}, {"place", place}, {"keys", w.output(to.keys)}, {"positions", w.output(to.positions)}}));
+    )",
+                                     {{"order", order},
+                                      {"length", w.number(length)},
+                                      {"run", w.number(run ? run : kFirstRun)},
+                                      {"x", w.input(from.keys)},
+                                      {"origin", run ? w.input(from.positions) + "[i]" : "at"},
+                                      {"place", place},
+                                      {"keys", w.output(to.keys)},
+                                      {"positions", w.output(to.positions)}}));
     from = to;
   }
   return from;
@@ -60,10 +70,12 @@ std::vector<Operand> lower_sort(Lowering& lowering, Site& site) {
   const Operand& x = site.inputs[0];
   const int axis = site.attrs["axis"].integer();
   const Shape order = with_innermost(axis, x.layout.rank());
-const Attr* largest = site.attrs.find("largest");
+  const Attr* largest = site.attrs.find("largest");
   const bool descending = (largest ? *largest : site.attrs["descending"]).flag();
-  const Sorted sorted = sort_lines(lowering, {x.layout.permuted(order), x.buffer}, ordering(descending, largest && descending));
-  const Operand whole = {Layout::dense(site.results[0].dtype, x.layout.shape, order), (gives_positions ? sorted.positions : sorted.keys).buffer};
+  const Sorted sorted = sort_lines(lowering, {x.layout.permuted(order), x.buffer},
+                                   ordering(descending, largest && descending));
+  const Operand whole = {Layout::dense(site.results[0].dtype, x.layout.shape, order),
+                         (gives_positions ? sorted.positions : sorted.keys).buffer};
   if (!largest) return {whole};
   const Operand out = lowering.temporary(site.results[0]);
   add_copy(lowering, out, {whole.layout.sliced(axis, 0, out.layout.shape[axis]), whole.buffer});
@@ -71,10 +83,12 @@ const Attr* largest = site.attrs.find("largest");
 }
 
 std::vector<Operand> lower_searchsorted(Lowering& lowering, Site& site) {
-  const Operand sorted = lowering.row_major(site.inputs[0]), values = lowering.row_major(site.inputs[1]);
+  const Operand sorted = lowering.row_major(site.inputs[0]),
+                values = lowering.row_major(site.inputs[1]);
   const Operand out = lowering.temporary(site.results[0]);
   Writer w(lowering);
-  w.for_each(out.layout.size(), fill(R"($order
+  w.for_each(out.layout.size(),
+             fill(R"($order
     const auto key = $values[i];
     Index low = 0, high = $length;
     while (low < high) {
@@ -84,9 +98,14 @@ std::vector<Operand> lower_searchsorted(Lowering& lowering, Site& site) {
       else high = middle;
     }
     $y[i] = low;
-  )", {{"order", ordering(false, false)}, {"values", w.input(values)}, {"sorted", w.input(sorted)}, {"y", w.output(out)},
-       {"length", w.number(sorted.layout.size())},
-       {"is_before", site.attrs["side"].text() == "right" ? "!precedes(key, member)" : "precedes(member, key)"}}));
+  )",
+                  {{"order", ordering(false, false)},
+                   {"values", w.input(values)},
+                   {"sorted", w.input(sorted)},
+                   {"y", w.output(out)},
+                   {"length", w.number(sorted.layout.size())},
+                   {"is_before", site.attrs["side"].text() == "right" ? "!precedes(key, member)"
+                                                                      : "precedes(member, key)"}}));
   return {out};
 }
 
