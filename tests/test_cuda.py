@@ -136,6 +136,14 @@ def test_host_access():
     np.testing.assert_array_equal(out, exe.run_async(x).result()[0].numpy())
 
 
+def test_an_asynchronous_run_reports_its_own_error():
+    table = np.float32([1, 2])
+    exe = al.jit(lambda x, i: x[i]).compile(table, np.int64([0]), device="cuda")
+    with pytest.raises(IndexError, match="index 7"):
+        exe.run_async(table, np.int64([7])).result()
+    assert exe.run_async(table, np.int64([1])).result()[0].tolist() == [2]
+
+
 def test_running_out_of_memory_is_survived():
     with pytest.raises(MemoryError):
         al.zeros(1 << 40, device="cuda")

@@ -7,6 +7,7 @@
 #include "bindings/jobs.h"
 #include "bindings/tensor.h"
 #include "runtime/model_file.h"
+#include "runtime/transfer.h"
 
 namespace alnico::python {
 namespace {
@@ -133,7 +134,10 @@ py::object call_async(std::shared_ptr<Executable> executable, const py::tuple& p
   const auto results = std::make_shared<Values>();
   return start_job(
       listener, executable.get(),
-      [=, targets = to_targets(out)] { *results = run(*executable, inputs, targets); },
+      [=, targets = to_targets(out)] {
+        *results = run(*executable, inputs, targets);
+        synchronize(executable->options().device, true);
+      },
       [=] { return to_tuple(*results, wrap); });
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/jobs.h"
 
 #include "capi/handles.h"
+#include "runtime/transfer.h"
 
 using namespace alnico;
 using namespace alnico::capi;
@@ -147,6 +148,7 @@ alnico_status alnico_run_async(const alnico_executable* executable, Handles inpu
       for (const alnico_tensor& source : sources) values.push_back(source.value());
       if (has_targets) return run_into(*self, values, product.outputs = targets);
       for (const Value& result : self->call(values)) product.outputs.emplace_back(result);
+      synchronize(self->options().device, true);
     });
   });
 }
