@@ -1,5 +1,7 @@
 """Branches and loops inside graphs."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -152,6 +154,16 @@ def test_gradient_of_scan(reverse):
     check_gradient(
         function, sample((2,)), sample((3, 2)), sample((2,), seed=1), order=2, tolerance=1e-5
     )
+
+
+def test_a_signal_stops_an_endless_eager_loop():
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            al.while_loop(lambda s: s >= 0, lambda s: s * 1, 0)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
 
 
 def write_outside(xp, a):

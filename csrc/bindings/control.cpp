@@ -28,6 +28,15 @@ auto as_body(py::handle function) {
   };
 }
 
+// Outside a trace a loop runs at once. It keeps the GIL, which tracing needs, and heeds Ctrl-C.
+py::tuple loop_results(FunctionRef<Values()> loop) {
+  const auto check = [] {
+    if (PyGILState_Check() && PyErr_CheckSignals() < 0) throw py::error_already_set();
+  };
+  const InterruptScope scope(check);
+  return to_tuple(loop(), wrap);
+}
+
 template <bool dynamic>
 py::tuple cond(py::handle predicate, py::handle if_true, py::handle if_false) {
   return to_tuple(ops::branch(
@@ -37,11 +46,12 @@ py::tuple cond(py::handle predicate, py::handle if_true, py::handle if_false) {
 }
 
 py::tuple dynamic_loop(py::handle body, const py::iterable& initial) {
-  return to_tuple(ops::loop_dynamic(as_body(body), to_values(initial)), wrap);
+  return loop_results([&] { return ops::loop_dynamic(as_body(body), to_values(initial)); });
 }
 
 py::tuple while_loop(py::handle condition, py::handle body, const py::iterable& initial) {
-  return to_tuple(ops::loop_while(as_body(condition), as_body(body), to_values(initial)), wrap);
+  return loop_results(
+      [&] { return ops::loop_while(as_body(condition), as_body(body), to_values(initial)); });
 }
 
 py::tuple for_loop(py::handle start, py::handle stop, py::handle step, py::handle body,
@@ -51,13 +61,15 @@ py::tuple for_loop(py::handle start, py::handle stop, py::handle step, py::handl
               stride = bounds.operand(step);
   std::optional<Scope> scope;
   if (bounds.graph()) scope.emplace(*bounds.graph());
-  return to_tuple(ops::loop_for(first, last, stride, as_body(body), to_values(initial)), wrap);
+  return loop_results(
+      [&] { return ops::loop_for(first, last, stride, as_body(body), to_values(initial)); });
 }
 
 py::tuple scan(py::handle body, const py::iterable& initial, const py::iterable& sequences,
                bool reverse) {
-  return to_tuple(ops::loop_over(as_body(body), to_values(initial), to_values(sequences), reverse),
-                  wrap);
+  return loop_results([&] {
+    return ops::loop_over(as_body(body), to_values(initial), to_values(sequences), reverse);
+  });
 }
 
 py::tuple in_order(const py::iterable& operands, py::handle body) {
