@@ -1,11 +1,12 @@
 """Timing beside a peer, and the table that reports it."""
 
+import argparse
 import platform
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import alnico as al
@@ -47,6 +48,16 @@ def describe_machine() -> str:
         names = (line.partition(":")[2] for line in lines if line.startswith("model name"))
         name = next(names, platform.machine())
     return f"{name.strip()}, {al.cpu_instruction_set()} kernels, {al.get_num_threads()} threads"
+
+
+def parse_rows(parser: argparse.ArgumentParser, names: Collection[str]) -> argparse.Namespace:
+    """The command line, with `rows`: the benchmarks that it names, or else all of them."""
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)} (default: all)")
+    args = parser.parse_args()
+    if unknown := set(args.rows).difference(names):
+        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    args.rows = args.rows or list(names)
+    return args
 
 
 def ratio_row(work: str, ours: float, theirs: float, unit: str, target: float) -> list[str]:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import alnico as al
-from _timing import compare, print_heading, print_row, ratio_row, seconds
+from _timing import compare, parse_rows, print_heading, print_row, ratio_row, seconds
 from _trainers import Trainer, batch
 from alnico import nn
 
@@ -262,15 +262,12 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument(
         "--eager", action="store_true", help="do without torch.compile, which is slow to start"
     )
     parser.add_argument("--profile", action="store_true", help="also print the time of each step")
     parser.add_argument("--first-result", nargs=2, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if unknown := set(args.rows) - BENCHMARKS.keys():
-        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    args = parse_rows(parser, BENCHMARKS)
     if args.first_result:
         return print(first_result(*args.first_result))
     if "cuda:0" not in al.devices():
@@ -279,7 +276,7 @@ def main() -> None:
 
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n")
     print_heading(["Work", "alnico", "Peer", "Ratio", "Target", "Met"])
-    for name in args.rows or BENCHMARKS:
+    for name in args.rows:
         for row in BENCHMARKS[name](args):
             print_row(row)
 

@@ -17,7 +17,16 @@ import _engines
 import alnico as al
 from _engines import ENGINES
 from _networks import images, minilm_path, resnet50_path, tokens
-from _timing import THREADS, compare, describe_machine, print_heading, print_row, ratio_row, seconds
+from _timing import (
+    THREADS,
+    compare,
+    describe_machine,
+    parse_rows,
+    print_heading,
+    print_row,
+    ratio_row,
+    seconds,
+)
 
 Row = list[str]
 Inputs = dict[str, np.ndarray]
@@ -103,19 +112,16 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 8], help="batch sizes to time")
     parser.add_argument("--threads", type=int, default=THREADS, help="threads for both engines")
     parser.add_argument("--profile", action="store_true", help="also print the time of each step")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
-    args = parser.parse_args()
-    if unknown := set(args.rows) - BENCHMARKS.keys():
-        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    args = parse_rows(parser, BENCHMARKS)
 
     al.set_num_threads(args.threads)
     print(f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}\n")
     print_heading(["Work", "alnico", "ONNX Runtime", "Ratio", "Target", "Met"])
-    for name in args.rows or BENCHMARKS:
+    for name in args.rows:
         for row in BENCHMARKS[name](args):
             print_row(row)
 

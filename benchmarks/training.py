@@ -13,7 +13,15 @@ import torch
 
 import _trainers
 import alnico as al
-from _timing import THREADS, compare, describe_machine, print_heading, print_row, ratio_row
+from _timing import (
+    THREADS,
+    compare,
+    describe_machine,
+    parse_rows,
+    print_heading,
+    print_row,
+    ratio_row,
+)
 from _trainers import LIBRARIES, Trainer, batch
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
@@ -83,19 +91,16 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--threads", type=int, default=THREADS, help="threads for both libraries")
     parser.add_argument("--profile", action="store_true", help="also print the time of each step")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
-    args = parser.parse_args()
-    if unknown := set(args.rows) - BENCHMARKS.keys():
-        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    args = parse_rows(parser, BENCHMARKS)
 
     al.set_num_threads(args.threads)
     torch.set_num_threads(args.threads)
     print(f"{describe_machine()}; PyTorch {torch.__version__}\n")
     print_heading(["Work", "alnico", "Peer", "Ratio", "Target", "Met"])
-    for name in args.rows or BENCHMARKS:
+    for name in args.rows:
         for row in BENCHMARKS[name](args):
             print_row(row)
 

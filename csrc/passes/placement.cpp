@@ -26,6 +26,13 @@ Shape order_for_reshape(const Layout& layout, const Shape& target) {
 
 }  // namespace
 
+std::vector<Type> types_of(const std::vector<Operand>& operands) {
+  std::vector<Type> types;
+  for (const auto& [layout, buffer] : operands)
+    types.push_back({layout.dtype, to_dims(layout.shape)});
+  return types;
+}
+
 void Placer::start(const Graph& graph) {
   placed_ = &graph;
   operands_.resize(graph.value_count());

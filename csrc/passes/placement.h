@@ -10,6 +10,8 @@ struct Operand {
   int buffer = -1;
 };
 
+std::vector<Type> types_of(const std::vector<Operand>& operands);
+
 struct BufferInfo {
   enum class Kind { input, constant, temporary, output };
   Kind kind;

@@ -117,7 +117,7 @@ def _flatten(tree: Any) -> tuple[list[Any], _tree.Structure]:
 
 
 def _is_value(x: Any) -> bool:
-    return _tree.is_tensor(x) or isinstance(x, int | float | complex)
+    return _tree.is_tensor(x) or _tree.is_number(x)
 
 
 def _like(structure: _tree.Structure, tree: Any) -> list[Any]:

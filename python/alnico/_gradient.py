@@ -43,7 +43,7 @@ def value_and_grad(
             raise ValueError(f"grad: argnums {argnums} names an argument twice")
         arguments = list(args)
         for position in positions:
-            arguments[position] = _tree.replace(args[position], _is_number, as_tensor)
+            arguments[position] = _tree.replace(args[position], _tree.is_number, as_tensor)
         # Traced anew, since what the function captures may have changed.
         return Jitted(differentiated, 1, cache=False)(*arguments, **kwargs)
 
@@ -71,17 +71,13 @@ def grad(
 
 def require_loss(value: Any) -> Tensor:
     """Checks that a value is one real number."""
-    loss = as_tensor(value) if _tree.is_tensor(value) or _is_number(value) else None
+    loss = as_tensor(value) if _tree.is_tensor(value) or _tree.is_number(value) else None
     if loss is None or loss.size != 1 or "float" not in loss.dtype.name:
         given = type(value).__name__ if loss is None else f"{loss.dtype} of shape {loss.shape}"
         raise TypeError(
             f"grad: expected a real floating-point scalar to differentiate, got {given}"
         )
     return loss
-
-
-def _is_number(x: Any) -> bool:
-    return isinstance(x, int | float | complex)
 
 
 def _track(argument: Any, sources: list[Tensor]) -> tuple[Any, _tree.Structure]:

@@ -50,6 +50,11 @@ def is_tensor(x: Any) -> bool:
     return hasattr(type(x), "__dlpack__") or isinstance(x, np.number | np.bool_ | Size)
 
 
+def is_number(x: Any) -> bool:
+    """Whether `x` is a Python number."""
+    return isinstance(x, int | float | complex)
+
+
 def flatten(tree: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
     """Appends the leaves to `leaves`, and returns all else."""
     if is_leaf(tree):

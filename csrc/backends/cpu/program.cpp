@@ -48,12 +48,6 @@ class CpuProgram final : public Program {
   }
 
   std::vector<StepReport> steps() const override {
-    const auto types_of = [](const std::vector<Operand>& operands) {
-      std::vector<Type> types;
-      for (const Operand& operand : operands)
-        types.push_back({operand.layout.dtype, to_dims(operand.layout.shape)});
-      return types;
-    };
     std::vector<StepReport> reports;
     for (const Step& step : schedule_.steps) {
       reports.push_back(

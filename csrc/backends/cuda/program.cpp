@@ -21,13 +21,6 @@ int64_t misalignment(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kBufferAlignment;
 }
 
-std::vector<Type> types_of(const std::vector<Operand>& operands) {
-  std::vector<Type> types;
-  for (const auto& [layout, buffer] : operands)
-    types.push_back({layout.dtype, to_dims(layout.shape)});
-  return types;
-}
-
 class CudaProgram final : public Program {
  public:
   CudaProgram(Context& context, Schedule schedule, GraphPtr graph)

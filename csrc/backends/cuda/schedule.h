@@ -68,6 +68,7 @@ class Lowering : protected Placer {
   using Placer::temporary;
 
   void add(Step step);
+  Operand copied(const Operand& source, const Layout& layout) final;
   // An operand in a dense layout with this order of axes, at an aligned address.
   Operand dense(const Operand& x, const Shape& order);
   Operand row_major(const Operand& x) { return dense(x, axis_range(0, x.layout.rank())); }
@@ -80,8 +81,6 @@ class Lowering : protected Placer {
   Precision precision = Precision::exact;
 
  protected:
-  Operand copied(const Operand& source, const Layout& layout) final;
-
   std::vector<Step> steps_;
   std::string name_ = "copy";  // For the steps that come next.
 };

@@ -12,7 +12,7 @@ void run_blend(const Launch& launch) {
   const View &given = launch.inputs[0], &out = launch.outputs[0];
   const Shape order = out.memory_order();
   const int axis = launch.attrs["axis"].integer();
-  const Readable x(given, given.permuted(order).is_contiguous(), order);
+  const Readable x = Readable::in_order(given, order);
   const Readable indices = Readable::contiguous(launch.inputs[1]);
   const Readable factors = Readable::contiguous(launch.inputs[2]);
   const int64_t taps = indices.shape[0], count = indices.shape[1], size = x.shape[axis];

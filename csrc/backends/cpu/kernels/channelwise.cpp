@@ -56,10 +56,7 @@ void max_pool(const View& x, const Window& window, const View& out) {
 void max_pool_gradient(const View& x, const View& cotangent, const Window& window,
                        const View& out) {
   const Shape order = channels_last(x.rank());
-  const auto dense = [&](const View& view) {
-    return Readable(view, view.permuted(order).is_contiguous(), order);
-  };
-  const Readable input = dense(x), g = dense(cotangent);
+  const Readable input = Readable::in_order(x, order), g = Readable::in_order(cotangent, order);
   const WindowLocator locator(input, window, g.shape, nullptr);
   const int64_t images = x.shape[0], channels = x.shape[1], pixels = locator.pixels() / images;
   // Windows overlap, so one thread takes all of an image.

@@ -48,8 +48,7 @@ void conv_weight_gradient(const View& x, const View& cotangent, int64_t groups,
   const int64_t channels = taps.length(), outputs = out.shape[0] / groups,
                 pixels = locator.pixels();
   const int64_t columns = locator.taps() * channels;
-  const Shape order = channels_last(x.rank());
-  const Readable dense(cotangent, cotangent.permuted(order).is_contiguous(), order);
+  const Readable dense = Readable::in_order(cotangent, channels_last(x.rank()));
   if (groups > 1 && channels == 1 && outputs == 1)
     return depthwise_gradient(locator, dense.data<float>(), out);
 

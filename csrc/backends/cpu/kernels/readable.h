@@ -20,6 +20,11 @@ class Readable : public View {
     return {view, view.is_contiguous(), axis_range(0, view.rank())};
   }
 
+  // Without gaps, and with its axes nested in `order`.
+  static Readable in_order(const View& view, const Shape& order) {
+    return {view, view.permuted(order).is_contiguous(), order};
+  }
+
   // With adjacent elements along the last axis.
   static Readable rows(const View& view) {
     return {view, view.shape.back() <= 1 || view.strides.back() == 1, axis_range(0, view.rank())};

@@ -16,19 +16,13 @@ using Results = std::vector<Operand>;
 
 Operand with(const Operand& x, Layout layout) { return {std::move(layout), x.buffer}; }
 
-Operand copy_of(Lowering& lowering, const Operand& x, const Layout& layout) {
-  const Operand out = lowering.temporary(layout);
-  add_copy(lowering, out, x);
-  return out;
-}
-
 Results lower_copy(Lowering& lowering, Site& site) {
-  return {copy_of(lowering, site.inputs[0], site.results[0])};
+  return {lowering.copied(site.inputs[0], site.results[0])};
 }
 
 Results lower_bitcast(Lowering& lowering, Site& site) {
   const Layout& from = site.inputs[0].layout;
-  return {with(copy_of(lowering, site.inputs[0], Layout::contiguous(from.dtype, from.shape)),
+  return {with(lowering.copied(site.inputs[0], Layout::contiguous(from.dtype, from.shape)),
                site.results[0])};
 }
 
@@ -67,7 +61,7 @@ Results lower_interleave(Lowering& lowering, Site& site) {
 }
 
 Results lower_slice_scatter(Lowering& lowering, Site& site) {
-  const Operand out = copy_of(lowering, site.inputs[0], site.results[0]), &values = site.inputs[1];
+  const Operand out = lowering.copied(site.inputs[0], site.results[0]), &values = site.inputs[1];
   add_copy(lowering, with(out, *ops::slice.view(out.layout, site.attrs, values.layout.shape)),
            values);
   return {out};
@@ -137,7 +131,7 @@ Results lower_wrap_indices(Lowering& lowering, Site& site) {
 // atomics, and give the CPU's results.
 Results lower_scatter(Lowering& lowering, Site& site) {
   constexpr int64_t kEnoughThreads = 1 << 15;
-  const Operand out = copy_of(lowering, site.inputs[0], site.results[0]);
+  const Operand out = lowering.copied(site.inputs[0], site.results[0]);
   const Operand &indices = site.inputs[1], &values = site.inputs[2];
   if (indices.layout.size() == 0) return {out};
   const int axis = site.attrs["axis"].integer();
