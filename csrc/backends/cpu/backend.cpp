@@ -4,6 +4,7 @@
 #include "backends/cpu/packing.h"
 #include "backends/cpu/program.h"
 #include "backends/cpu/quantized.h"
+#include "core/arrangement.h"
 #include "passes/rewriter.h"
 
 namespace alnico::cpu {
@@ -57,8 +58,7 @@ class CpuBackend final : public Backend {
     if (!supports(call)) return false;
     const Kernel& kernel = *find_kernel(*call.op);
     const View out = target.view();
-    const bool fits =
-        kernel.tile ? out.permuted(out.memory_order()).is_contiguous() : kernel.updates_in_place;
+    const bool fits = kernel.tile ? is_dense(out) : kernel.updates_in_place;
     if (fits) launch(kernel, views_of(call), {&out, 1}, call.attrs);
     return fits;
   }

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernel.h"
 
+#include "core/arrangement.h"
+
 namespace alnico::cpu {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/schedule.h"
 
 #include "backends/cpu/overwriting.h"
+#include "core/arrangement.h"
 #include "ops/shape.h"
 #include "passes/fusion.h"
 
@@ -125,8 +126,8 @@ class Scheduler final : Placer {
     for (ValueId id : chain.inputs) step.inputs.push_back(operand(id));
     const Shape shape = to_shape(graph_.type(terms).shape);
     const bool is_update = !head && replaces_input_[terms];
-    const Shape order =
-        is_update ? axis_range(0, shape.size()) : leading_order(layouts_of(step.inputs), shape);
+    const Shape order = is_update ? axis_range(0, shape.size())
+                                  : leading_order(step.inputs, shape, &Operand::layout);
     const Formula& formula = chain.formula;
     step.flops = 1.0 * element_count(shape) * group.nodes().size();
     if (!head) {

@@ -10,10 +10,6 @@
 namespace alnico::cuda {
 namespace {
 
-bool is_dense(const Layout& layout) {
-  return layout.permuted(layout.memory_order()).is_contiguous();
-}
-
 // What needs no GPU.
 class Planner : public Backend {
  public:

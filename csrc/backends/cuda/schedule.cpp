@@ -108,8 +108,8 @@ class Scheduler final : public Lowering {
   }
 
   Operand mapped(const Chain& chain, const Shape& shape) {
-    const Operand result =
-        temporary(Layout::dense(chain.dtype(), shape, leading_order(chain.inputs, shape)));
+    const Operand result = temporary(
+        Layout::dense(chain.dtype(), shape, leading_order(chain.inputs, shape, &Operand::layout)));
     add_map(*this, chain, result);
     return result;
   }
@@ -239,18 +239,6 @@ Schedule schedule_call(const Call& call, const Types& results) {
 }
 Schedule schedule_copy(const Tensor& target, const Tensor& source) {
   return Scheduler().run(target, source);
-}
-
-Shape leading_order(const std::vector<Operand>& inputs, const Shape& shape) {
-  const auto stored = [](const Operand& x) { return x.layout.without_repeats().size(); };
-  return std::ranges::max_element(inputs, {}, stored)->layout.broadcast_to(shape).memory_order();
-}
-
-Shape with_innermost(int axis, int rank) {
-  Shape order = axis_range(0, rank);
-  order.erase(axis);
-  order.push_back(axis);
-  return order;
 }
 
 }  // namespace alnico::cuda

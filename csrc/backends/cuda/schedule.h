@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/cuda/context.h"
+#include "core/arrangement.h"
 #include "ir/backend.h"
 #include "passes/placement.h"
 
@@ -120,11 +121,5 @@ inline void add_copy(Lowering& lowering, const Operand& target, const Operand& s
 }
 Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
                       const Shape& axes, const Shape& result);
-
-// The order of axes in which to lay out a result of this shape: that of the largest input.
-Shape leading_order(const std::vector<Operand>& inputs, const Shape& shape);
-// Row-major, except that one axis is innermost.
-Shape with_innermost(int axis, int rank);
-inline Shape channels_last(int rank) { return with_innermost(1, rank); }
 
 }  // namespace alnico::cuda

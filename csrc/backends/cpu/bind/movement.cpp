@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/cpu/kernel.h"
+#include "core/arrangement.h"
 #include "ops/creation.h"
 #include "ops/shape.h"
 
@@ -20,8 +21,7 @@ void concat(const Launch& launch) {
 }
 
 Shape concat_order(Views inputs, const Attrs&, const Shape&) {
-  const auto stored = [](const View& part) { return part.without_repeats().size(); };
-  return std::ranges::max_element(inputs, {}, stored)->memory_order();
+  return largest(inputs).memory_order();
 }
 
 // Whether the parts surely leave no gap. Nothing before this has checked that they do not overlap.
@@ -52,13 +52,9 @@ void interleave(const Launch& launch) {
     constexpr double kZero[2] = {};
     copy(out, {{out.dtype, out.shape, Shape(out.rank(), 0)}, const_cast<double*>(kZero)});
   }
-  const int64_t* start = starts.data();
-  for (const View& part : launch.inputs) {
-    Layout place = out;
-    for (int axis = 0; axis < out.rank(); ++axis, ++start) {
-      if (part.size() > 0) place = place.sliced(axis, *start, part.shape[axis], steps[axis]);
-    }
-    if (part.size() > 0) copy(out.with(place), part);
+  for (int i = 0; i < std::ssize(launch.inputs); ++i) {
+    const View& part = launch.inputs[i];
+    if (part.size() > 0) copy(out.with(interleaved_part(out, part.shape, i, starts, steps)), part);
   }
 }
 

@@ -173,10 +173,4 @@ void map(const Formula& formula, std::span<const View> inputs, const View& out) 
   });
 }
 
-Shape leading_order(std::span<const View> inputs, const Shape& shape) {
-  if (shape.size() < 2) return axis_range(0, shape.size());
-  const auto stored = [](const View& input) { return input.without_repeats().size(); };
-  return std::ranges::max_element(inputs, {}, stored)->broadcast_to(shape).memory_order();
-}
-
 }  // namespace alnico::cpu

@@ -96,7 +96,4 @@ class Evaluator {
 // `out` is dense, in any order of axes.
 void map(const Formula& formula, std::span<const View> inputs, const View& out);
 
-// The order of axes in which to lay out a result of this shape: that of the largest input.
-Shape leading_order(std::span<const View> inputs, const Shape& shape);
-
 }  // namespace alnico::cpu

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/arrangement.h"
 #include "core/element.h"
 #include "core/threads.h"
 

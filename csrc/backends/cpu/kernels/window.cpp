@@ -4,13 +4,6 @@
 
 namespace alnico::cpu {
 
-Shape channels_last(int rank) {
-  Shape order = axis_range(0, rank);
-  order.erase(1);
-  order.push_back(1);
-  return order;
-}
-
 Readable channels_adjacent(const View& x) {
   return {x, x.shape[1] <= 1 || x.strides[1] == 1, channels_last(x.rank())};
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/readable.h"
+#include "core/arrangement.h"
 
 namespace alnico::cpu {
 
@@ -14,8 +15,6 @@ namespace alnico::cpu {
 struct Window {
   Shape kernel, strides, dilations, pads;
 };
-
-Shape channels_last(int rank);
 
 // `x`, with adjacent channels.
 Readable channels_adjacent(const View& x);

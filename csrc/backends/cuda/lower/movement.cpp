@@ -28,8 +28,7 @@ Results lower_bitcast(Lowering& lowering, Site& site) {
 
 // A result that lies as its largest part does.
 Operand like_largest(Lowering& lowering, const Site& site) {
-  const auto stored = [](const Operand& x) { return x.layout.without_repeats().size(); };
-  const Shape order = std::ranges::max_element(site.inputs, {}, stored)->layout.memory_order();
+  const Shape order = largest(site.inputs, &Operand::layout).memory_order();
   return lowering.temporary(Layout::dense(site.results[0].dtype, site.results[0].shape, order));
 }
 
@@ -50,12 +49,9 @@ Results lower_interleave(Lowering& lowering, Site& site) {
   add_copy(lowering, out, lowering.zeros(out.layout.dtype, out.layout.shape));
   for (size_t i = 0; i < site.inputs.size(); ++i) {
     const Operand& part = site.inputs[i];
-    if (part.layout.size() == 0) continue;
-    Layout place = out.layout;
-    for (int axis = 0; axis < place.rank(); ++axis)
-      place =
-          place.sliced(axis, starts[i * place.rank() + axis], part.layout.shape[axis], steps[axis]);
-    add_copy(lowering, with(out, place), part);
+    if (part.layout.size() > 0)
+      add_copy(lowering,
+               with(out, interleaved_part(out.layout, part.layout.shape, i, starts, steps)), part);
   }
   return {out};
 }

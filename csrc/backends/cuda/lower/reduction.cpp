@@ -67,7 +67,7 @@ const Registration registration = {
 // threads, the terms are cut into parts, whose results are reduced in the same way.
 Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
                       const Shape& axes, const Shape& result) {
-  const Shape order = leading_order(chain.inputs, shape);
+  const Shape order = leading_order(chain.inputs, shape, &Operand::layout);
   Shape kept, reduced, kept_shape = shape;
   bool is_inner = false;  // Whether a reduced axis is innermost in memory.
   for (int64_t axis : order) {
