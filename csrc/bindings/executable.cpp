@@ -6,8 +6,8 @@
 #include "bindings/interrupt.h"
 #include "bindings/jobs.h"
 #include "bindings/tensor.h"
+#include "core/device_memory.h"
 #include "runtime/model_file.h"
-#include "runtime/transfer.h"
 
 namespace alnico::python {
 namespace {
@@ -135,8 +135,8 @@ py::object call_async(std::shared_ptr<Executable> executable, const py::tuple& p
   return start_job(
       listener, executable.get(),
       [=, targets = to_targets(out)] {
-        *results = run(*executable, inputs, targets);
-        synchronize(executable->options().device, true);
+        run_apart(executable->options().device,
+                  [&] { *results = run(*executable, inputs, targets); });
       },
       [=] { return to_tuple(*results, wrap); });
 }

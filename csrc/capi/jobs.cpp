@@ -2,7 +2,7 @@
 #include "runtime/jobs.h"
 
 #include "capi/handles.h"
-#include "runtime/transfer.h"
+#include "core/device_memory.h"
 
 using namespace alnico;
 using namespace alnico::capi;
@@ -144,11 +144,12 @@ alnico_status alnico_run_async(const alnico_executable* executable, Handles inpu
     for (const alnico_tensor& target : targets) for_later(target.value(), true);
 
     start(schedule, self.get(), job, [=](Product& product) {
-      Values values;
-      for (const alnico_tensor& source : sources) values.push_back(source.value());
-      if (has_targets) return run_into(*self, values, product.outputs = targets);
-      for (const Value& result : self->call(values)) product.outputs.emplace_back(result);
-      synchronize(self->options().device, true);
+      run_apart(self->options().device, [&] {
+        Values values;
+        for (const alnico_tensor& source : sources) values.push_back(source.value());
+        if (has_targets) return run_into(*self, values, product.outputs = targets);
+        for (const Value& result : self->call(values)) product.outputs.emplace_back(result);
+      });
     });
   });
 }

@@ -24,6 +24,18 @@ void copy(const Tensor& target, const Tensor& source) {
       .copy(target, source.device() == target.device() ? source : to_host(source));
 }
 
+void finish(Device device, std::span<const Tensor> tensors) {
+  if (device != Device()) memory_of(device).finish(tensors);
+}
+
+void settle(Device device, std::span<const Tensor> tensors) {
+  if (device != Device()) memory_of(device).settle(tensors);
+}
+
+void run_apart(Device device, FunctionRef<void()> work) {
+  device == Device() ? work() : memory_of(device).run_apart(work);
+}
+
 Tensor to_device(const Tensor& tensor, Device device) {
   if (tensor.device() == device) return tensor;
   const Layout distinct = tensor.layout().without_repeats();

@@ -1,6 +1,9 @@
 // Tensors on any device: making them, and copying between them.
 #pragma once
 
+#include <span>
+
+#include "core/function_ref.h"
 #include "core/tensor.h"
 
 namespace alnico {
@@ -18,6 +21,19 @@ class DeviceMemory {
   // The same, but only if some of that work could fail.
   virtual void raise_errors() const = 0;
 
+  // A device that can tell which work failed overrides the next two, so that an error reaches only
+  // those who use the results. This waits until the tensors are written, and raises the errors of
+  // the work behind them.
+  virtual void finish(std::span<const Tensor>) const { synchronize(); }
+  // The same, but it waits only if that work could fail or other threads could not yet rely on it.
+  virtual void settle(std::span<const Tensor>) const { raise_errors(); }
+
+  // Calls `work` and waits for all that it gave the device, which may run beside other threads'.
+  virtual void run_apart(FunctionRef<void()> work) const {
+    work();
+    synchronize();
+  }
+
  protected:
   ~DeviceMemory() = default;
 };
@@ -33,6 +49,11 @@ Tensor empty_on(Device device, Layout layout);
 // Copies between tensors of one type and shape that do not overlap, with any strides and devices.
 // Host memory is free to use on return.
 void copy(const Tensor& target, const Tensor& source);
+
+// As those of `DeviceMemory`, for any device.
+void finish(Device device, std::span<const Tensor> tensors);
+void settle(Device device, std::span<const Tensor> tensors);
+void run_apart(Device device, FunctionRef<void()> work);
 
 // The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays
 // repeated.

@@ -62,7 +62,8 @@ class Program {
   virtual Tensors run(std::span<const Tensor> inputs, std::span<double> seconds = {}) const = 0;
 
   // The same for a graph without `overwrites`, into contiguous outputs that overlap nothing.
-  virtual void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const = 0;
+  // They are complete on return. By default it runs and copies.
+  virtual void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const;
 
   virtual std::vector<StepReport> steps() const = 0;
   virtual int64_t arena_bytes() const = 0;

@@ -97,6 +97,7 @@ void move_variables(const Variables& variables, Device device) {
   Transaction transaction(variables, all);
   Tensors moved;
   for (const Tensor& value : transaction.values()) moved.push_back(to_device(value, device));
+  settle(device, moved);
   transaction.commit(moved);
 }
 
@@ -277,7 +278,7 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
   for (const Tensor& value : transaction->values()) operands.push_back(value);
   const Tensors kept = prepared(operands, transaction->version());
   Tensors results = procedure_.run(std::move(operands), kept, sizes, report);
-  if (device != Device() && !source_.assigned.empty()) memory_of(device).raise_errors();
+  if (!source_.assigned.empty()) settle(device, results);
   transaction->commit(std::span(results).subspan(outputs_.size()));
   results.resize(outputs_.size());
   return results;
@@ -291,6 +292,7 @@ Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
   prepared_.clear();
   lock.unlock();
   const Tensors fresh = procedure_.prepare(inputs);
+  settle(options_.device, fresh);
   lock.lock();
   prepared_version_ = version;
   return prepared_ = fresh;

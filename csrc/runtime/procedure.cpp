@@ -8,7 +8,6 @@
 #include "passes/rewriter.h"
 #include "runtime/devices.h"
 #include "runtime/plan_cache.h"
-#include "runtime/transfer.h"
 
 namespace alnico {
 namespace {
@@ -70,11 +69,6 @@ class StagedProgram final : public Program {
                                      seconds.empty() ? nullptr : &timed);
     for (size_t i = 0; i < seconds.size(); ++i) seconds[i] = timed.steps[i].seconds;
     return results;
-  }
-
-  void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const override {
-    const Tensors results = run(copies(inputs), {});
-    for (int i = 0; i < results.size(); ++i) transfer(*outputs[i], results[i]);
   }
 
   std::vector<StepReport> steps() const override { return report_.steps; }

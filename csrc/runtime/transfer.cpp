@@ -34,7 +34,7 @@ Tensor attach(Device device, void* memory, DType dtype, const Shape& shape) {
 void transfer(const Tensor& target, const Tensor& source) {
   if (target == source) return;
   copy(target, may_overlap(target, source) ? source.clone() : source);
-  synchronize(target.device(), true);
+  finish(target.device(), {&target, 1});
 }
 
 void check_target(const Tensor& target, DType dtype, const Shape& shape) {

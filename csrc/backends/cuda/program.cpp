@@ -49,13 +49,6 @@ class CudaProgram final : public Program {
     return results;
   }
 
-  void run_into(const TensorRefs& inputs, const TensorRefs& outputs) const override {
-    const Tensors results = run(copies(inputs), {});
-    for (int i = 0; i < outputs.size(); ++i)
-      context_.copy(outputs[i]->data(), results[i].data(), results[i].layout().bytes());
-    context_.synchronize();
-  }
-
   Addresses allocate_results(Tensors& results) const {
     Addresses targets;
     for (const auto& [layout, buffer] : schedule_.outputs)
