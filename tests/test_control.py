@@ -31,6 +31,16 @@ def test_the_other_branch_does_not_run():
     check_error(IndexError, case, a, -7, match="out of range")
 
 
+@pytest.mark.parametrize(
+    ("yes", "no", "dtype"),
+    [(1, 2.5, "float32"), (0.5, 2, "float32"), (True, 3, "int64"), (2, 1j, "complex64")],
+)
+def test_numbers_of_two_kinds_are_promoted(yes, no, dtype):
+    for flag in True, False:
+        wanted = np.array(yes if flag else no, dtype)
+        check(lambda xp, flag: al.cond(flag, lambda: yes, lambda: no), flag, want=wanted)
+
+
 @pytest.mark.parametrize(("start", "steps"), [(27, 111), (1, 0)])
 def test_while_loop(start, steps):
     def collatz(xp, n):

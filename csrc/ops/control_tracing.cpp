@@ -31,6 +31,12 @@ class Tracer {
 
   // Gives the literals among each branch's results the types of the other's.
   void unify_results() {
+    for (int i = 0; i < std::min(results(0).size(), results(1).size()); ++i) {
+      if (!results(0)[i].is_literal() || !results(1)[i].is_literal()) continue;
+      const Scope inside(*regions_[0].graph);
+      regions_[0].results[i] =
+          cast(results(0)[i], Call{&cond, {results(0)[i], results(1)[i]}}.common_dtype());
+    }
     settle(regions_[0], regions_[1].results);
     settle(regions_[1], regions_[0].results);
   }
