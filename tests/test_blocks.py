@@ -208,3 +208,10 @@ def test_hermitian_transforms_of_several_axes(norm):
     half = np.fft.rfftn(x, norm=opposite).conj()
     check(lambda xp, x: xp.fft.ihfftn(x, norm=norm), x, want=half, tolerance=32)
     check(lambda xp, z: xp.fft.hfftn(z, s=(3, 5), norm=norm), half, want=x, tolerance=32)
+
+
+def test_an_empty_tensor_of_a_wrong_shape_is_refused():
+    check_error(ValueError, lambda xp, x: xp.split(x, 2, axis=1), sample((0, 3)))
+    check_error(ValueError, lambda xp, x: al.nn.fold(x, (3, 3), 2), sample((0, 4, 5)))
+    # The count of elements is right here too.
+    check_error(ValueError, lambda xp, x: al.nn.fold(x, (3, 3), 2), sample((1, 9, 0)))

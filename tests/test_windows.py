@@ -239,7 +239,7 @@ def test_unfold_and_fold():
         ("norm", lambda nn, x, w: nn.lp_pool2d(x, math.inf, 2)),
         ("'reduce'", lambda nn, x, w: nn.stencil(x, w, reduce="mean")),
         ("fit", lambda nn, x, w: nn.unfold(x, 9)),
-        ("columns|reshape", lambda nn, x, w: nn.fold(x[0], 4, 2)),
+        ("columns|expected shape", lambda nn, x, w: nn.fold(x[0], 4, 2)),
     ],
 )
 def test_refusals(message, case):

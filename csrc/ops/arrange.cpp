@@ -1,8 +1,33 @@
 #include "ops/arrange.h"
 
 #include "ops/creation.h"
+#include "ops/gradient.h"
 
 namespace alnico::ops {
+namespace {
+
+const Op expect_shape({
+    .name = "expect_shape",
+    .inputs = {1},
+    .attributes = {{"shape", Attr::Kind::integers}},
+    .infer = [](Call& call) -> Types {
+      const Dims& shape = call.attr("shape").dims();
+      const auto is_negative = [](const Dim& size) { return surely_less(size, 0); };
+      if (shapes_differ(call[0].shape(), shape) || std::ranges::any_of(shape, is_negative))
+        fail(ErrorKind::value, "expected shape ", shape, ", got ", call[0].shape());
+      return {{call[0].dtype(), shape}};
+    },
+    .decompose = [](const Call& call) -> Values { return {call[0]}; },
+    .gradient = [](const Backward& b) -> Values {
+      return {with_shape(b.cotangent(), b[0].shape())};
+    },
+});
+
+}  // namespace
+
+Value expecting(const Value& x, const Dims& shape) {
+  return x.shape() == shape ? x : expect_shape({x}, {{"shape", shape}});
+}
 
 Value with_shape(const Value& x, const Dims& shape) { return reshape({x}, {{"shape", shape}}); }
 

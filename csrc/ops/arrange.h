@@ -6,6 +6,8 @@
 namespace alnico::ops {
 
 Value with_shape(const Value& x, const Dims& shape);
+// x, which must turn out to have this shape. Unlike a reshape, that checks empty tensors too.
+Value expecting(const Value& x, const Dims& shape);
 // With new axes of size 1, at positions in the result.
 Value with_axes(const Value& x, const Shape& axes);
 // With its axes permuted.

@@ -44,12 +44,11 @@ Values decompose_split(const Call& call) {
   const int axis = normalize_axis(call.attr("axis").integer(), x.rank());
   const Dims cuts = cuts_of(call.attrs, x.size(axis));
   if (!x.size(axis).known() && call.attr("cuts").is_none() && !call.attr("uneven").flag()) {
-    // A reshape to the sum of the parts checks it once the size is known.
     Dims shape = x.shape();
     const Dim last = call.attr("sizes").is_none() ? floor_div(shape[axis], cuts.size() + 1)
                                                   : call.attr("sizes").dims().back();
     shape[axis] = (cuts.empty() ? 0 : cuts.back()) + last;
-    x = with_shape(x, shape);
+    x = expecting(x, shape);
   }
   Values parts;
   for (int i = 0; i <= cuts.size(); ++i)

@@ -337,7 +337,8 @@ Values decompose_col2im(const Call& call) {
   const Dims planes = {columns.size(0), floor_div(columns.size(1), cells)};
   const Value totals = index_reduce(
       {spread_to(cast(0, columns.dtype()), joined(planes, {area + 1})), flatten(targets),
-       with_shape(columns, joined(planes, {cells * targets.size(2)}))},
+       with_shape(expecting(columns, {planes[0], planes[1] * cells, targets.size(2)}),
+                  joined(planes, {cells * targets.size(2)}))},
       {{"axis", 2}, {"reduce", "sum"}});
   const Value image = with_shape(between(totals, 2, {}, area), joined(planes, sizes));
   return {data_layout(call.attrs, rank).from_standard(image)};
