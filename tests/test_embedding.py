@@ -13,8 +13,10 @@ import pytest
 from PIL import Image
 
 import alnico as al
+import alnico.onnx
 from _native import build_c
 from harness import sample
+from onnx_models import parse, reference
 from saved_models import traced
 
 ROOT = Path(__file__).parent.parent
@@ -78,6 +80,23 @@ def test_the_example_classifies(program, model, tmp_path):
     ]:
         result = subprocess.run([program, *arguments], capture_output=True, text=True)
         assert result.returncode == 1 and reason in result.stderr
+
+
+def test_an_imported_onnx_model_runs_from_c(program, tmp_path):
+    text = """(float[n, 1, 8, 8] x) => (y) {
+        features = Conv<pads = [1, 1, 1, 1]>(x, filters)
+        active = Relu(features)
+        pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active)
+        flat = Flatten(pooled)
+        scores = MatMul(flat, weights)
+        y = Softmax(scores)
+    }"""
+    source = parse(text, filters=sample((4, 1, 3, 3)) / 4, weights=WEIGHTS).SerializeToString()
+    alnico.onnx.load(source).save(tmp_path / "imported.alnico")
+    pixels = np.loadtxt(EXAMPLE / "seven.pgm", np.float32, skiprows=4).reshape(1, 1, 8, 8) / 16
+    (chances,) = reference(source).run(None, {"x": pixels})
+    printed = output(program, tmp_path / "imported.alnico", EXAMPLE / "seven.pgm", env={})
+    assert printed == f"{chances.argmax()} ({chances.max():.1%})\n"
 
 
 @pytest.mark.parametrize("language", [["cc", "-xc", "-std=c99"], ["c++", "-xc++", "-std=c++11"]])
