@@ -80,6 +80,24 @@ def test_unfit_output_buffers_change_nothing(double):
         traced(lambda x: (x + 1, x + 2), (3,))(ONES, out=[ONES.copy()] * 2)
 
 
+def test_a_buffer_for_a_shape_that_data_decide_is_checked_before_variables_change():
+    total = al.Variable(np.zeros(3, np.float32))
+
+    def positives(x):
+        total.assign(total + x)
+        return x[x > 0]
+
+    executable = traced(positives, (3,))
+    with pytest.raises(ValueError, match=r"'output0'.*shape \(3,\), got \(2,\)"):
+        executable(ONES, out=np.zeros(2, np.float32))
+    assert total.numpy().tolist() == [0, 0, 0]
+    assert (
+        executable(ONES, out=np.zeros(3, np.float32))[0].tolist()
+        == total.numpy().tolist()
+        == [1] * 3
+    )
+
+
 def test_many_threads_and_shapes_run_into_their_own_buffers():
     weights = np.arange(6, dtype=np.float32).reshape(2, 3)
     executable = traced(lambda x: (x @ weights) @ weights.T, ("n", 2))

@@ -1,5 +1,7 @@
 #include "ir/variable.h"
 
+#include <pthread.h>
+
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -13,11 +15,39 @@ namespace {
 struct Ledger {
   std::mutex mutex;
   std::condition_variable released;
+  // Those of the transactions that assign.
+  struct Claim {
+    const Variables* variables;
+    std::span<const int> assigned;
+  };
+  std::vector<Claim> claims;
+  // In a forked child: those that a thread of the parent may have left half written.
+  Variables torn;
 };
 
 Ledger& ledger() {
   static Ledger& instance = *new Ledger;  // Other threads may use it while the process exits.
   return instance;
+}
+
+void enter_child() {
+  Ledger& own = ledger();
+  new (&own.released) std::condition_variable;  // Its waiters are gone.
+  for (const auto& [variables, assigned] : std::exchange(own.claims, {})) {
+    for (int index : assigned) own.torn.push_back((*variables)[index]);
+  }
+  own.mutex.unlock();
+}
+
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { ledger().mutex.lock(); }, [] { ledger().mutex.unlock(); }, enter_child);
+
+// Fails if the wait would never end.
+bool must_wait(const Variable& variable, bool is_claimed) {
+  if (is_claimed && std::ranges::count(ledger().torn, &variable, &std::shared_ptr<Variable>::get))
+    fail(ErrorKind::runtime, "variable '", variable.name,
+         "': another thread was assigning to it at the time of fork");
+  return is_claimed;
 }
 
 // Takes the lock at a moment when `is_free` holds.
@@ -49,14 +79,14 @@ Variable::Variable(std::string variable_name, const Tensor& initial)
       value_(frozen_copy(initial)) {}
 
 Tensor Variable::read() {
-  const auto lock = lock_when([&] { return !is_claimed_; });
+  const auto lock = lock_when([&] { return !must_wait(*this, is_claimed_); });
   return value_;
 }
 
 void Variable::write(const Tensor& value) {
   require_fit({value.dtype(), to_dims(value.shape())});
   Tensor fresh = frozen_copy(value);
-  const auto lock = lock_when([&] { return !is_claimed_; });
+  const auto lock = lock_when([&] { return !must_wait(*this, is_claimed_); });
   std::swap(value_, fresh);
   ++version_;
 }
@@ -75,8 +105,10 @@ Transaction::Transaction(const Variables& variables, std::span<const int> assign
   values_.reserve(variables.size());
   {
     const auto lock = lock_when([&] {
-      return std::ranges::none_of(variables, [](const auto& v) { return v->is_claimed_; });
+      return std::ranges::none_of(variables,
+                                  [](const auto& v) { return must_wait(*v, v->is_claimed_); });
     });
+    if (!claimed_.empty()) ledger().claims.push_back({&variables_, claimed_});
     for (int index : claimed_) variables[index]->is_claimed_ = true;
     for (const auto& variable : variables) {
       values_.push_back(variable->value_);
@@ -110,6 +142,7 @@ void Transaction::release() {
   values_.clear();
   const std::lock_guard lock(ledger().mutex);
   for (int index : claimed_) variables_[index]->is_claimed_ = false;
+  std::erase_if(ledger().claims, [&](const auto& claim) { return claim.variables == &variables_; });
   ledger().released.notify_all();
 }
 

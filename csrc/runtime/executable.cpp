@@ -5,6 +5,7 @@
 
 #include "core/cpu_count.h"
 #include "core/device_memory.h"
+#include "core/locks.h"
 #include "core/thread_choice.h"
 #include "core/threads.h"
 #include "passes/rewriter.h"
@@ -261,7 +262,8 @@ Bindings Executable::bind(std::span<const Tensor> inputs) const {
   return bind(types);
 }
 
-Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) const {
+Tensors Executable::execute(std::span<const Tensor> inputs, Report* report,
+                            const TensorRefs& targets) const {
   Bindings sizes = bind(inputs);
   const EfficiencyScope efficiency(options_.efficiency);
   const ThreadChoice threads(options_.threads);
@@ -277,7 +279,14 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
   }
   for (const Tensor& value : transaction->values()) operands.push_back(value);
   const Tensors kept = prepared(operands, transaction->version());
-  Tensors results = procedure_.run(std::move(operands), kept, sizes, report);
+  Tensors results = procedure_.run(std::move(operands), kept, sizes, report, [&] {
+    for (int i = 0; i < targets.size(); ++i) {
+      const Type& type = procedure_.results()[i];
+      for_output(outputs_[i], [&] {
+        check_target(*targets[i], type.dtype, to_shape(sizes.substitute(type.shape)));
+      });
+    }
+  });
   if (!source_.assigned.empty()) settle(device, results);
   transaction->commit(std::span(results).subspan(outputs_.size()));
   results.resize(outputs_.size());
@@ -286,11 +295,12 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report) cons
 
 Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
   if (!procedure_.needs_preparing()) return {};
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(mutex_of(this));
   if (prepared_version_ == version) return prepared_;
   prepared_version_.reset();
-  prepared_.clear();
+  Tensors stale = std::exchange(prepared_, {});
   lock.unlock();
+  stale.clear();
   const Tensors fresh = procedure_.prepare(inputs);
   settle(options_.device, fresh);
   lock.lock();
@@ -305,7 +315,7 @@ std::shared_ptr<const Executable::Shortcut> Executable::shortcut(const TensorRef
     return slot.has_type_of(*x);
   };
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(mutex_of(this));
     for (const auto& known : shortcuts_) {
       if (std::ranges::equal(inputs, known->inputs, fits)) return known;
     }
@@ -322,7 +332,7 @@ std::shared_ptr<const Executable::Shortcut> Executable::shortcut(const TensorRef
     made->outputs.push_back(all_known(shape) ? std::optional(slot(type.dtype, to_shape(shape)))
                                              : std::nullopt);
   }
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex_of(this));
   if (shortcuts_.size() == kMaxShortcuts) shortcuts_.erase(shortcuts_.begin());
   return shortcuts_.emplace_back(made);
 }
@@ -356,7 +366,7 @@ void Executable::run_into(const TensorRefs& inputs, const TensorRefs& outputs) c
         fail(ErrorKind::value, "it overlaps an earlier output");
     });
   }
-  const Tensors results = run(copies(inputs));
+  const Tensors results = execute(copies(inputs), nullptr, outputs);
   for (int i = 0; i < outputs.size(); ++i)
     for_output(outputs_[i], [&] { overwrite(*outputs[i], results[i]); });
 }

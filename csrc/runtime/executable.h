@@ -1,8 +1,6 @@
 // A compiled graph.
 #pragma once
 
-#include <mutex>
-
 #include "ir/function.h"
 #include "runtime/procedure.h"
 
@@ -64,7 +62,9 @@ class Executable {
   Bindings bind(std::span<const Tensor> inputs) const;
   Bindings bind(std::span<const Type> given) const;
   Bindings bind(std::span<const Shape> shapes) const;
-  Tensors execute(std::span<const Tensor> inputs, Report* report) const;
+  // The results must fit any `targets`.
+  Tensors execute(std::span<const Tensor> inputs, Report* report,
+                  const TensorRefs& targets = {}) const;
 
   Values inline_into(Graph& target, Values operands) const;
 
@@ -75,7 +75,7 @@ class Executable {
   std::vector<Port> inputs_, outputs_, variables_;
   Procedure procedure_;
 
-  mutable std::mutex mutex_;
+  // Guarded by `mutex_of(this)`.
   mutable std::vector<std::shared_ptr<const Shortcut>> shortcuts_;  // Newest last.
   // What follows from the variables that it only reads, such as their packed forms.
   mutable Tensors prepared_;

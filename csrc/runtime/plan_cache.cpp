@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "core/locks.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 
@@ -53,7 +54,7 @@ void PlanCache::explain(const Bindings& sizes, Report& report) const {
 }
 
 std::shared_ptr<const Program> PlanCache::find(const Shape& key) const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex_of(this));
   const auto found = std::ranges::find(plans_, key, &Plan::key);
   if (found == plans_.end()) return nullptr;
   plans_.splice(plans_.begin(), plans_, found);
@@ -84,9 +85,10 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
                    .c_str(),
                stderr);
   }
-  const std::lock_guard lock(mutex_);
+  std::list<Plan> dropped;  // Destroyed without the lock.
+  const std::lock_guard lock(mutex_of(this));
   plans_.push_front({key, planned});
-  if (plans_.size() > kMaxPlans) plans_.pop_back();
+  if (plans_.size() > kMaxPlans) dropped.splice(dropped.end(), plans_, std::prev(plans_.end()));
   return planned;
 }
 

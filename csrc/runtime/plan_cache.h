@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
 #include "runtime/procedure.h"
 
@@ -28,7 +27,7 @@ class PlanCache final : public Runner {
   GraphPtr graph_;
   CompileOptions options_;
   std::vector<Dim> symbols_;
-  mutable std::mutex mutex_;
+  // Guarded by `mutex_of(this)`.
   mutable std::list<Plan> plans_;  // Most recent first.
 };
 

@@ -12,15 +12,17 @@
 namespace alnico {
 namespace {
 
-// Runs a node eagerly on the CPU, and binds any sizes that it finds.
-class HostRunner final : public NodeRunner {
+// Runs a node eagerly, on the CPU if the device lacks it, and binds any sizes that it finds.
+class EagerRunner final : public NodeRunner {
  public:
-  HostRunner(Stage stage, Device home) : NodeRunner(std::move(stage), Device()), home_(home) {}
+  EagerRunner(Stage stage, Device home) : NodeRunner(std::move(stage), home), home_(home) {
+    if (is_foreign(*stage_.graph, node(), backend_for(home))) device_ = Device();
+  }
 
  private:
   Tensors evaluate(std::span<const Tensor> operands, Bindings& sizes) const override {
     Values inputs;
-    for (const Tensor& operand : operands) inputs.push_back(to_host(operand));
+    for (const Tensor& operand : operands) inputs.push_back(to_device(operand, device_));
     Tensors results;
     for (const Value& value : replay(*stage_.graph, inputs, eager_builder(), sizes)) {
       const Dims& shape = stage_.results[results.size()].shape;
@@ -85,6 +87,7 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
   const auto interrupts = [&](const Node& node) {
     return interrupts_program(graph, node, options.device);
   };
+  for (ValueId id : graph.outputs) results_.push_back(graph.type(id));
   for (Stage& stage : split_into_stages(graph, interrupts)) {
     const Stage::Kind kind = stage.kind;
     Step& step =
@@ -92,7 +95,7 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
     step.inputs = stage.inputs;
     finds_sizes_ |= kind == Stage::Kind::dynamic;
     if (kind == Stage::Kind::dynamic || kind == Stage::Kind::foreign) {
-      step.runner = std::make_unique<HostRunner>(std::move(stage), options.device);
+      step.runner = std::make_unique<EagerRunner>(std::move(stage), options.device);
     } else if (kind == Stage::Kind::control) {
       finds_sizes_ |= stage.graph->nodes().back().op->dynamic;
       step.runner = make_control_runner(std::move(stage), options);
@@ -132,11 +135,12 @@ Tensors Procedure::prepare(const Tensors& inputs) const {
   return invariant_ ? invariant_->run(inputs, none, nullptr) : Tensors();
 }
 
-Tensors Procedure::run(Tensors inputs, const Tensors& prepared, Bindings& sizes,
-                       Report* report) const {
+Tensors Procedure::run(Tensors inputs, const Tensors& prepared, Bindings& sizes, Report* report,
+                       FunctionRef<void()> approve) const {
   inputs.append(prepared);
   Tensors results;
   for (const Step& step : steps_) {
+    if (&step == &steps_.back()) approve();
     inputs.append(results);
     results = step.run(inputs, sizes, report);
   }

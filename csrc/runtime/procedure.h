@@ -36,14 +36,18 @@ class Procedure {
 
   // The results hold for as long as the invariant inputs do.
   Tensors prepare(const Tensors& inputs) const;
-  // Takes contiguous tensors that fit `sizes`, as `Program::run` does.
-  Tensors run(Tensors inputs, const Tensors& prepared, Bindings& sizes, Report* report) const;
+  // Takes contiguous tensors that fit `sizes`, as `Program::run` does. It calls `approve` when
+  // `sizes` binds all those of `results`, and no input has been overwritten yet.
+  Tensors run(
+      Tensors inputs, const Tensors& prepared, Bindings& sizes, Report* report,
+      FunctionRef<void()> approve = [] {}) const;
   void explain(const Bindings& sizes, Report& report) const;
 
   // The one program that it is for these sizes, or null, and which inputs that program takes.
   std::pair<std::shared_ptr<const Program>, std::vector<int>> sole_program(
       const Bindings& sizes) const;
 
+  const std::vector<Type>& results() const { return results_; }
   bool needs_preparing() const { return invariant_.has_value(); }
   // Whether `run` adds to its bindings.
   bool finds_sizes() const { return finds_sizes_; }
@@ -58,6 +62,7 @@ class Procedure {
 
   std::optional<Step> invariant_;
   std::vector<Step> steps_;
+  std::vector<Type> results_;
   bool finds_sizes_ = false;
 };
 
