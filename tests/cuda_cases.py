@@ -12,6 +12,9 @@ UNARY = """
     abs negative floor ceil round trunc isnan sqrt exp expm1 log log1p log2 log10 sin cos tan asin
     acos atan sinh cosh tanh asinh atanh erf
 """
+ELEMENTARY = """
+    sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
+""".split()  # noqa: SIM905
 BINARY = """
     add subtract multiply floor_divide remainder pow maximum minimum equal not_equal less less_equal
 """
@@ -31,6 +34,20 @@ def floats(a, b):
 def integers(a, b):
     shifts = "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift "
     return together(shifts + BINARY, a, b) + together("abs negative bitwise_invert", a)
+
+
+def elementary(z):
+    total = sum(getattr(al, name)(z) * (i + 1) for i, name in enumerate(ELEMENTARY)) + z ** z[0]
+    return al.real(total), al.imag(total)
+
+
+def adjoints(x, w):
+    def loss(x, w):
+        y = nn.conv2d(x, w, stride=2, padding=1) ** 2
+        z = nn.conv2d(x, w[:, :4, :2], padding="same", dilation=(1, 2), groups=2) ** 2
+        return al.sum(y, dtype=al.float32) + al.sum(z, dtype=al.float32) / 4
+
+    return *al.grad(loss, (0, 1))(x, w), nn.conv_transpose1d(x[:, :, 0], w[:8, :, 0], stride=3)
 
 
 def block(x, w, b):
@@ -76,6 +93,8 @@ def cases():
             unit((9, 328), t),
             unit((328,), t),
         )
+    for t in FLOATS:
+        yield f"adjoints {t}", adjoints, unit((2, 8, 9, 10), t), unit((16, 8, 3, 3), t) / 4
     for t in HALVES:
         q, k, v = unit((2, 70, 3, 32), t), unit((2, 3, 150, 32), t) * 4, unit((2, 1, 150, 48), t)
         yield f"attention {t}", lambda *a: attend(*a, is_causal=True), q, k, v
@@ -114,6 +133,48 @@ def cases():
         x,
     )
     yield "scans", lambda x: (al.cumulative_sum(x, axis=1), *al.cummax(x, 0)), x
+    yield (
+        "long scans",
+        lambda x, n: (al.cumulative_sum(x, axis=0), al.cummax(x.mT, 1)[0], al.cumulative_sum(n)),
+        unit((5000, 3)),
+        sample((2048 * 2048 + 9,), "int64"),
+    )
+    yield (
+        "shapes from data",
+        lambda x, n: (
+            *al.nonzero(x > 0.9),
+            x[x < -2],
+            al.repeat(x[:, 0], n, axis=0),
+            al.unique_values(n),
+        ),
+        x,
+        sample((70,), "int64", 0, 3),
+    )
+    yield (
+        "inverses",
+        lambda a, b: (al.inv(a), al.inv(b), al.imag(al.inv(a + 1j * a.mT))),
+        unit((3, 7, 7)),
+        unit((2, 300, 300)),
+    )
+    corners = sample((2, 400, 2), "float32", 0, 9)
+    yield (
+        "suppression",
+        lambda boxes, scores: al._core.apply(
+            "non_max_suppression",
+            boxes,
+            scores,
+            al.astype(scores * 99, al.int64) % 3,
+            iou_threshold=0.3,
+            score_threshold=-0.5,
+        ),
+        np.concatenate([corners, corners + sample((2, 400, 2), "float32", 1, 4)], -1),
+        np.round(unit((2, 400)), 2),
+    )
+    yield (
+        "offsets",
+        lambda x: al._core.apply("expand_offsets", x, count=700),
+        np.int64([0, 0, 3, 3, 600, 700, 700]),
+    )
     index = sample((4, 90, 50), "int64", -33, 32)
     yield (
         "indexing",
@@ -172,7 +233,7 @@ def cases():
         lambda z: (al.abs(al.fft.fft(z, axis=0)), al.fft.irfft(al.astype(z, al.complex128))),
         z,
     )
-    yield "left to the CPU", lambda z: al.abs(al.sqrt(z + 1)) * 2, z
+    yield "complex functions", elementary, z / 3
     yield (
         "gradients",
         al.grad(lambda *a: al.sum(block(*a)[:, 1::2] ** 2), (0, 1, 2)),

@@ -1,5 +1,6 @@
 """The CUDA back end, on a GPU. The shared harness runs there too."""
 
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,8 +9,9 @@ import pytest
 
 import alnico as al
 from alnico import nn
-from cuda_cases import CASES, block
+from cuda_cases import CASES, ELEMENTARY, block
 from harness import sample
+from random_graphs import check_graph
 
 pytestmark = pytest.mark.skipif("cuda:0" not in al.devices(), reason="there is no NVIDIA GPU")
 
@@ -37,6 +39,34 @@ def test_cases_agree_with_the_cpu(name):
             wanted = wanted.numpy()
             bound = tolerance * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0
             np.testing.assert_allclose(found.numpy(), wanted, rtol=0, atol=bound)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs(seed):
+    check_graph(seed, "cuda")
+
+
+@pytest.mark.parametrize(
+    "name", ["shapes from data", "inverses", "suppression", "offsets", "complex functions"]
+)
+def test_nothing_is_left_to_the_cpu(name):
+    function, arguments = CASES[name]
+    profile = al.jit(function).compile(*arguments, device="cuda").profile(*arguments, repeats=1)
+    assert {step.device for step in profile.steps} == {"cuda:0"}
+
+
+@pytest.mark.parametrize("name", ELEMENTARY)
+def test_complex_functions_have_the_cpus_special_values(name):
+    sizes = [0.0, 1e-200, 1e-9, 0.5, 1, 2, 30, 710, 1e200, np.inf]
+    parts = [*sizes, *(-float(x) for x in sizes), np.nan]
+    z = np.array([complex(*pair) for pair in itertools.product(parts, parts)])
+    found, wanted = (getattr(al, name)(x).numpy() for x in (gpu(z), al.asarray(z)))
+    is_number = ~np.isnan(z) & ~np.isnan(wanted)
+    for a, b in (found.real, wanted.real), (found.imag, wanted.imag):
+        # Beside a NaN, and at an infinite angle, the standard leaves some signs open.
+        np.testing.assert_allclose(np.abs(a), np.abs(b), rtol=1e-12, atol=1e-300)
+        is_fixed = is_number & (np.isfinite(z) | (b != 0))
+        np.testing.assert_array_equal(np.signbit(a)[is_fixed], np.signbit(b)[is_fixed])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -142,6 +172,106 @@ def test_an_asynchronous_run_reports_its_own_error():
     with pytest.raises(IndexError, match="index 7"):
         exe.run_async(table, np.int64([7])).result()
     assert exe.run_async(table, np.int64([1])).result()[0].tolist() == [2]
+
+
+def test_an_error_reaches_only_those_who_use_the_result():
+    table = gpu(np.float32([1, 2]))
+    with ThreadPoolExecutor(1) as pool:
+        bad = pool.submit(lambda: al.exp(table[gpu(np.int64([7]))]) + 1).result()
+        assert pool.submit(lambda: table[gpu(np.int64([1]))].tolist()).result() == [2]
+    al.synchronize("cuda")
+    with pytest.raises(IndexError, match="index 7"):
+        bad.numpy()
+    table[gpu(np.int64([-9]))]
+    assert table.tolist() == [1, 2]
+    with pytest.raises(IndexError, match="index -9"):
+        al.synchronize("cuda")
+    al.synchronize("cuda")
+
+
+def test_a_failed_run_commits_nothing_whatever_other_threads_do():
+    table = sample((4, 256)).round()
+
+    def train(seed):
+        total = al.Variable(np.zeros(256, np.float32))
+        step = al.jit(lambda i: total.assign(al.floor(total + al.asarray(table)[i])), device="cuda")
+        exe, wanted = step.compile(np.int64(0)), np.zeros(256)
+        run = exe if seed % 2 else lambda i: exe.run_async(i).result()
+        for i in sample((150,), "int64", 0, 5, seed):
+            if i < 4:
+                run(i)
+                wanted += table[i]
+            else:
+                with pytest.raises(IndexError, match=f"index {i}"):
+                    run(i)
+        np.testing.assert_array_equal(total.numpy(), wanted)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(train, range(6)))
+
+
+def test_asynchronous_runs_overlap_and_keep_their_order():
+    # One thread works through a product, so this keeps its stream busy for about a second.
+    slow = al.jit(lambda x: al.cumulative_prod(x)[-1]).compile(
+        al.Spec((None,), al.float32), device="cuda"
+    )
+    quick = al.jit(lambda x: x * 2).compile(al.Spec((None,), al.float32), device="cuda")
+    ones = al.ones(1 << 24, device="cuda")
+    slow(ones[:9])[0].item(), quick.run_async(ones).result()[0][-1].item()
+    waiting = slow.run_async(ones)
+    for _ in range(20):
+        assert quick.run_async(ones).result()[0][-1].item() == 2
+    assert not waiting.done()
+    assert waiting.result()[0].item() == 1
+
+
+def test_streams_share_plans_variables_and_memory():
+    w = al.Variable(np.zeros((256, 256), np.float32))
+    write = al.jit(lambda: w.assign(w + 1)).compile(device="cuda")
+
+    def spread(x):
+        for _ in range(3):
+            x = al.floor(x @ w) / 256
+        return al.min(x), al.max(x), w[0, 0] ** 3
+
+    readers = [
+        al.jit(spread).compile(al.Spec((None, 256), al.float32), device="cuda") for _ in range(3)
+    ]
+    futures = []
+    for i in range(120):
+        x = al.zeros((1 + i % 3 * 2000, 256), device="cuda")
+        x += 1
+        futures.append(readers[i % 3].run_async(x, borrow=bool(i % 2)))
+        if i % 8 == 0:
+            write.run_async() if i % 16 else write()
+            readers[0](x)
+        if i % 50 == 0:
+            al.trim_cache()
+    for future in futures:
+        low, high, wanted = (y.item() for y in future.result())
+        assert low == high == round(wanted)
+
+
+@pytest.mark.parametrize("count", [0, 1, 65_537, 4 << 20, (40 << 20) + 3])
+def test_copies_of_any_size(count):
+    wanted = np.random.default_rng(count).integers(0, 256, count, np.uint8)
+    source = wanted.copy()
+    x = gpu(source)
+    source[:] = 0
+    np.testing.assert_array_equal(x.numpy(), wanted)
+
+
+def test_an_eager_plan_is_not_reused_for_other_operands():
+    array = sample((6, 8)).round()
+    x = gpu(array)
+    for _ in range(2):
+        for number in 0.0, -0.0, 1, 2:
+            for key in np.s_[:3], np.s_[1:4], np.s_[::2], np.s_[:3, ::-1]:
+                assert (x[key] * number).numpy().tobytes() == (array[key] * number).tobytes()
+        for axis in 0, 1:
+            np.testing.assert_array_equal(
+                al.sum(x[:, :6], axis=axis).numpy(), array[:, :6].sum(axis)
+            )
 
 
 def test_running_out_of_memory_is_survived():

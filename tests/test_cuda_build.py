@@ -66,7 +66,8 @@ def test_our_declarations_match_nvidias_headers():
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("name", CASES)
+# What follows a shape that data decide can be planned only by a run.
+@pytest.mark.parametrize("name", [name for name in CASES if name != "shapes from data"])
 def test_the_kernels_compile(name, cache):
     compile_kernels(name, 80 if "bfloat16" in name else 90)
     entries = [path.read_bytes() for path in cache.iterdir()] if cache.exists() else []

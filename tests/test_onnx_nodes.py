@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
+import alnico as al
 from alnico.onnx import backend
 
 # Cases that must be refused, by a pattern of their names.
@@ -58,10 +59,11 @@ def arrays(values):
     ]
 
 
+@pytest.mark.parametrize("device", [d for d in al.devices() if d != "metal"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node(case, request):
+def test_node(case, device, request):
     if reason := difference(case):
-        is_certain = "random" not in reason
+        is_certain = "random" not in reason and device == "cpu"
         request.applymarker(
             pytest.mark.xfail(reason=reason, raises=AssertionError, strict=is_certain)
         )
@@ -70,7 +72,7 @@ def test_node(case, request):
             with pytest.raises(NotImplementedError, match=r"not supported|unsupported operators"):
                 backend.run_model(case.model, list(inputs))
             continue
-        results = backend.run_model(case.model, list(inputs))
+        results = backend.run_model(case.model, list(inputs), device)
         Runner.assert_similar_outputs(arrays(outputs), arrays(results), case.rtol, case.atol)
 
 

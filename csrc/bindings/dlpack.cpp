@@ -143,7 +143,8 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
     const auto consumer = stream.is_none() ? kLegacyStream : stream.cast<int64_t>();
     const WithoutGil release;
     const DeviceMemory& memory = memory_of(tensor.device());
-    consumer == kLegacyStream || consumer == -1 ? memory.raise_errors() : memory.synchronize();
+    consumer == kLegacyStream || consumer == -1 ? memory.settle({&tensor, 1})
+                                                : memory.finish({&tensor, 1});
   }
   return is_versioned ? produce<DLManagedTensorVersioned>(tensor, is_copy)
                       : produce<DLManagedTensor>(tensor, is_copy);

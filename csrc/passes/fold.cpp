@@ -1,3 +1,4 @@
+#include "core/device_memory.h"
 #include "core/interrupt.h"
 #include "ir/builtin.h"
 #include "ops/shape.h"
@@ -59,6 +60,7 @@ Values try_evaluate(const Call& call) try {
   const Scope evaluate(eager_builder());
   const Values results = emit(call);
   for (const Value& result : results) {
+    settle(result.tensor().device(), {&result.tensor(), 1});
     Access& access = result.tensor().storage()->access;
     if (access != Access::frozen) access = Access::frozen;  // New, so nobody else has it.
   }

@@ -14,7 +14,7 @@ def devices() -> list[str]:
 
 
 def synchronize(device: str) -> None:
-    """Waits for a device's work, and raises any error that it met. Reading a result does so too."""
+    """Waits for a device's work, and raises any error that this thread's calls met there."""
     _core.synchronize(device)
 
 

@@ -1,6 +1,9 @@
 #include "backends/cuda/backend.h"
 
+#include <map>
+
 #include "backends/cuda/compiler.h"
+#include "backends/cuda/eager.h"
 #include "backends/cuda/program.h"
 #include "core/device_memory.h"
 #include "ops/convolution.h"
@@ -41,6 +44,8 @@ class DryBackend final : public Planner {
     for (const Step& step : schedule_graph(*graph, options).steps) {
       if (!step.call && std::ranges::count(sources, step.source) == 0)
         sources.push_back(step.source);
+      if (step.may_fault && std::ranges::count(sources, kReportKernel) == 0)
+        sources.push_back(kReportKernel);
     }
     compile_kernels(sources, architecture_);
     return nullptr;
@@ -52,17 +57,10 @@ class DryBackend final : public Planner {
 
 class CudaBackend final : public Planner, public DeviceMemory {
  public:
-  explicit CudaBackend(Context& context) : context_(context) {}
+  explicit CudaBackend(Context& context) : context_(context), eager_(context) {}
 
-  Tensors evaluate(const Call& given, const Types& results) const override {
-    Call call = given;
-    Tensors inputs;
-    for (Value& input : call.inputs) {
-      if (input.tensor().layout().without_repeats().size() != 1)
-        input = to_device(input.tensor(), context_.device());
-      if (!is_host(input.tensor())) inputs.push_back(input.tensor());
-    }
-    return run_once(context_, schedule_call(call, results), inputs);
+  Tensors evaluate(const Call& call, const Types& results) const override {
+    return eager_.evaluate(call, results);
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
@@ -73,12 +71,9 @@ class CudaBackend final : public Planner, public DeviceMemory {
 
   void copy(const Tensor& target, const Tensor& source) const override {
     if (is_dense(target.layout()) && source.layout().has_strides_of(target.layout())) {
-      // The driver has read pageable memory by the time it returns, but not pinned memory.
-      const bool is_borrowed = is_host(source) && is_pinned(source);
-      context_.copy(target.data(), source.data(), target.layout().bytes());
-      if (is_host(target) || is_borrowed) context_.synchronize();
+      copy_bytes(target, source);
     } else if (!is_host(target) && !is_host(source)) {
-      run_once(context_, schedule_copy(target, source), {source, target});
+      eager_.copy(target, source);
     } else {
       // Strides are dealt with on whichever side has them.
       const Layout& own = (is_host(target) ? source : target).layout();
@@ -91,31 +86,42 @@ class CudaBackend final : public Planner, public DeviceMemory {
   }
 
   void synchronize() const override { context_.synchronize(); }
-  void raise_errors() const override {
-    if (context_.may_fault) context_.synchronize();
+  void raise_errors() const override { context_.synchronize(); }
+  void finish(std::span<const Tensor> tensors) const override { context_.finish(tensors); }
+  void settle(std::span<const Tensor> tensors) const override { context_.settle(tensors); }
+  void run_apart(FunctionRef<void()> work) const override { context_.run_apart(work); }
+
+  void trim() const {
+    eager_.clear();
+    context_.trim();
   }
 
  private:
-  bool is_pinned(const Tensor& tensor) const {
+  void copy_bytes(const Tensor& target, const Tensor& source) const {
+    const int64_t bytes = target.layout().bytes();
+    if (is_host(target)) context_.settle({&source, 1});
     const Context::Active active(context_);
-    int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;  // It stays 0 for memory that the driver does not know.
-    void* answer = &type;
-    driver().cuPointerGetAttributes(1, &attribute, &answer,
-                                    reinterpret_cast<Address>(tensor.data()));
-    return type != 0;
+    const Stream& stream = context_.ready_stream();
+    if (is_host(target))
+      return context_.staging().download(stream, target.data(), source.data(), bytes);
+    if (is_host(source))
+      return context_.staging().upload(stream, target.data(), source.data(), bytes);
+    stream.copy(target.data(), source.data(), bytes);
+    context_.hand_on({&source, 1}, {&target, 1});
   }
 
   Context& context_;
+  mutable Eager eager_;
 };
+
+std::mutex backends_mutex;
+auto& backends = *new std::map<int, CudaBackend>;
 
 }  // namespace
 
 const Backend& backend(int index) {
   Context& context = Context::of(index);
-  static std::mutex mutex;
-  static auto& backends = *new std::map<int, CudaBackend>;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(backends_mutex);
   return backends.try_emplace(index, context).first->second;
 }
 
@@ -123,7 +129,15 @@ int device_count() try { return Context::count(); } catch (const Error&) {
   return 0;
 }
 
-void trim() { Context::trim_all(); }
+void trim() {
+  if (is_forked()) return;
+  std::unique_lock lock(backends_mutex);
+  for (const auto& [index, in_use] : backends) {
+    lock.unlock();  // Trimming waits for the GPU.
+    in_use.trim();
+    lock.lock();
+  }
+}
 
 std::unique_ptr<Backend> dry_backend(int architecture) {
   return std::make_unique<DryBackend>(architecture);

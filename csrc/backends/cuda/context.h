@@ -1,25 +1,18 @@
-// One GPU: its memory, its stream and its kernels.
+// One GPU: its memory, its streams and its kernels.
 #pragma once
 
-#include <atomic>
-#include <mutex>
+#include <list>
 #include <span>
 #include <unordered_map>
 
-#include "backends/cuda/libraries.h"
-#include "core/tensor.h"
+#include "backends/cuda/staging.h"
+#include "core/function_ref.h"
 
 namespace alnico::cuda {
 
-// All work goes to the legacy default stream. Other libraries use it too unless told otherwise, so
-// tensors pass between them and alnico without a wait, and either may free one at any time.
-inline constexpr Handle kStream = nullptr;
-
-// Where a kernel reports the first index that is out of range. It is host memory.
-struct Fault {
-  int64_t is_set, index, size;
-};
-
+// Work goes to the legacy default stream. Other libraries use it too unless told otherwise, so
+// tensors pass between them and alnico without a wait. Only `run_apart` uses other streams: each
+// follows the default one, and the host waits for it before other threads see its results.
 class Context {
  public:
   // Makes the context current on this thread while it exists.
@@ -33,49 +26,64 @@ class Context {
   // The GPUs that the driver has. This and `of` fail, saying what is missing.
   static int count();
   static Context& of(int index);
-  // Returns the unused memory of every GPU in use to the system.
-  static void trim_all();
 
   Device device() const { return {Device::Kind::cuda, index_}; }
   // Such as 90.
   int architecture() const { return architecture_; }
 
-  // Uninitialised memory, from a pool that reuses it in the order of the stream.
-  std::shared_ptr<Storage> allocate(int64_t bytes) const;
+  // Uninitialised memory, from a pool that reuses it in the order of the streams.
+  std::shared_ptr<Storage> allocate(int64_t bytes);
+  // Returns unused memory to the system.
+  void trim();
 
-  // Between any two kinds of memory, in the order of the stream.
-  void copy(void* target, const void* source, int64_t bytes) const;
+  // This thread's.
+  Stream& stream();
+  // The same, ready for work on any tensors that the thread has.
+  Stream& ready_stream();
+  Staging& staging() { return staging_; }
 
-  // Waits for the stream, and raises what it met.
+  // As those of `DeviceMemory`.
   void synchronize();
-  Fault* fault() const { return fault_; }
-  // Whether work that could set the fault has been launched since the last wait.
-  std::atomic<bool> may_fault = false;
+  void finish(std::span<const Tensor> tensors);
+  void settle(std::span<const Tensor> tensors);
+  void run_apart(FunctionRef<void()> work);
+
+  // Gives `results` the verdicts of `sources`, and that of the call which wrote them, if it has
+  // one.
+  void hand_on(std::span<const Tensor> sources, std::span<const Tensor> results,
+               const std::shared_ptr<Verdict>& own = {});
 
   // The kernel of each source. Those that are new are compiled side by side.
   std::vector<Handle> kernels(std::span<const std::string* const> sources);
 
   // The rest is for whoever holds this lock, which keeps the launches of one run together.
   std::mutex launching;
-  // One block that all programs use for their intermediates. It moves when it has to grow.
-  std::byte* arena(int64_t bytes);
-  static constexpr int64_t kWorkspaceBytes = 32 << 20;
-  void* workspace();
   Handle blas();
-  Handle dnn();
   Handle capture_stream();
 
  private:
+  struct Block;
+
   explicit Context(int index);
-  void trim() const;
+  void free(const Block& block);
+  void trim_pool();
+  Verdicts verdicts_of(std::span<const Tensor> tensors);
 
   int index_, architecture_;
   Handle context_, pool_;
-  Fault* fault_;
-  std::mutex loading_;
+  Staging staging_;
+
+  std::optional<Stream> default_stream_;
+  std::mutex streams_mutex_;
+  std::optional<Stream> freeing_stream_;
+  std::list<Stream> busy_streams_, idle_streams_;
+
+  std::mutex verdicts_mutex_, loading_;
   std::unordered_map<std::string, Handle> kernels_;
-  std::shared_ptr<Storage> arena_, workspace_;
-  Handle blas_ = nullptr, dnn_ = nullptr, capture_stream_ = nullptr;
+  Handle blas_ = nullptr, capture_stream_ = nullptr;
 };
+
+// Whether this is the child of a process that has started the driver, which is then unusable.
+bool is_forked();
 
 }  // namespace alnico::cuda

@@ -10,6 +10,8 @@ namespace alnico::cuda {
 
 using namespace nvidia;
 
+inline Address address(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
 [[noreturn]] void fail_call(const char* name, int status);
 
 // Calling it throws unless it succeeds.

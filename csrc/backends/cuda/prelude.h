@@ -127,7 +127,7 @@ template <class T> Division<T> divide_down(T a, T b) {
 }
 
 template <class T> T power(T base, T exponent) {
-  if constexpr (is_float<T>) return pow(base, exponent);
+  if constexpr (is_float<T> || is_complex<T>) return pow(base, exponent);
   else {
     if (exponent < 0) return base == 1 || base == T(-1) ? (exponent % 2 ? base : 1) : 0;
     auto result = wrapping(T(1)), square = wrapping(base);
@@ -136,10 +136,15 @@ template <class T> T power(T base, T exponent) {
   }
 }
 
+// Only the first is kept. Its kind is a `FaultKind`.
+inline void report(int64* fault, uint64 kind, int64 value = 0, int64 limit = 0) {
+  if (atomicCAS(reinterpret_cast<uint64*>(fault), 0, kind) == 0) fault[1] = value, fault[2] = limit;
+}
+
 // An index from the start of its axis. One that is out of range is reported, and gives -1.
 inline int64 checked(int64 index, int64 size, int64* fault) {
   if (index >= -size && index < size) return index < 0 ? index + size : index;
-  if (!fault[0]) fault[1] = index, fault[2] = size, fault[0] = 1;
+  report(fault, 1, index, size);
   return -1;
 }
 )";

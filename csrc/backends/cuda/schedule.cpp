@@ -91,13 +91,12 @@ class Scheduler final : public Lowering {
     return {std::move(buffers_), std::move(steps_), std::move(outputs)};
   }
 
-  // Its buffer starts at the aligned address below its storage.
   Operand add_tensor(const Tensor& tensor) {
     const Storage& storage = *tensor.storage();
     if (is_host(tensor))
       return add_buffer(tensor.layout(), {Kind::constant, storage.bytes, 0, &storage});
     Layout layout = tensor.layout();
-    const int64_t slack = reinterpret_cast<uintptr_t>(storage.data) % kBufferAlignment;
+    const int64_t slack = slack_bytes(tensor);
     layout.offset += slack / size_of(layout.dtype);
     return add_buffer(layout, {Kind::input, storage.bytes + slack, input_count_++});
   }
@@ -229,6 +228,11 @@ bool has_rule(const Call& call) {
   const Rule* rule = find_rule(*call.op);
   if (!rule || (rule->accepts && !rule->accepts(call))) return false;
   return !rule->expression || !rule->expression(call.inputs.back().dtype(), call.attrs).empty();
+}
+
+int64_t slack_bytes(const Tensor& tensor) {
+  const int size = size_of(tensor.dtype());
+  return address(tensor.storage()->data) % kBufferAlignment / size * size;
 }
 
 Schedule schedule_graph(const Graph& graph, const CompileOptions& options) {

@@ -24,9 +24,10 @@ struct Step {
   int64_t blocks = 0;
   int threads = 0;
   bool may_fault = false;
+  int64_t rounds = 1;  // It is launched this often, and its last number counts the launches.
   // Or else a call of a library, with the first element of each operand. Its first call is never
-  // captured, so it may set itself up there.
-  std::function<void(Context&, Handle stream, std::span<void* const> operands)> call = {};
+  // captured, so it may set itself up there. It works on `stream`, with the memory of `owner`.
+  std::function<void(Stream& owner, Handle stream, std::span<void* const> operands)> call = {};
 };
 
 // It refers to the storage of constants.
@@ -96,9 +97,13 @@ struct Rule {
   std::string (*expression)(DType operand, const Attrs&) = nullptr;
   // Or else, for a reduction: code that combines a and b, and its identity in the type T.
   const char *combine = nullptr, *identity = nullptr;
+  // If data decide the shape of its result: finds that, eagerly, and may replace the operands.
+  Shape (*measure)(Call&) = nullptr;
   // If it can apply what follows a product: the axis of the result along which a bias varies.
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
 };
+
+inline bool is_not_half(const Call& call) { return !is_half(call[0].dtype()); }
 
 // Define one of these as a global constant to register rules.
 struct Registration {
@@ -109,6 +114,8 @@ const Rule* find_rule(const Op& op);
 bool has_rule(const Call& call);
 
 Schedule schedule_graph(const Graph& graph, const CompileOptions& options);
+// Where the buffer of an eager operand starts: at the aligned address below its storage.
+int64_t slack_bytes(const Tensor& tensor);
 // Its inputs are the call's, with their layouts, apart from host tensors of one number.
 Schedule schedule_call(const Call& call, const Types& results);
 // Its inputs are the source and the target, and it has no outputs.
@@ -119,6 +126,8 @@ void add_map(Lowering& lowering, const Chain& chain, const Operand& target);
 inline void add_copy(Lowering& lowering, const Operand& target, const Operand& source) {
   add_map(lowering, {{source}}, target);
 }
+// Code that combines a and b for a `reduce` attribute. Of equal extremes it keeps a.
+const char* combination(std::string_view reduce);
 Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
                       const Shape& axes, const Shape& result);
 

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "backends/cuda/complex.h"
+
 namespace alnico::cuda {
 
 Walk::Walk(const Shape& shape, const Shape& order, const std::vector<Shape>& given)
@@ -55,13 +57,21 @@ std::string Writer::number(int64_t value) {
   return cat("Index(", word(value), ")");
 }
 
-std::string Writer::real(double value) {
-  return cat("from_bits<float>(", word(std::bit_cast<uint32_t>(static_cast<float>(value))), ")");
+std::string Writer::real(double value, DType dtype) {
+  return cat("from_bits<", dtype, ">(",
+             word(dtype == DType::float64 ? std::bit_cast<int64_t>(value)
+                                          : std::bit_cast<uint32_t>(static_cast<float>(value))),
+             ")");
 }
 
 std::string Writer::fault() {
   step_.may_fault = true;
   return "given.fault";
+}
+
+std::string Writer::round(int64_t rounds) {
+  step_.rounds = rounds;
+  return "Index(given.round)";
 }
 
 std::string Writer::offsets(const Walk& walk, std::string_view position, std::string_view name) {
@@ -126,8 +136,8 @@ void Writer::launch(int64_t blocks, int threads, const std::string& body, double
       cat(is_small ? "using Index = int32; using Count = uint32;\n"
                    : "using Index = int64; using Count = uint64;\n",
           "struct Arguments { void* operands[", step_.inputs.size() + step_.outputs.size(),
-          "]; int64* fault; int64 words[", step_.numbers.size() + 1,
-          "]; };\nextern \"C\" __global__ __launch_bounds__(", threads,
+          "]; int64* fault; int64 words[", step_.numbers.size(),
+          "], round; };\nextern \"C\" __global__ __launch_bounds__(", threads,
           ") void run(const Arguments given) {\nconst Count i = blockIdx.x * Count(", threads,
           ") + threadIdx.x;\n");
   int slot = 0;
@@ -140,6 +150,7 @@ void Writer::launch(int64_t blocks, int threads, const std::string& body, double
     source += cat("auto* y", k, " = static_cast<", step_.outputs[k].layout.dtype,
                   "*>(given.operands[", slot++, "]);\n");
   source += body + "}\n";
+  if (source.find("complex") != source.npos) source.insert(0, kComplexFunctions);
   step_.numbers.push_back(0);
   step_.blocks = blocks;
   step_.threads = threads;

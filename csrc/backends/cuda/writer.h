@@ -34,8 +34,10 @@ class Writer {
   std::string input(const Operand& x);
   std::string output(const Operand& x);
   std::string number(int64_t value);
-  std::string real(double value);
+  std::string real(double value, DType dtype = DType::float32);
   std::string fault();
+  // Has the kernel launched this often in a row, and gives the number of each launch.
+  std::string round(int64_t rounds);
 
   // Declares the offsets `name`0, `name`1 and so on, of each operand at a position of a walk.
   std::string offsets(const Walk& walk, std::string_view position, std::string_view name);

@@ -1,4 +1,5 @@
-// Convolution by cuDNN, channels-last, with a bias, a residual and ReLU.
+// Convolution and its two adjoints by cuDNN, channels-last. The first takes a bias, a residual and
+// ReLU.
 #include "ops/convolution.h"
 
 #include "backends/cuda/writer.h"
@@ -6,8 +7,11 @@
 namespace alnico::cuda {
 namespace {
 
-// cuDNN wants at least two spatial axes, so a lone one gets another before it.
+// Which of the three tensors of y = conv(x, filter) is computed from the other two.
+enum class Wanted { y, x, filter };
+
 struct Problem {
+  Wanted wanted;
   Layout x, filter, y;
   Shape pads, strides, dilations;
   int groups;
@@ -18,7 +22,7 @@ std::vector<int> as_ints(const Shape& numbers) { return {numbers.begin(), number
 
 class Convolution {
  public:
-  Convolution(Context& context, const Problem& p) : problem_(p) {
+  Convolution(Stream& owner, const Problem& p) : problem_(p) {
     const int type = p.x.dtype == DType::float16    ? CUDNN_DATA_HALF
                      : p.x.dtype == DType::bfloat16 ? CUDNN_DATA_BFLOAT16
                                                     : CUDNN_DATA_FLOAT;
@@ -49,29 +53,41 @@ class Convolution {
                                      p.relu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
                                      CUDNN_PROPAGATE_NAN, 0);
 
-    size_t bytes = 0;
-    if (dnn.cudnnGetConvolutionForwardWorkspaceSize.unchecked(context.dnn(), x_, filter_, window_,
-                                                              y_, method_, &bytes)) {
-      method_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-      dnn.cudnnGetConvolutionForwardWorkspaceSize(context.dnn(), x_, filter_, window_, y_, method_,
-                                                  &bytes);
+    // The first method of each is the quicker, and gives the same sums every time.
+    const auto choose = [&](const auto& measure, Handle first, Handle second, Handle result,
+                            int method, int fallback) {
+      if (measure.unchecked(owner.dnn(), first, second, window_, result, method_ = method, &bytes_))
+        measure(owner.dnn(), first, second, window_, result, method_ = fallback, &bytes_);
+    };
+    if (p.wanted == Wanted::y) {
+      choose(dnn.cudnnGetConvolutionForwardWorkspaceSize, x_, filter_, y_,
+             CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+             CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
+    } else if (p.wanted == Wanted::x) {
+      choose(dnn.cudnnGetConvolutionBackwardDataWorkspaceSize, filter_, y_, x_,
+             CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0);
+    } else {
+      choose(dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize, x_, y_, filter_,
+             CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0);
     }
-    if (std::cmp_greater(bytes, Context::kWorkspaceBytes)) own_workspace_ = context.allocate(bytes);
+    bytes_ = std::max<size_t>(bytes_, Stream::kWorkspaceBytes);
   }
 
-  // x, filter, [bias], [residual], y
-  void operator()(Context& context, Handle stream, std::span<void* const> operands) const {
+  // The two that are given, in cuDNN's order, then [bias], [residual] and the one that is wanted.
+  void operator()(Stream& owner, Handle stream, std::span<void* const> operands) const {
     static constexpr float kFactors[] = {0, 1};
-    void* const workspace = own_workspace_ ? own_workspace_->data : context.workspace();
-    const size_t bytes = own_workspace_ ? own_workspace_->bytes : Context::kWorkspaceBytes;
-    dnn.cudnnSetStream(context.dnn(), stream);
-    if (!problem_.has_bias) {
-      return dnn.cudnnConvolutionForward(context.dnn(), &kFactors[1], x_, operands[0], filter_,
-                                         operands[1], window_, method_, workspace, bytes,
-                                         &kFactors[0], y_, operands.back());
-    }
-    dnn.cudnnConvolutionBiasActivationForward(context.dnn(), &kFactors[1], x_, operands[0], filter_,
-                                              operands[1], window_, method_, workspace, bytes,
+    void* const workspace = owner.workspace(bytes_);
+    dnn.cudnnSetStream(owner.dnn(), stream);
+    const auto run = [&](const auto& function, Handle first, Handle second, Handle result) {
+      function(owner.dnn(), &kFactors[1], first, operands[0], second, operands[1], window_, method_,
+               workspace, bytes_, &kFactors[0], result, operands.back());
+    };
+    if (problem_.wanted == Wanted::x) return run(dnn.cudnnConvolutionBackwardData, filter_, y_, x_);
+    if (problem_.wanted == Wanted::filter)
+      return run(dnn.cudnnConvolutionBackwardFilter, x_, y_, filter_);
+    if (!problem_.has_bias) return run(dnn.cudnnConvolutionForward, x_, filter_, y_);
+    dnn.cudnnConvolutionBiasActivationForward(owner.dnn(), &kFactors[1], x_, operands[0], filter_,
+                                              operands[1], window_, method_, workspace, bytes_,
                                               &kFactors[problem_.has_residual], y_, operands[3],
                                               bias_, operands[2], activation_, y_, operands.back());
   }
@@ -83,8 +99,8 @@ class Convolution {
       bias_{dnn.cudnnDestroyTensorDescriptor};
   Owned filter_{dnn.cudnnDestroyFilterDescriptor}, window_{dnn.cudnnDestroyConvolutionDescriptor},
       activation_{dnn.cudnnDestroyActivationDescriptor};
-  int method_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-  std::shared_ptr<Storage> own_workspace_;
+  int method_;
+  size_t bytes_;
 };
 
 // A channels-last copy of x with zeros around it.
@@ -101,60 +117,99 @@ Operand padded(Lowering& lowering, const Operand& x, const Shape& before, const 
   return whole;
 }
 
-std::vector<Operand> lower(Lowering& lowering, Site& site) {
-  Operand x = site.inputs[0], filter = site.inputs[1];
-  const DType dtype = x.layout.dtype;
-  const int rank = x.layout.rank(), axes = rank - 2, groups = site.attrs["groups"].integer();
-  const Shape order = channels_last(rank), pads = site.attrs["pads"].integers(), none(rank, 0);
-  const Operand out = lowering.temporary(Layout::dense(dtype, site.results[0].shape, order));
-
-  // cuDNN pads both sides alike, and its tensor cores take channels in groups.
-  Shape even, before = none, after = none, more_channels = none;
-  for (int i = 0; i < axes; ++i) {
-    even.push_back(std::min(pads[i], pads[i + axes]));
-    before[i + 2] = pads[i] - even[i];
-    after[i + 2] = pads[i + axes] - even[i];
+// cuDNN pads both sides of an axis alike. This is x with the rest of its padding, and with zeros up
+// to a number of channels.
+Operand evenly_padded(Lowering& lowering, const Operand& x, const Shape& pads, int64_t channels) {
+  const Shape none(x.layout.rank(), 0);
+  Shape before = none, after = none;
+  after[1] = channels - x.layout.shape[1];
+  for (int i = 0, axes = pads.size() / 2; i < axes; ++i) {
+    before[i + 2] = std::max<int64_t>(pads[i] - pads[i + axes], 0);
+    after[i + 2] = std::max<int64_t>(pads[i + axes] - pads[i], 0);
   }
-  const int64_t channels = x.layout.shape[1];
-  if (is_half(dtype) && groups == 1)
-    after[1] = more_channels[1] = round_up(channels, channels <= 4 ? 4 : 8) - channels;
-  x = before == none && after == none ? lowering.dense(x, order)
-                                      : padded(lowering, x, before, after);
-  filter = more_channels == none ? lowering.dense(filter, order)
-                                 : padded(lowering, filter, none, more_channels);
+  return before == none && after == none ? lowering.dense(x, channels_last(none.size()))
+                                         : padded(lowering, x, before, after);
+}
 
-  if (!site.bias || !is_half(dtype) || groups > 1 || axes > 2 || out.layout.shape[1] % 8 != 0) {
-    site.bias = site.residual = std::nullopt;
-    site.relu = false;
-  }
-  Problem problem{x.layout,
+Operand in_channels_last(Lowering& lowering, const Operand& x) {
+  return lowering.dense(x, channels_last(x.layout.rank()));
+}
+
+Operand result_of(Lowering& lowering, const Site& site) {
+  const Layout& result = site.results[0];
+  return lowering.temporary(
+      Layout::dense(result.dtype, result.shape, channels_last(result.rank())));
+}
+
+void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const Operand& x,
+                     const Operand& filter, const Operand& y) {
+  const int axes = x.layout.rank() - 2;
+  Shape pads = site.attrs["pads"].integers();
+  for (int i = 0; i < axes; ++i) pads[i] = std::min(pads[i], pads[i + axes]);
+  Problem problem{wanted,
+                  x.layout,
                   filter.layout,
-                  out.layout,
-                  even,
+                  y.layout,
+                  pads.slice(0, axes),
                   site.attrs["strides"].integers(),
                   site.attrs["dilations"].integers(),
-                  groups,
-                  is_half(dtype) || lowering.precision == Precision::fast,
+                  static_cast<int>(site.attrs["groups"].integer()),
+                  is_half(x.layout.dtype) || lowering.precision == Precision::fast,
                   site.bias.has_value(),
                   site.residual.has_value(),
                   site.relu};
-  if (axes == 1) {
+  if (axes == 1) {  // cuDNN wants at least two spatial axes.
     for (Layout* layout : {&problem.x, &problem.filter, &problem.y}) layout->shape.insert(2, 1);
     problem.pads.insert(0, 0);
     problem.strides.insert(0, 1);
     problem.dilations.insert(0, 1);
   }
-  Step step{{x, filter}, {out}};
+  Step step = wanted == Wanted::y   ? Step{{x, filter}, {y}}
+              : wanted == Wanted::x ? Step{{filter, y}, {x}}
+                                    : Step{{x, y}, {filter}};
   if (site.bias) step.inputs.push_back(lowering.row_major(*site.bias));
-  if (site.residual) step.inputs.push_back(lowering.dense(*site.residual, order));
-  step.flops = 2.0 * out.layout.size() * site.inputs[1].layout.size() / out.layout.shape[1];
+  if (site.residual) step.inputs.push_back(in_channels_last(lowering, *site.residual));
+  const Layout& unpadded = wanted == Wanted::filter ? filter.layout : site.inputs[1].layout;
+  step.flops = 2.0 * y.layout.size() * unpadded.size() / y.layout.shape[1];
   step.call = [problem, convolution = std::shared_ptr<Convolution>()](
-                  Context& context, Handle stream, std::span<void* const> operands) mutable {
-    if (!convolution) convolution = std::make_shared<Convolution>(context, problem);
-    (*convolution)(context, stream, operands);
+                  Stream& owner, Handle stream, std::span<void* const> operands) mutable {
+    if (!convolution) convolution = std::make_shared<Convolution>(owner, problem);
+    (*convolution)(owner, stream, operands);
   };
   lowering.add(std::move(step));
-  return {out};
+}
+
+std::vector<Operand> lower_forward(Lowering& lowering, Site& site) {
+  const Operand y = result_of(lowering, site);
+  // Tensor cores take channels in groups.
+  const bool uses_groups = is_half(y.layout.dtype) && site.attrs["groups"].integer() == 1;
+  const auto arranged = [&](const Operand& x, const Shape& pads) {
+    const int64_t channels = x.layout.shape[1];
+    return evenly_padded(lowering, x, pads,
+                         uses_groups ? round_up(channels, channels <= 4 ? 4 : 8) : channels);
+  };
+  const Operand x = arranged(site.inputs[0], site.attrs["pads"].integers()),
+                filter = arranged(site.inputs[1], {});
+  if (!site.bias || !uses_groups || y.layout.rank() > 4 || y.layout.shape[1] % 8 != 0) {
+    site.bias = site.residual = std::nullopt;
+    site.relu = false;
+  }
+  add_convolution(lowering, site, Wanted::y, x, filter, y);
+  return {y};
+}
+
+std::vector<Operand> lower_transposed(Lowering& lowering, Site& site) {
+  const Operand x = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[0]);
+  add_convolution(lowering, site, Wanted::x, x, in_channels_last(lowering, site.inputs[1]), y);
+  return {x};
+}
+
+std::vector<Operand> lower_weight_gradient(Lowering& lowering, Site& site) {
+  const Operand filter = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[1]);
+  const Operand x = evenly_padded(lowering, site.inputs[0], site.attrs["pads"].integers(),
+                                  site.inputs[0].layout.shape[1]);
+  add_convolution(lowering, site, Wanted::filter, x, filter, y);
+  return {filter};
 }
 
 // cuDNN counts in 32 bits, and takes no empty tensor.
@@ -164,14 +219,26 @@ bool accepts(const Call& call) {
     return !shape.contains(0) && !surely_less(INT32_MAX / 4, product(shape));
   };
   return (is_half(call[0].dtype()) || call[0].dtype() == DType::float32) && fits(call[0].shape()) &&
-         fits(call[1].shape()) && fits(ops::conv_shape(canonical, call[1].shape()));
+         fits(call[1].shape()) && fits(call.op->infer(canonical)[0].shape);
+}
+
+// It must be the adjoint of a convolution that pads evenly.
+bool accepts_transposed(const Call& call) {
+  const Dims &pads = call.attr("pads").dims(), &extra = call.attr("output_padding").dims();
+  for (int i = 0, axes = extra.size(); i < axes; ++i) {
+    if (pads[i] != pads[i + axes] || !surely_less(extra[i], call.attr("strides").dims()[i]))
+      return false;
+  }
+  return accepts(call);
 }
 
 const Registration registration = {
     {ops::conv,
      {.accepts = accepts,
-      .lower = lower,
+      .lower = lower_forward,
       .bias_axis = [](const Call&) { return std::optional(1); }}},
+    {ops::conv_transpose, {.accepts = accepts_transposed, .lower = lower_transposed}},
+    {ops::conv_weight_gradient, {.accepts = accepts, .lower = lower_weight_gradient}},
 };
 
 }  // namespace

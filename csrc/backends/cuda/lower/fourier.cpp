@@ -8,12 +8,16 @@ namespace {
 
 struct Plan {
   Plan(int length, int lines, bool is_double) {
-    cufft().cufftPlan1d(&handle, length, is_double ? CUFFT_Z2Z : CUFFT_C2C, lines);
+    cufft().cufftCreate(&handle);
+    cufft().cufftSetAutoAllocation(handle, false);
+    cufft().cufftMakePlan1d(handle, length, is_double ? CUFFT_Z2Z : CUFFT_C2C, lines,
+                            &workspace_bytes);
   }
   Plan(const Plan&) = delete;
   ~Plan() { cufft().cufftDestroy.unchecked(handle); }
 
   int handle;
+  size_t workspace_bytes;
 };
 
 std::vector<Operand> lower(Lowering& lowering, Site& site) {
@@ -26,9 +30,10 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   const std::vector<Operand> results = step.outputs;
   const bool is_double = result.dtype == DType::complex128;
   const int direction = site.attrs["inverse"].flag() ? 1 : -1;  // The sign of the exponent.
-  step.call = [=, plan = std::shared_ptr<Plan>()](Context&, Handle stream,
+  step.call = [=, plan = std::shared_ptr<Plan>()](Stream& owner, Handle stream,
                                                   std::span<void* const> operands) mutable {
     if (!plan) plan = std::make_shared<Plan>(length, lines, is_double);
+    cufft().cufftSetWorkArea(plan->handle, owner.workspace(plan->workspace_bytes));
     cufft().cufftSetStream(plan->handle, stream);
     (is_double ? cufft().cufftExecZ2Z : cufft().cufftExecC2C)(plan->handle, operands[0],
                                                               operands[1], direction);

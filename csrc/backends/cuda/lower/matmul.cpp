@@ -1,5 +1,6 @@
 // Matrix products by cuBLASLt, with a bias and a residual. It is column-major, so it is given
 // c.mT = b.mT @ a.mT.
+#include <bit>
 #include <map>
 
 #include "backends/cuda/writer.h"
@@ -30,7 +31,9 @@ struct Problem {
 
 class Product {
  public:
-  Product(Context& context, const Problem& problem, const void* bias) : problem_(problem) {
+  // It uses the kernel of `like`, if there is one and that can do the work.
+  Product(Context& context, const Problem& problem, const void* bias, const Product* like)
+      : problem_(problem) {
     const bool is_double = problem.dtype == DType::float64;
     lt.cublasLtMatmulDescCreate(operation_.out(), problem.compute,
                                 is_double ? CUDA_R_64F : CUDA_R_32F);
@@ -44,12 +47,19 @@ class Product {
     describe(b_, problem.b);
     describe(c_, problem.c);
 
+    if (like &&
+        lt.cublasLtMatmulAlgoCheck.unchecked(context.blas(), operation_, b_, a_, c_, c_,
+                                             like->choice_.algorithm, &choice_) == 0 &&
+        std::cmp_less_equal(choice_.workspace, Stream::kWorkspaceBytes)) {
+      choice_ = like->choice_;
+      return;
+    }
     Owned wishes(lt.cublasLtMatmulPreferenceDestroy);
     lt.cublasLtMatmulPreferenceCreate(wishes.out());
     const auto wish = [&](int name, auto value) {
       lt.cublasLtMatmulPreferenceSetAttribute(wishes, name, &value, sizeof value);
     };
-    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Context::kWorkspaceBytes);
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Stream::kWorkspaceBytes);
     // Partial sums stay in float32, and are added in a fixed order.
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.b.alignment);
@@ -63,7 +73,7 @@ class Product {
   }
 
   // a, b, [bias], [residual], c
-  void operator()(Context& context, Handle stream, std::span<void* const> operands) {
+  void operator()(Stream& owner, Handle stream, std::span<void* const> operands) {
     if (problem_.has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[2]);
     static constexpr float kSingles[] = {0, 1};
     static constexpr double kDoubles[] = {0, 1};
@@ -71,10 +81,10 @@ class Product {
       if (problem_.dtype == DType::float64) return &kDoubles[one];
       return &kSingles[one];
     };
-    lt.cublasLtMatmul(context.blas(), operation_, factor(true), operands[1], b_, operands[0], a_,
-                      factor(problem_.has_residual),
+    lt.cublasLtMatmul(owner.context().blas(), operation_, factor(true), operands[1], b_,
+                      operands[0], a_, factor(problem_.has_residual),
                       operands[operands.size() - 1 - problem_.has_residual], c_, operands.back(),
-                      c_, choice_.algorithm, context.workspace(), Context::kWorkspaceBytes, stream);
+                      c_, choice_.algorithm, owner.workspace(), Stream::kWorkspaceBytes, stream);
   }
 
  private:
@@ -106,15 +116,28 @@ class Product {
   MatmulChoice choice_;
 };
 
+// cuBLASLt has hundreds of kernels, and loads each at its first use, in many milliseconds. So row
+// counts, which vary with the batch, share the kernel of the next power of two.
+Problem with_rounded_rows(Problem problem) {
+  constexpr int64_t kFewestRows = 64;
+  if (problem.batch == 1 && problem.a.rows > 1 && !problem.a.is_transposed)
+    problem.a.rows = problem.c.rows =
+        std::bit_ceil<uint64_t>(std::max(problem.a.rows, kFewestRows));
+  return problem;
+}
+
 // Choosing a kernel takes longer than launching it, and a network's layers repeat their shapes.
 std::shared_ptr<Product> find_product(Context& context, const Problem& problem, const void* bias) {
   constexpr size_t kMostKept = 4096;
   static std::mutex mutex;
   static auto& kept = *new std::map<std::pair<Context*, Problem>, std::shared_ptr<Product>>;
   const std::lock_guard lock(mutex);
-  if (kept.size() == kMostKept) kept.clear();
-  auto& product = kept[{&context, problem}];
-  return product ? product : product = std::make_shared<Product>(context, problem, bias);
+  if (kept.size() >= kMostKept) kept.clear();
+  const auto find = [&](const Problem& wanted, const Product* like) {
+    auto& product = kept[{&context, wanted}];
+    return product ? product : product = std::make_shared<Product>(context, wanted, bias, like);
+  };
+  return find(problem, find(with_rounded_rows(problem), nullptr).get());
 }
 
 std::optional<Matrices> as_matrices(const Layout& layout, const Shape& stack) {
@@ -220,9 +243,9 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   if (site.residual) step.inputs.push_back(lowering.row_major(*site.residual));
   step.flops = 2.0 * out.layout.size() * depth;
   step.call = [problem, product = std::shared_ptr<Product>()](
-                  Context& context, Handle stream, std::span<void* const> operands) mutable {
-    if (!product) product = find_product(context, problem, operands[2]);
-    (*product)(context, stream, operands);
+                  Stream& owner, Handle stream, std::span<void* const> operands) mutable {
+    if (!product) product = find_product(owner.context(), problem, operands[2]);
+    (*product)(owner, stream, operands);
   };
   lowering.add(std::move(step));
   return {out};

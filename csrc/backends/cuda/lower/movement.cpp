@@ -137,7 +137,7 @@ Results lower_scatter(Lowering& lowering, Site& site) {
                   {out.layout.strides, indices.layout.strides, values.layout.strides});
   const int64_t shares = std::bit_floor<uint64_t>(
       std::clamp<int64_t>(kEnoughThreads / walk.size(), 1, std::min(length, size)));
-  const std::string& reduce = site.attrs["reduce"].text();
+
   Writer w(lowering);
   const std::string count = w.number(walk.size());
   w.for_each(walk.size() * shares,
@@ -162,11 +162,7 @@ Results lower_scatter(Lowering& lowering, Site& site) {
                    {"step", w.number(out.layout.strides[axis])},
                    {"index_step", w.number(indices.layout.strides[axis])},
                    {"value_step", w.number(values.layout.strides[axis])},
-                   {"combine", reduce == "none"   ? "b"
-                               : reduce == "sum"  ? "wrapping(a) + wrapping(b)"
-                               : reduce == "prod" ? "wrapping(a) * wrapping(b)"
-                               : reduce == "amax" ? "larger(a, b)"
-                                                  : "smaller(a, b)"}}));
+                   {"combine", combination(site.attrs["reduce"].text())}}));
   return {out};
 }
 

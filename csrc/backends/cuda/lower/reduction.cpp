@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "backends/cuda/writer.h"
-#include "ops/scan.h"
 
 namespace alnico::cuda {
 namespace {
@@ -13,55 +12,26 @@ constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
 constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
-bool is_plain(const Call& call) { return !is_half(call[0].dtype()); }
-
-Rule reduction(const char* combine, const char* identity) {
-  return {.accepts = is_plain, .combine = combine, .identity = identity};
-}
-
-// A thread for each line.
-std::vector<Operand> lower_scan(Lowering& lowering, Site& site) {
-  const Operand &x = site.inputs[0], out = lowering.temporary(site.results[0]);
-  const int axis = site.attrs["axis"].integer();
-  Shape lines = x.layout.shape;
-  lines[axis] = 1;
-  const Walk walk(lines, axis_range(0, lines.size()), {x.layout.strides, out.layout.strides});
-  const std::string& reduce = site.attrs["reduce"].text();
-  // Floats add up in double precision, as on the CPU.
-  const bool widens = reduce == "sum" && is_kind(x.layout.dtype, kInexact);
-  Writer w(lowering);
-  w.for_each(
-      walk.size(),
-      fill(R"($offsets
-    auto a = convert<$total>($x[o0]);
-    for (Index k = 1; $y[o1] = convert<$type>(a), k < $length; ++k, o1 += $out_step) {
-      const auto b = convert<$total>($x[o0 += $step]);
-      a = $combine;
-    })",
-           {{"offsets", w.offsets(walk, "i", "o")},
-            {"total", to_string(widens ? promote(x.layout.dtype, DType::float64) : x.layout.dtype)},
-            {"type", to_string(x.layout.dtype)},
-            {"x", w.input(x)},
-            {"y", w.output(out)},
-            {"length", w.number(x.layout.shape[axis])},
-            {"step", w.number(x.layout.strides[axis])},
-            {"out_step", w.number(out.layout.strides[axis])},
-            {"combine", reduce == "sum"    ? "wrapping(a) + wrapping(b)"
-                        : reduce == "prod" ? "wrapping(a) * wrapping(b)"
-                        : reduce == "amax" ? "b >= a || b != b ? b : a"
-                                           : "b <= a || b != b ? b : a"}}));
-  return {out};
+Rule reduction(std::string_view reduce, const char* identity) {
+  return {.accepts = is_not_half, .combine = combination(reduce), .identity = identity};
 }
 
 const Registration registration = {
-    {ops::sum, reduction("wrapping(a) + wrapping(b)", "0")},
-    {ops::prod, reduction("wrapping(a) * wrapping(b)", "1")},
-    {ops::max, reduction("larger(a, b)", "lowest<T>()")},
-    {ops::min, reduction("smaller(a, b)", "highest<T>()")},
-    {ops::scan, {.accepts = is_plain, .lower = lower_scan}},
+    {ops::sum, reduction("sum", "0")},
+    {ops::prod, reduction("prod", "1")},
+    {ops::max, reduction("amax", "lowest<T>()")},
+    {ops::min, reduction("amin", "highest<T>()")},
 };
 
 }  // namespace
+
+const char* combination(std::string_view reduce) {
+  return reduce == "sum"    ? "wrapping(a) + wrapping(b)"
+         : reduce == "prod" ? "wrapping(a) * wrapping(b)"
+         : reduce == "amax" ? "larger(a, b)"
+         : reduce == "amin" ? "smaller(a, b)"
+                            : "b";
+}
 
 // Some lanes of a block share each result. If that leaves them too many terms, or the GPU too few
 // threads, the terms are cut into parts, whose results are reduced in the same way.

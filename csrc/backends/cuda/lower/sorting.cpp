@@ -1,7 +1,8 @@
-// Sorting and searching. In each pass of a sort, every element finds its own place.
+// Sorting, and what builds on it. In each pass of a sort, every element finds its own place.
 #include "ops/sorting.h"
 
 #include "backends/cuda/writer.h"
+#include "ops/detection.h"
 
 namespace alnico::cuda {
 namespace {
@@ -109,7 +110,61 @@ std::vector<Operand> lower_searchsorted(Lowering& lowering, Site& site) {
   return {out};
 }
 
+// A block for each set of boxes. It takes them by falling score, and each that is still kept
+// strikes out later ones.
+std::vector<Operand> lower_suppression(Lowering& lowering, Site& site) {
+  const Operand boxes = lowering.row_major(site.inputs[0]),
+                classes = lowering.row_major(site.inputs[2]);
+  const Sorted sorted = sort_lines(lowering, site.inputs[1], ordering(true, false));
+  const Operand out = lowering.temporary(site.results[0]);
+  const int64_t count = out.layout.shape.back();
+  Writer w(lowering);
+  const auto setting = [&](const char* name) {
+    return w.real(site.attrs[name].real(), boxes.layout.dtype);
+  };
+  w.launch(out.layout.size() / count, Writer::kThreads,
+           fill(R"(
+    using T = $type;
+    const Index count = $count, start = blockIdx.x * count;
+    const auto place = [&](Index k) { return start + Index($positions[start + k]); };
+    const auto span = [&](Index box, int axis, T& low, T& high) {
+      const T p = $boxes[4 * box + axis], q = $boxes[4 * box + axis + 2];
+      const T first = $is_centered ? p - q / 2 : p, second = $is_centered ? p + q / 2 : q;
+      low = second < first ? second : first, high = first < second ? second : first;
+    };
+    for (Index k = threadIdx.x; k < count; k += blockDim.x) $y[place(k)] = $scores[start + k] >= $least;
+    for (Index best = 0; best < count; ++best) {
+      __syncthreads();
+      const Index a = place(best);
+      if (!$y[a]) continue;
+      for (Index k = best + 1 + threadIdx.x; k < count; k += blockDim.x) {
+        const Index b = place(k);
+        if (!$y[b] || $classes[a] != $classes[b]) continue;
+        T shared = 1, area_a = 1, area_b = 1, low_a, high_a, low_b, high_b;
+        EACH(axis, 2) {
+          span(a, axis, low_a, high_a), span(b, axis, low_b, high_b);
+          shared *= larger(smaller(high_a, high_b) - larger(low_a, low_b), T(0));
+          area_a *= high_a - low_a, area_b *= high_b - low_b;
+        }
+        if (shared / (area_a + area_b - shared) > $most) $y[b] = false;
+      }
+    }
+  )",
+                {{"type", to_string(boxes.layout.dtype)},
+                 {"count", w.number(count)},
+                 {"boxes", w.input(boxes)},
+                 {"classes", w.input(classes)},
+                 {"scores", w.input(sorted.keys)},
+                 {"positions", w.input(sorted.positions)},
+                 {"y", w.output(out)},
+                 {"is_centered", w.number(site.attrs["box_format"].text()[0] == 'c')},
+                 {"least", setting("score_threshold")},
+                 {"most", setting("iou_threshold")}}));
+  return {out};
+}
+
 const Registration registration = {
+    {ops::non_max_suppression, {.lower = lower_suppression}},
     {ops::sort, {.lower = lower_sort<false>}},
     {ops::argsort, {.lower = lower_sort<true>}},
     {ops::argtopk, {.lower = lower_sort<true>}},
