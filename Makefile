@@ -16,7 +16,7 @@ install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models fuzz clean
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models soak sanitize fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -59,15 +59,25 @@ else
 	@echo "Skipping the aarch64 kernel tests, which need aarch64-linux-gnu-g++ and qemu-aarch64."
 endif
 
-# The loader, under sanitisers, starting from saved files. It needs Clang with libFuzzer.
+# The long forms of the endurance tests, which need 12 GB of memory, and many random graphs.
+GRAPHS ?= 100000
+soak: install-for-tests
+	$(BIN)/pytest -q -m soak
+	$(BIN)/python tests/random_graphs.py 0 $(GRAPHS)
+
+# The next two need Clang on Linux, with its run-time libraries.
+CLANG ?= clang
+
+sanitize: install-for-tests
+	CLANG=$(CLANG) tests/sanitize address
+	CLANG=$(CLANG) tests/sanitize thread
+
+# The loader, starting from saved files.
 FUZZ_SECONDS ?= 1200
-FUZZ_CXX ?= clang++
 fuzz: install-for-tests
-	$(BIN)/cmake -S . -B build/fuzz -G Ninja -DALNICO_FUZZ=ON -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) \
-		-DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only"
-	$(BIN)/cmake --build build/fuzz --target fuzz_load
-	PYTHONPATH=tests/fuzz $(BIN)/pytest -q -p seeds --seeds build/fuzz/corpus
-	cd build/fuzz && tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
+	CLANG=$(CLANG) tests/sanitize address --build-only
+	PYTHONPATH=tests/fuzz $(BIN)/pytest -q -p seeds --seeds build/corpus
+	cd build && address/tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
 
 .venv/build-tools: pyproject.toml
 	$(PYTHON) -m venv .venv

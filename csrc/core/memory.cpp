@@ -18,6 +18,13 @@ constexpr int64_t kHugePageBytes = 2 << 20;
 constexpr int64_t kMaxBytes = int64_t{1} << 56;
 constexpr size_t kMaxBlocks = 256;  // Keeps the search for a fit short.
 
+// AddressSanitizer can guard only what comes from malloc, with no slack.
+#ifdef ALNICO_GUARDED_BLOCKS
+constexpr bool kIsGuarded = true;
+#else
+constexpr bool kIsGuarded = false;
+#endif
+
 struct Block {
   void* data;
   int64_t bytes;
@@ -112,7 +119,9 @@ class Pool {
 }  // namespace
 
 Buffer::Buffer(int64_t bytes) {
-  if (bytes < kPooledBytes) {
+  if (kIsGuarded) {
+    if (posix_memalign(&block_, kAlignment, bytes)) block_ = nullptr;
+  } else if (bytes < kPooledBytes) {
     block_ = std::malloc(bytes + kAlignment);
   } else if (bytes <= kMaxBytes) {
     const Block block = Pool::instance().take(bytes);

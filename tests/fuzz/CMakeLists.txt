@@ -4,11 +4,6 @@ foreach(layer core ir ops passes runtime cpu)
   target_compile_options(alnico_${layer} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 
-# The same headers would otherwise take half of the build.
-foreach(layer ir ops passes runtime cpu cpu_bind)
-  target_precompile_headers(alnico_${layer} PRIVATE ${PROJECT_SOURCE_DIR}/csrc/ir/graph.h <cmath> <complex>)
-endforeach()
-
 add_executable(fuzz_load load.cpp)
 target_include_directories(fuzz_load PRIVATE ${PROJECT_SOURCE_DIR}/csrc)
 target_link_libraries(fuzz_load PRIVATE alnico alnico_json)

@@ -1,0 +1,11 @@
+"""A few of the random graphs. `make soak` runs many more."""
+
+import pytest
+
+from random_graphs import check_graph
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_random_graphs(first):
+    for seed in range(first, first + 50):
+        check_graph(seed)
