@@ -126,6 +126,10 @@ def assert_close(ours: al.Tensor, theirs: Any) -> None:
     assert error < 0.05, error
 
 
+def untargeted_row(work: str, times: list[float]) -> Row:
+    return [*ratio_row(work, *(t * 1e6 for t in times), "µs", 1.0)[:4], "", ""]
+
+
 def models(name: str, targets: dict[int, float], args: argparse.Namespace) -> Iterator[Row]:
     import torch
 
@@ -189,23 +193,68 @@ def shapes(args: argparse.Namespace) -> Iterator[Row]:
     torch.backends.cuda.enable_cudnn_sdp(True)
 
 
-def training(args: argparse.Namespace) -> Iterator[Row]:
+def training(network: str, args: argparse.Namespace) -> Iterator[Row]:
     import torch
 
-    ours, theirs = (Trainer(engine, "transformer") for engine in ("alnico", "pytorch"))
+    ours, theirs = (Trainer(engine, network) for engine in ("alnico", "pytorch"))
     ours.load(theirs)
     theirs.model.cuda()
-    data = [torch.from_numpy(x).cuda() for x in batch("transformer")]
+    data = [torch.from_numpy(x).cuda() for x in batch(network)]
     exe = ours.step.compile(*data, device="cuda", precision="float16")
     step = torch.autocast("cuda", torch.float16)(theirs.step)
     for _ in range(4):
         np.testing.assert_allclose(float(exe(*data)[0]), float(step(*data)), rtol=0.01)
     times = compare(finished(exe, *data), finished(step, *data), rounds=3, block_seconds=0.3)
-    yield ratio_row(
-        "Transformer training step, against eager", *(t * 1e3 for t in times), "ms", 0.5
-    )
+    if network == "transformer":
+        yield ratio_row(
+            "Transformer training step, against eager", *(t * 1e3 for t in times), "ms", 0.5
+        )
+    else:
+        yield untargeted_row("ResNet-18 training step, against eager", times)
     if args.profile:
         print(f"\n{exe.profile(*data)}\n")
+
+
+def attention(args: argparse.Namespace) -> Iterator[Row]:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    peer = sdpa_kernel(SDPBackend.CUDNN_ATTENTION)(torch.nn.functional.scaled_dot_product_attention)
+    for shape, is_causal in [
+        ((64, 12, 128, 32), False),
+        ((8, 12, 512, 64), False),
+        ((8, 12, 1024, 64), True),
+        ((2, 16, 4096, 128), True),
+    ]:
+        theirs = [torch.randn(shape, device="cuda", dtype=torch.float16) for _ in range(3)]
+        ours = [al.from_dlpack(x) for x in theirs]
+        mine = functools.partial(nn.scaled_dot_product_attention, *ours, is_causal=is_causal)
+        other = functools.partial(peer, *theirs, is_causal=is_causal)
+        first = seconds(finished(other))
+        assert_close(mine(), other())
+        times = compare(finished(mine), finished(other), rounds=2, block_seconds=0.1)
+        work = (
+            f"Attention {shape}{', causal' * is_causal}, against cuDNN (first call {first:.2f} s)"
+        )
+        yield untargeted_row(work, times)
+
+
+def operations(args: argparse.Namespace) -> Iterator[Row]:
+    import torch
+
+    array = np.random.default_rng(0).standard_normal(1 << 24, np.float32)
+    x, t = al.asarray(array, device="cuda"), torch.from_numpy(array).cuda()
+    few, their_few = x[:8], t[:8]
+    for work, mine, peer in [
+        ("Eager add, 8 elements", lambda: few + few, lambda: their_few + their_few),
+        ("Upload, 64 MiB", lambda: al.asarray(array, device="cuda"), torch.from_numpy(array).cuda),
+        ("Download, 64 MiB", lambda: x.to_device("cpu"), t.cpu),
+        ("Running sum of 2^24 floats", lambda: al.cumulative_sum(x), lambda: t.cumsum(0)),
+        ("`nonzero` of as many", lambda: al.nonzero(x > 1)[0], lambda: (t > 1).nonzero()[:, 0]),
+    ]:
+        assert_close(mine(), peer())
+        times = compare(finished(mine), finished(peer), rounds=2, block_seconds=0.1)
+        yield untargeted_row(f"{work}, against eager", times)
 
 
 def gpt2(args: argparse.Namespace) -> Iterator[Row]:
@@ -254,7 +303,10 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "minilm": functools.partial(models, "MiniLM", {1: 0.8, 64: 1.0}),
     "chain": chain,
     "shapes": shapes,
-    "training": training,
+    "training": functools.partial(training, "transformer"),
+    "convolutions": functools.partial(training, "resnet18"),
+    "attention": attention,
+    "operations": operations,
     "gpt2": gpt2,
     "cold": cold,
 }

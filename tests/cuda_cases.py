@@ -102,6 +102,11 @@ def cases():
     keeps = sample((2, 1, 70, 150), "bool") & (np.arange(70) != 3)[:, None]
     yield "attention kept", attend, q, k, v, keeps
     yield "attention added", attend, q, k, v, unit((3, 1, 150), "float16")
+    yield (
+        "attention long",
+        lambda *a: (attend(*a), attend(*a, is_causal=True)),
+        *(unit(shape, "float16") * 2 for shape in [(8, 530, 8, 64), (8, 8, 300, 64), (300, 16)]),
+    )
     yield "attention float32", attend, unit((1, 5, 2, 6)), unit((2, 7, 6)), unit((7, 3))
     yield (
         "convolutions",

@@ -7,19 +7,23 @@
 namespace alnico::cuda {
 namespace {
 
-constexpr int kQueries = 64;
+// With this many queries, a warp takes two tiles of them, which halves its reading of the keys.
+constexpr int64_t kLongQueries = 512, kManyQueries = 1 << 15;
 
-// A block takes 64 queries, 16 for each warp, against 64 keys at a time, and rescales its sums
-// whenever a row's peak rises. In the operands of a 16x8x16 product, a lane holds the rows `g` and
-// `g + 8`, and in each group of 8 columns the pair at `t`.
+// Each of a block's four warps takes M tiles of 16 queries against 64 keys at a time, and rescales
+// its sums whenever a row's peak rises. The values arrive while the scores are computed, and the
+// next keys while the values are summed. In the operands of a 16x8x16 product, a lane holds the
+// rows `g` and `g + 8`, and in each group of 8 columns the pair at `t`.
 constexpr const char* kKernel = R"(
   using T = $type;
-  constexpr int D = $depth, E = $width, kKeys = 64;
+  constexpr int D = $depth, E = $width, M = $tiles, kQueries = 64 * M, kKeys = 64;
   __shared__ alignas(16) T keys[kKeys][D + 8], values[kKeys][E + 8];
   const int lane = threadIdx.x % 32, g = lane / 4, t = lane % 4 * 2;
   const Index queries = $queries, length = $keys;
-  const Count blocks = (queries + 63) / 64, head = blockIdx.x / blocks;
-  const Index top = (blockIdx.x - head * blocks) * 64, row = top + threadIdx.x / 32 * 16 + g;
+  const Count blocks = (queries + kQueries - 1) / kQueries, head = blockIdx.x / blocks;
+  // The last queries have the most keys if it is causal, so they start first.
+  const Index top = ((head + 1) * blocks - 1 - blockIdx.x) * kQueries;
+  const Index row = top + threadIdx.x / 32 * 16 * M + g;
   $offsets
 
   const auto multiply = [](float (&c)[4], const uint32 (&a)[4], uint32 b0, uint32 b1) {
@@ -28,63 +32,94 @@ constexpr const char* kKernel = R"(
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   };
   const auto pair_at = [](const T* p) { return *reinterpret_cast<const uint32*>(p); };
-  const auto pair_of = [](float a, float b) { return convert<T>(a).bits | uint32(convert<T>(b).bits) << 16; };
-  const auto stage = [&](auto& tile, const T* source, Index step, int columns, Index first) {
-    for (int j = threadIdx.x * 8; j < kKeys * columns; j += 128 * 8) {
-      const int key = j / columns, column = j % columns;
-      store(&tile[key][column], first + key < length ? load<8>(source + (first + key) * step + column) : Pack<T, 8>{});
+  const auto pair_of = [](float low, float high) {
+    uint32 pair;
+    asm("cvt.rn.$ptx" "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  };
+  const auto exponential = [](float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+    return x;
+  };
+  const auto in_shared = [](const T& x) { return uint32(__cvta_generic_to_shared(&x)); };
+  // Rows beyond the last are zeros.
+  const auto fetch = [&](auto& tile, const T* source, Index step, int columns, Index first) {
+    EACH(pass, columns / 16) {
+      const int j = (pass * 128 + threadIdx.x) * 8, key = j / columns, column = j % columns;
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(in_shared(tile[key][column])),
+                   "l"(source + min(first + key, length - 1) * step + column), "r"(first + key < length ? 16 : 0) : "memory");
     }
   };
+  const auto await_fetch = [] {
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    __syncthreads();
+  };
+#define LOAD_MATRICES(form, b, from) asm volatile( \
+    "ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+    : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3]) : "r"(in_shared(from)) : "memory")
 
-  uint32 q[D / 16][4];
-  EACH(d, D / 16) EACH(j, 4)
-    q[d][j] = pair_at($q + o0 + min(row + j % 2 * 8, queries - 1) * $q_step + 16 * d + j / 2 * 8 + t);
-  float sums[E / 8][4] = {}, peak[2] = {-INFINITY, -INFINITY}, total[2] = {};
+  const Index end = $causal ? min(length, top + kQueries) : length;
+  if (end > 0) fetch(keys, $k + o1, $k_step, D, 0);
+  uint32 q[M][D / 16][4], b[4];
+  EACH(m, M) EACH(d, D / 16) EACH(j, 4)
+    q[m][d][j] = pair_at($q + o0 + min(row + 16 * m + j % 2 * 8, queries - 1) * $q_step + 16 * d + j / 2 * 8 + t);
+  float sums[M][E / 8][4] = {}, peak[2 * M], total[2 * M] = {};
+  EACH(h, 2 * M) peak[h] = -INFINITY;
 
-  const Index end = $causal ? min(length, top + 64) : length;
   for (Index first = 0; first < end; first += kKeys) {
-    __syncthreads();
-    stage(keys, $k + o1, $k_step, D, first);
-    stage(values, $v + o2, $v_step, E, first);
-    __syncthreads();
+    await_fetch();
+    fetch(values, $v + o2, $v_step, E, first);
+    float scores[M][kKeys / 8][4] = {};
+    EACH(d, D / 16) EACH(n, kKeys / 16) {
+      LOAD_MATRICES("", b, keys[16 * n + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
+      EACH(m, M) EACH(j, 2) multiply(scores[m][2 * n + j], q[m][d], b[2 * j], b[2 * j + 1]);
+    }
+    await_fetch();
+    if (first + kKeys < end) fetch(keys, $k + o1, $k_step, D, first + kKeys);
 
-    float scores[kKeys / 8][4] = {}, raised[2] = {peak[0], peak[1]}, shift[2];
-    EACH(n, kKeys / 8) EACH(d, D / 16)
-      multiply(scores[n], q[d], pair_at(&keys[8 * n + g][16 * d + t]), pair_at(&keys[8 * n + g][16 * d + 8 + t]));
-    EACH(n, kKeys / 8) EACH(j, 4) {
-      const Index query = min(row + j / 2 * 8, queries - 1), key = first + 8 * n + t + j % 2;
-      float& score = scores[n][j];
-      score *= $scale;
-      if (key >= length || ($causal && key > query)) score = -INFINITY;
-      else { $mask }
-      raised[j / 2] = fmaxf(raised[j / 2], score);
+    const auto each_score = [&](auto f) {
+      EACH(m, M) EACH(n, kKeys / 8) EACH(j, 4)
+        f(scores[m][n][j], min(row + 16 * m + j / 2 * 8, queries - 1), first + 8 * n + t + j % 2);
+    };
+    if (first + kKeys <= ($causal ? min(length, top) : length)) {
+      each_score([&](float& score, Index query, Index key) { score *= $scale; $mask });
+    } else {
+      each_score([&](float& score, Index query, Index key) {
+        score *= $scale;
+        if (key >= length || ($causal && key > query)) score = -INFINITY;
+        else { $mask }
+      });
     }
-    EACH(h, 2) {
-      EACH(step, 2) raised[h] = fmaxf(raised[h], __shfl_xor_sync(~0u, raised[h], 1 << step));
-      shift[h] = raised[h] == -INFINITY ? 0 : raised[h];
-      const float factor = __expf(peak[h] - shift[h]);
-      peak[h] = raised[h];
+    EACH(h, 2 * M) {
+      const int m = h / 2, at = h % 2 * 2;
+      float raised = peak[h];
+      EACH(n, kKeys / 8) EACH(j, 2) raised = fmaxf(raised, scores[m][n][at + j]);
+      EACH(step, 2) raised = fmaxf(raised, __shfl_xor_sync(~0u, raised, 1 << step));
+      const float shift = raised == -INFINITY ? 0 : raised, factor = exponential(peak[h] - shift);
+      peak[h] = raised;
       total[h] *= factor;
-      EACH(n, E / 8) sums[n][2 * h] *= factor, sums[n][2 * h + 1] *= factor;
+      EACH(n, E / 8) EACH(j, 2) sums[m][n][at + j] *= factor;
+      EACH(n, kKeys / 8) EACH(j, 2) total[h] += scores[m][n][at + j] = exponential(scores[m][n][at + j] - shift);
     }
-    EACH(n, kKeys / 8) EACH(j, 4) total[j / 2] += scores[n][j] = __expf(scores[n][j] - shift[j / 2]);
-    EACH(m, kKeys / 16) {
-      uint32 weights[4], b0, b1;
-      EACH(j, 4) weights[j] = pair_of(scores[2 * m + j / 2][j % 2 * 2], scores[2 * m + j / 2][j % 2 * 2 + 1]);
-      EACH(n, E / 8) {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];" : "=r"(b0), "=r"(b1)
-                     : "r"(uint32(__cvta_generic_to_shared(&values[16 * m + lane % 16][8 * n]))) : "memory");
-        multiply(sums[n], weights, b0, b1);
+    EACH(k, kKeys / 16) {
+      uint32 weights[M][4];
+      EACH(m, M) EACH(j, 4)
+        weights[m][j] = pair_of(scores[m][2 * k + j / 2][j % 2 * 2], scores[m][2 * k + j / 2][j % 2 * 2 + 1]);
+      EACH(n, E / 16) {
+        LOAD_MATRICES(".trans", b, values[16 * k + lane % 16][16 * n + lane / 16 * 8]);
+        EACH(m, M) EACH(j, 2) multiply(sums[m][2 * n + j], weights[m], b[2 * j], b[2 * j + 1]);
       }
     }
   }
-  EACH(h, 2) {
+  EACH(h, 2 * M) {
     EACH(step, 2) total[h] += __shfl_xor_sync(~0u, total[h], 1 << step);
     const float sum = total[h], factor = 1 / sum;
     const bool is_zeroed = length == 0 || $zeroed;
-    if (row + 8 * h < queries) EACH(n, E / 8)
+    if (row + 8 * h < queries) EACH(n, E / 8) {
+      const float* pair = sums[h / 2][n] + h % 2 * 2;
       *reinterpret_cast<uint32*>($y + o3 + (row + 8 * h) * $y_step + 8 * n + t) =
-          is_zeroed ? 0 : pair_of(sums[n][2 * h] * factor, sums[n][2 * h + 1] * factor);
+          is_zeroed ? 0 : pair_of(pair[0] * factor, pair[1] * factor);
+    }
   }
 )";
 
@@ -139,9 +174,12 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   }
   const Walk heads(shape, axis_range(0, axis), strides);
   const std::string& rows = site.attrs["zero_rows"].text();
-  w.launch(heads.size() * ceil_div(queries, kQueries), 128,
+  const bool is_long = queries >= kLongQueries && heads.size() * queries >= kManyQueries;
+  const int tiles = is_long && std::max(depth, shape.back()) <= 64 ? 2 : 1;
+  w.launch(heads.size() * ceil_div(queries, 64 * tiles), 128,
            fill(kKernel, {{"type", to_string(q.layout.dtype)},
                           {"ptx", q.layout.dtype == DType::float16 ? "f16" : "bf16"},
+                          {"tiles", cat(tiles)},
                           {"depth", cat(depth)},
                           {"width", cat(shape.back())},
                           {"queries", w.number(queries)},
