@@ -26,7 +26,6 @@ Value alnico_tensor::value() const {
 Tensor alnico_tensor::read() const {
   const Value held = value();
   if (held.variable()) return held.variable()->read();
-  // V1
   if (!held.tensor())
     fail(ErrorKind::type, "a ", held.type(), " of a graph has no elements until it runs");
   return cast(held, held.dtype()).tensor();
@@ -34,7 +33,6 @@ Tensor alnico_tensor::read() const {
 
 void alnico_tensor::write(const Tensor& source) {
   if (!packed_ && value_.variable()) return value_.variable()->write(source);
-  // V2
   if (!packed_ && !direct())
     fail(ErrorKind::type, "cannot write to a number or to a value of a graph");
   if (!packed_) return overwrite(*direct(), source);

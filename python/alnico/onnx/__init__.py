@@ -34,7 +34,8 @@ from . import (  # noqa: F401
     _signal,
     backend,
 )
-from ._graph import declare_inputs, flatten_outputs, translate
+from ._graph import translate
+from ._ports import declare_inputs, flatten_outputs
 from ._reader import read_model
 
 __all__ = ["backend", "load"]

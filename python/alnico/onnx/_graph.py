@@ -1,29 +1,25 @@
 """Translating an ONNX graph, node by node."""
 
-import graphlib
-import heapq
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
-from onnx.shape_inference import InferenceError
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 import alnico as al
 from alnico._core import untraced
 
 from ._functions import (
     Functions,
-    check_operators,
     function_key,
     local_functions,
     opset_of,
     standard_function,
-    subgraphs,
 )
-from ._reader import Locate, read_attribute, read_dtype, read_tensor
+from ._nodes import Located, in_order, needed_names
+from ._reader import Locate, read_attribute, read_tensor
 from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
 from ._values import (
@@ -31,7 +27,6 @@ from ._values import (
     Absent,
     Body,
     NotConstantError,
-    TensorList,
     Value,
     is_known,
     is_small,
@@ -39,18 +34,7 @@ from ._values import (
 )
 
 MAX_CONSTANT_BYTES = 1 << 32
-_NAMELESS_SIZES = ("", "?", "None", "-1")  # What exporters write for a size that has no name.
-_CONTENT_ERRORS = (
-    ArithmeticError,
-    AttributeError,
-    InferenceError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
-DeclaredShape = Sequence[int | str | None]
 Inputs = Sequence[Value | None]
 
 
@@ -62,58 +46,6 @@ def translate(
     with graph:
         outputs = scope.run_graph(model.graph, given)
     return {port.name: value for port, value in zip(model.graph.output, outputs, strict=True)}
-
-
-def declare_inputs(
-    model: ModelProto, graph: al.Graph, shapes: Mapping[str, DeclaredShape]
-) -> dict[str, al.Tensor]:
-    """A placeholder for each input that has no initializer."""
-    check_operators(model)
-    ports = free_inputs(model.graph)
-    if strangers := sorted(shapes.keys() - ports.keys()):
-        raise ValueError(f"shapes names {strangers}, but the model's inputs are {list(ports)}")
-    inputs = {}
-    for name, declared in ports.items():
-        with _Located(f"input '{name}'"):
-            inputs[name] = graph.placeholder(*declared_type(declared, shapes.get(name)), name=name)
-    return inputs
-
-
-def free_inputs(source: GraphProto) -> dict[str, TypeProto]:
-    """The types of the inputs that have no initializer."""
-    weights = {weight.name for weight in source.initializer}
-    return {port.name: port.type for port in source.input if port.name not in weights}
-
-
-def declared_type(
-    proto: TypeProto, shape: DeclaredShape | None = None
-) -> tuple[DeclaredShape, al.DType]:
-    """The shape and element type of a tensor."""
-    if not proto.HasField("tensor_type"):
-        raise NotImplementedError(f"expected a tensor, got {proto.WhichOneof('value')}")
-    dtype = read_dtype(proto.tensor_type.elem_type)
-    if shape is None:
-        if not proto.tensor_type.HasField("shape"):
-            raise ValueError("the model does not declare its rank, so give it in shapes=")
-        shape = [
-            size.dim_value
-            if size.HasField("dim_value") and size.dim_value >= 0
-            else (None if size.dim_param in _NAMELESS_SIZES else size.dim_param)
-            for size in proto.tensor_type.shape.dim
-        ]
-    return tuple(shape), dtype
-
-
-def flatten_outputs(graph: al.Graph, outputs: Mapping[str, Value]) -> dict[str, al.Tensor]:
-    """The outputs as tensors of the graph. The items of a sequence `x` are `x.0`, `x.1`..."""
-    flat: dict[str, Value] = {}
-    for name, value in outputs.items():
-        if isinstance(value, TensorList):
-            flat |= {f"{name}.{i}": item for i, item in enumerate(value.items)}
-        elif not isinstance(value, Absent):
-            flat[name] = value
-    tensors = {name: to_tensor(value) for name, value in flat.items()}
-    return {name: graph.constant(x) if is_known(x) else x for name, x in tensors.items()}
 
 
 @dataclass(frozen=True)
@@ -135,7 +67,7 @@ class _Scope:
             raise NotImplementedError(f"initializer '{name}': sparse tensors are not supported")
         # A weight exists twice while it moves, so the largest go while the graph is still empty.
         for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
-            with _Located(f"initializer '{weight.name}'"):
+            with Located(f"initializer '{weight.name}'"):
                 if weight.name not in inputs:
                     inner._define(
                         weight.name, read_tensor(weight, self.locate), True, is_weight=True
@@ -143,8 +75,8 @@ class _Scope:
         return inner._run_nodes(source.node, [port.name for port in source.output])
 
     def _run_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
-        for node in _in_order(nodes):
-            with _Located(node):
+        for node in in_order(nodes):
+            with Located(node):
                 names = list(node.input)
                 is_constant = all(name in self.constants for name in names if name)
                 results = self._run_node(node, [self._look_up(x) if x else None for x in names])
@@ -152,12 +84,14 @@ class _Scope:
                     if name:
                         self._define(name, result, is_constant)
                 for name in node.output[len(results) :]:
-                    if name and (name in outputs or any(name in _needs(other) for other in nodes)):
+                    if name and (
+                        name in outputs or any(name in needed_names(other) for other in nodes)
+                    ):
                         index = list(node.output).index(name)
                         raise NotImplementedError(f"its output {index}, '{name}', is not supported")
         results = []
         for name in outputs:
-            with _Located(f"output '{name}'"):
+            with Located(f"output '{name}'"):
                 results.append(self._look_up(name))
         return results
 
@@ -272,64 +206,3 @@ class _Scope:
             )
 
         return Body(run, source)
-
-
-def _needs(node: NodeProto) -> list[str]:
-    """A node's inputs, and what its bodies take from around it."""
-    names = list(node.input)
-    for body in subgraphs(node):
-        own = {x.name for x in (*body.input, *body.initializer)}
-        own.update(name for inner in body.node for name in inner.output)
-        used = [*(x for inner in body.node for x in _needs(inner)), *(x.name for x in body.output)]
-        names += [name for name in used if name not in own]
-    return names
-
-
-def _in_order(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
-    """Each node after those that it needs, and otherwise in the file's order."""
-    producers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        i: [producers[x] for x in _needs(node) if x in producers] for i, node in enumerate(nodes)
-    }
-    if all(other < i for i, others in needs.items() for other in others):
-        yield from nodes
-        return
-    sorter = graphlib.TopologicalSorter(needs)
-    try:
-        sorter.prepare()
-    except graphlib.CycleError as error:
-        raise ValueError(f"{describe(nodes[error.args[1][0]])} is part of a cycle") from None
-    ready: list[int] = []
-    while sorter.is_active():
-        for index in sorter.get_ready():
-            heapq.heappush(ready, index)
-        index = heapq.heappop(ready)
-        yield nodes[index]
-        sorter.done(index)
-
-
-def describe(node: NodeProto) -> str:
-    """How errors name a node."""
-    if node.name or not node.output:
-        return f"{node.op_type} node '{node.name}'"
-    return f"{node.op_type} node with output '{node.output[0]}'"
-
-
-@dataclass
-class _Located:
-    """Puts a place before the message of any error that the model's content causes."""
-
-    place: str | NodeProto
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            return
-        message = f"{self.place if isinstance(self.place, str) else describe(self.place)}: {error}"
-        for kept in NotConstantError, NotImplementedError, FileNotFoundError, MemoryError:
-            if isinstance(error, kept):
-                raise kept(message) from None
-        if isinstance(error, _CONTENT_ERRORS):
-            raise ValueError(message) from error

@@ -10,7 +10,8 @@ from onnx.backend import base
 import alnico as al
 
 from ._functions import check_operators
-from ._graph import flatten_outputs, free_inputs, translate
+from ._graph import translate
+from ._ports import flatten_outputs, free_inputs
 from ._reader import from_array, read_model, type_code
 from ._values import SMALL, Absent, NotConstantError, TensorList, Value, is_float
 
@@ -26,6 +27,9 @@ __all__ = [
 
 _CACHE_SIZE = 16
 
+# With the length of each output: None for a tensor, and -1 for an optional value that is absent.
+_Import = tuple[al.Executable, list[int | None]]
+
 
 class BackendRep(base.BackendRep):
     """A model that is imported for the shapes that it is run with.
@@ -39,7 +43,7 @@ class BackendRep(base.BackendRep):
         check_operators(self._model)
         self._options = options
         self._constants: set[str] = set()
-        self._imports: dict[Any, tuple[al.Executable, list[int | None]]] = {}
+        self._imports: dict[Any, _Import] = {}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """The outputs as arrays, by position or name, for a list or dict of inputs, or for one."""
@@ -55,17 +59,16 @@ class BackendRep(base.BackendRep):
             x for name, v in values.items() if name not in self._constants for x in _items(v)
         ]
         arrays = iter(map(_to_array, executable(*tensors)))
-        results: list[Any] = [
-            next(arrays)
-            if count is None
-            else None
-            if count < 0
-            else [next(arrays) for _ in range(count)]
-            for count in lengths
-        ]
+
+        def take(length: int | None) -> Any:
+            if length is None:
+                return next(arrays)
+            return None if length < 0 else [next(arrays) for _ in range(length)]
+
+        results = map(take, lengths)
         return base.namedtupledict("Outputs", [x.name for x in self._model.graph.output])(*results)
 
-    def _import(self, values: Mapping[str, Value]) -> tuple[al.Executable, list[int | None]]:
+    def _import(self, values: Mapping[str, Value]) -> _Import:
         # Axes and the like are small, are more often integers, and come last.
         small = [
             (is_float(x), -i, name)
@@ -76,17 +79,7 @@ class BackendRep(base.BackendRep):
             name for *_, name in sorted(small, reverse=True) if name not in self._constants
         ]
         while True:
-            key = tuple(
-                (
-                    name,
-                    type(value),
-                    *(
-                        (x.shape, x.dtype, name in self._constants and x.numpy().tobytes())
-                        for x in _items(value)
-                    ),
-                )
-                for name, value in values.items()
-            )
+            key = tuple(self._describe(name, value) for name, value in values.items())
             try:
                 self._imports[key] = found = self._imports.pop(key, None) or self._compile(values)
             except NotConstantError:
@@ -98,7 +91,13 @@ class BackendRep(base.BackendRep):
                 del self._imports[stale]
             return found
 
-    def _compile(self, values: Mapping[str, Value]) -> tuple[al.Executable, list[int | None]]:
+    def _describe(self, name: str, value: Value) -> tuple[Any, ...]:
+        """All that an import takes from an input."""
+        is_constant = name in self._constants
+        items = ((x.shape, x.dtype, is_constant and x.numpy().tobytes()) for x in _items(value))
+        return name, type(value), *items
+
+    def _compile(self, values: Mapping[str, Value]) -> _Import:
         graph, given = al.Graph(), dict(values)
         placeholders: list[al.Tensor] = []
         for name, value in values.items():
@@ -111,9 +110,8 @@ class BackendRep(base.BackendRep):
             len(x.items) if isinstance(x, TensorList) else -1 if isinstance(x, Absent) else None
             for x in outputs.values()
         ]
-        return graph.compile(
-            placeholders, flatten_outputs(graph, outputs), **self._options
-        ), lengths
+        flat = flatten_outputs(graph, outputs)
+        return graph.compile(placeholders, flat, **self._options), lengths
 
 
 class Backend(base.Backend):
@@ -158,9 +156,8 @@ class Backend(base.Backend):
         opset = helper.make_opsetid("", kwargs.get("opset_version", defs.onnx_opset_version()))
         if isinstance(inputs, list | tuple):
             inputs = dict(zip(filter(None, node.input), inputs, strict=True))
-        return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device, **kwargs).run(
-            inputs
-        )
+        model = helper.make_model(graph, opset_imports=[opset])
+        return cls.prepare(model, device, **kwargs).run(inputs)
 
 
 def _to_value(x: Any) -> Value:

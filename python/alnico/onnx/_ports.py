@@ -1,0 +1,68 @@
+"""A model's inputs and outputs."""
+
+from collections.abc import Mapping, Sequence
+
+from onnx import GraphProto, ModelProto, TypeProto
+
+import alnico as al
+
+from ._functions import check_operators
+from ._nodes import Located
+from ._reader import read_dtype
+from ._values import Absent, TensorList, Value, is_known, to_tensor
+
+_NAMELESS_SIZES = ("", "?", "None", "-1")  # What exporters write for a size that has no name.
+
+DeclaredShape = Sequence[int | str | None]
+
+
+def declare_inputs(
+    model: ModelProto, graph: al.Graph, shapes: Mapping[str, DeclaredShape]
+) -> dict[str, al.Tensor]:
+    """A placeholder for each input that has no initializer."""
+    check_operators(model)
+    ports = free_inputs(model.graph)
+    if strangers := sorted(shapes.keys() - ports.keys()):
+        raise ValueError(f"shapes names {strangers}, but the model's inputs are {list(ports)}")
+    inputs = {}
+    for name, declared in ports.items():
+        with Located(f"input '{name}'"):
+            inputs[name] = graph.placeholder(*declared_type(declared, shapes.get(name)), name=name)
+    return inputs
+
+
+def free_inputs(source: GraphProto) -> dict[str, TypeProto]:
+    """The types of the inputs that have no initializer."""
+    weights = {weight.name for weight in source.initializer}
+    return {port.name: port.type for port in source.input if port.name not in weights}
+
+
+def declared_type(
+    proto: TypeProto, shape: DeclaredShape | None = None
+) -> tuple[DeclaredShape, al.DType]:
+    """The shape and element type of a tensor."""
+    if not proto.HasField("tensor_type"):
+        raise NotImplementedError(f"expected a tensor, got {proto.WhichOneof('value')}")
+    dtype = read_dtype(proto.tensor_type.elem_type)
+    if shape is None:
+        if not proto.tensor_type.HasField("shape"):
+            raise ValueError("the model does not declare its rank, so give it in shapes=")
+        shape = [
+            size.dim_value
+            if size.HasField("dim_value") and size.dim_value >= 0
+            else (None if size.dim_param in _NAMELESS_SIZES else size.dim_param)
+            for size in proto.tensor_type.shape.dim
+        ]
+    return tuple(shape), dtype
+
+
+def flatten_outputs(graph: al.Graph, outputs: Mapping[str, Value]) -> dict[str, al.Tensor]:
+    """The outputs as tensors of the graph. The items of a sequence `x` are `x.0`, `x.1`..."""
+    flat: dict[str, Value] = {}
+    for name, value in outputs.items():
+        if isinstance(value, TensorList):
+            flat |= {f"{name}.{i}": item for i, item in enumerate(value.items)}
+        elif not isinstance(value, Absent):
+            flat[name] = value
+    tensors = {name: to_tensor(value) for name, value in flat.items()}
+    return {name: graph.constant(x) if is_known(x) else x for name, x in tensors.items()}
