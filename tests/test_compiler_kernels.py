@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import alnico as al
 from alnico import _core
-from compiling import assert_matches, check, compile_function, normal
+from compiling import assert_matches, check, compile_function, count, normal
 
 ACTIVATIONS = [
     lambda xp, y: y,
@@ -44,8 +45,8 @@ class Draw:
         return {"strides": strides, "dilations": dilations, "pads": pads}, sizes
 
 
-def seeds(count):
-    return pytest.mark.parametrize("seed", range(count))
+def seeds(number):
+    return pytest.mark.parametrize("seed", range(number))
 
 
 def check_convolution(draw, x, weight, **window):
@@ -70,6 +71,89 @@ def test_convolution(seed):
     check_convolution(
         draw, x, draw.normal(groups * outputs, inputs, *kernel), groups=groups, **window
     )
+
+
+@seeds(12)
+def test_convolution_in_narrow_groups(seed):
+    draw = Draw(seed)
+    kernel, width, groups = [draw(1, 3)] * draw(1, 2, 2), draw(2, 4, 8), draw(2, 5, 32)
+    window, sizes = draw.window(kernel)
+    x, weight = draw.normal(2, groups * width, *sizes), draw.normal(groups * width, width, *kernel)
+    check_convolution(draw, x, weight, groups=groups, **window)
+
+
+SAME = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4}
+
+
+@seeds(12)
+def test_parts_are_written_into_their_concatenation(seed):
+    draw = Draw(seed)
+    channels, activation = draw(1, 5, 32), draw(*ACTIVATIONS)
+    x = draw.normal(draw(1, 2), channels, draw(1, 9), draw(1, 12))
+    full, own = draw.normal(draw(1, 19), channels, 3, 3) / 9, draw.normal(channels, 1, 3, 3)
+
+    def network(xp, x):
+        parts = [
+            activation(xp, xp.conv(x, full, **SAME)),
+            activation(xp, xp.conv(x, own, groups=channels, **SAME)),
+            xp.max_pool(x, kernel=[3, 3], **SAME),
+        ]
+        inner = xp.concat(parts, axis=1)
+        last = xp.avg_pool(inner * 2, kernel=[3, 3], count_include_pad=False, **SAME)
+        return xp.concat([inner, last], axis=1)
+
+    assert count(check(network, x, tolerance=1e-4), "concat") == 0
+
+
+def test_concatenation_copies_the_parts_that_cannot_be_in_place():
+    first, second = normal(6, 6, 3, 3), normal(6, 12, 3, 3)
+
+    def network(xp, x):
+        shared, residual = xp.conv(x, first, **SAME), xp.conv(x, -first, **SAME) + x
+        pair = xp.concat([xp.max_pool(x, kernel=[3, 3], **SAME), shared], axis=1)
+        grown = xp.conv(pair, second, **SAME)
+        whole = xp.concat([x, pair, grown, residual, pair], axis=1)
+        return whole, shared, pair, xp.concat([x, pair, grown, residual, pair, x], axis=1)
+
+    check(network, normal(2, 6, 5, 4))
+
+
+@seeds(12)
+def test_softmax_along_any_axis(seed):
+    draw = Draw(seed)
+    x = draw.normal(draw(1, 3), draw(1, 2, 21, 300), draw(1, 3, 17), draw(2, 70)) * 9
+    x.flat[::1001], x.flat[7::3001] = -np.inf, draw(0, np.nan)
+    axes, axis = tuple(draw.rng.permutation(4).tolist()), draw(0, 1, 1, 2)
+    steps = check(lambda xp, x: xp.softmax(xp.permute_dims(x, axes), axis=axis), x)
+    assert count(steps, "softmax") == 1
+
+
+def rounded(x):
+    return np.float32(x).astype(ml_dtypes.bfloat16).astype(float)
+
+
+@seeds(16)
+def test_fast_precision_rounds_only_the_operands(seed, monkeypatch):
+    monkeypatch.setenv("ALNICO_BFLOAT16", "always")
+    draw = Draw(seed)
+    if seed % 2:
+        x = draw.normal(2, draw(1, 7, 50), draw(1, 2, 33, 1100))
+        weight, window = draw.normal(x.shape[-1], draw(1, 20, 70)), None
+    else:
+        kernel, groups = [draw(1, 2, 5)] * draw(1, 2), draw(1, 1, 3)
+        channels = draw(3, 4, 17, 40) if groups == 1 else 6
+        window, sizes = draw.window(kernel)
+        window["groups"] = groups
+        x = draw.normal(2, groups * channels, *sizes)
+        weight = draw.normal(groups * draw(7, 33), channels, *kernel)
+
+    def layer(xp, x, weight=weight):
+        return xp.gelu((xp.conv(x, weight, **window) if window else x @ weight) + 0.3)
+
+    fast = compile_function(layer, x, unknown=[len(x)] * (x.shape.count(2) == 1), precision="fast")
+    assert "bfloat16]" in fast.explain(x.shape)
+    assert_matches(fast, lambda xp, x: layer(xp, rounded(x), rounded(weight)), x)
+    assert_matches(compile_function(layer, x), layer, x)
 
 
 @seeds(20)

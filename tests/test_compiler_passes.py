@@ -193,6 +193,7 @@ def without_nan(xp, weights):
         (True, lambda xp, q, k, keep: xp.softmax(q @ k.mT + normal(4, 1, 1, 7, 11))),
         (True, lambda xp, q, k, m: without_nan(xp, xp.softmax(xp.where(m, q @ k.mT, -math.inf)))),
         (True, lambda xp, q, k, keep: xp.softmax(q @ k.mT + normal(3, 7, 11) + keep * 5.0)),
+        (True, lambda xp, q, k, keep: xp.softmax(xp.where(keep, q @ k.mT + normal(3, 7, 11), -9))),
         (False, lambda xp, q, k, keep: xp.softmax(q @ k.mT, axis=-2)),
         (False, lambda xp, q, k, keep: xp.softmax(xp.tanh(q @ k.mT))),
         (False, lambda xp, q, k, keep: xp.softmax(q @ k.mT * normal(7, 11))),
@@ -205,6 +206,34 @@ def test_attention_is_recognised(fused, weights):
     inputs = normal(2, 3, 7, 16), normal(2, 3, 11, 16), normal(2, 3, 11, 5), keep
     steps = check(lambda xp, q, k, v, m: weights(xp, q, k, m) @ v, *inputs, unknown=[2, 7, 11])
     assert count(steps, "attention") == fused
+
+
+@pytest.mark.parametrize("unknown", [(), (2, 7)])
+@pytest.mark.parametrize(
+    ("fused", "weights"),
+    [
+        # As in DeBERTa, and in BART.
+        (True, lambda xp, s, m, b, apart: xp.softmax(xp.where(m, -3e38, apart(s + b)))),
+        (True, lambda xp, s, m, b, apart: xp.softmax(xp.reshape(apart(s) + m * -9.0, s.shape))),
+        (True, lambda xp, s, m, b, apart: xp.softmax(apart(s))),
+        (False, lambda xp, s, m, b, apart: xp.softmax(xp.where(m, -3e38, apart(s + b[0])))),
+        (False, lambda xp, s, m, b, apart: xp.softmax(xp.reshape(s, (s.shape[0], 1, -1)))),
+    ],
+)
+def test_attention_with_the_heads_folded_into_the_batch(fused, weights, unknown):
+    def function(xp, x, bias, hidden):
+        batch, heads, length, width = x.shape
+        folded = xp.reshape(x, (batch * heads, length, width))
+        scores = folded @ (folded.mT / 4)
+
+        def apart(y):
+            return xp.reshape(y, (batch, heads, length, length))
+
+        found = weights(xp, scores, hidden, xp.reshape(bias, scores.shape), apart)
+        return xp.reshape(found, scores.shape) @ folded
+
+    inputs = normal(2, 3, 7, 16), normal(2, 3, 7, 7), normal(2, 1, 7, 7) > 0.5
+    assert count(check(function, *inputs, unknown=unknown), "attention") == fused
 
 
 def test_attention_weights_that_are_also_an_output():

@@ -86,7 +86,7 @@ class Backend {
 
   // Rewrites a graph, once per executable, into the back end's own operations. Sizes may still be
   // unknown. Constants are folded afterwards, so packing a weight is just another operation.
-  virtual GraphPtr prepare(const Graph& graph) const = 0;
+  virtual GraphPtr prepare(const Graph& graph, const CompileOptions& options) const = 0;
 
   // Compiles a graph of views and supported calls whose sizes are all known.
   virtual std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const = 0;

@@ -54,11 +54,11 @@ Types infer_attention(Call& call) {
   return {{dtype, matmul_shape(scores, call[2].shape())}};
 }
 
-Value weights_of(const Call& call) {
+Value weights_of(const Call& call, int most_masks = 1) {
   const Value &query = call[0], &key = call[1];
   Value scores = matmul({query, matrix_transpose({key})}) * call.attr("scale").real();
-  if (call.inputs.size() > 3) {
-    const Value& mask = call[3];
+  for (int i = 3; i < std::min(call.inputs.size(), 3 + most_masks); ++i) {
+    const Value& mask = call[i];
     scores = mask.dtype() == DType::bool_ ? where({mask, scores, call.attr("fill").real()})
                                           : scores + mask;
   }
@@ -141,6 +141,26 @@ const Op attention_gradient({
     .attributes = attention_attributes(),
     .infer = infer_attention_gradient,
     .decompose = decompose_attention_gradient,
+});
+
+const Op biased_attention({
+    .name = "biased_attention",
+    .inputs = {5},
+    .attributes = attention_attributes(),
+    .infer =
+        [](Call& call) {
+          // Either mask may widen the batch axes.
+          Call selected = call, biased = call;
+          selected.inputs.erase(3);
+          biased.inputs.pop_back();
+          Types types = infer_attention(biased);
+          types[0].shape = broadcast_shapes(types[0].shape, infer_attention(selected)[0].shape);
+          return types;
+        },
+    .decompose = [](const Call& call) -> Values {
+      return {matmul({weights_of(call, 2), call[2]})};
+    },
+    .is_public = false,
 });
 
 const Op attention({

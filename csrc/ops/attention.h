@@ -12,8 +12,11 @@ namespace alnico::ops {
 // (every score is -inf), "nan" (all of them) or "none".
 extern const Op attention;
 
-// The same operands and attributes, and last the cotangent of the result. It gives those of the
-// query, the key and the value, each with all the batch axes.
+// query, key, value, a mask to add, and then a bool mask; the same attributes. Only passes make it.
+extern const Op biased_attention;
+
+// The operands and attributes of `attention`, and last the cotangent of the result. It gives those
+// of the query, the key and the value, each with all the batch axes.
 extern const Op attention_gradient;
 
 }  // namespace alnico::ops

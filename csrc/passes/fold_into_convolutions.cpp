@@ -41,6 +41,7 @@ void absorb(Affine& affine, const Op& op, const Value& operand) {
 }  // namespace
 
 GraphPtr fold_into_convolutions(const Graph& graph) {
+  if (!contains(graph, ops::conv)) return graph.shared_from_this();
   std::unordered_map<ValueId, Affine> affines;
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const Match root{&graph, node.result()};

@@ -5,6 +5,11 @@
 
 namespace alnico {
 
+// Looking is far quicker than a replay that finds nothing to change.
+inline bool contains(const Graph& graph, const Op& op) {
+  return std::ranges::find(graph.nodes(), &op, &Node::op) != graph.nodes().end();
+}
+
 // A value of a graph, and the node that produces it.
 struct Match {
   const Graph* graph;

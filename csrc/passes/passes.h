@@ -24,7 +24,7 @@ GraphPtr simplify(const Graph& graph);
 
 // Replaces the exported spellings of layer norm, GELU and softmax with those operations.
 GraphPtr recognize_layers(const Graph& graph);
-GraphPtr recognize_attention(const Graph& graph);
+GraphPtr recognize_attention(const Graph& graph, const Backend& backend);
 
 // Folds the per-channel scales and shifts that follow a convolution, such as a batch norm, into
 // its weights and one bias.

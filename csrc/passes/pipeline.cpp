@@ -21,12 +21,12 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& 
   graph = fold_constants(*graph, Folding::small);
   graph = simplify(*graph);
   graph = recognize_layers(*graph);
-  graph = recognize_attention(*graph);
+  graph = recognize_attention(*graph, backend);
   graph = fold_into_convolutions(*graph);
   if (options.precision >= Precision::float16)
     graph = narrow_products(
         *graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
-  graph = backend.prepare(*graph);
+  graph = backend.prepare(*graph, options);
   // Weights are folded last, one after another, so that their intermediate forms never coexist.
   return fold_constants(*graph, Folding::weights);
 }

@@ -20,6 +20,22 @@ Match unscaled(const Rewriter& rewriter, const Match& value, double& scale) {
   return product.factors[0];
 }
 
+Dims batch_of(const Dims& matrices) { return matrices.slice(0, matrices.size() - 2); }
+
+Value with_batch(const Value& matrices, Dims batch) {
+  batch.append({matrices.size(-2), matrices.size(-1)});
+  return ops::reshape({matrices}, {{"shape", batch}});
+}
+
+// Looks through a reshape of the batch axes alone, such as one that folds the heads into them.
+Match before_regrouping(const Rewriter& rewriter, const Match& value) {
+  if (!value.is(ops::reshape) || rewriter.uses(value[0].id) != 1) return value;
+  const Dims &to = value.type().shape, &from = value[0].type().shape;
+  const bool keeps_matrices =
+      std::min(to.size(), from.size()) >= 2 && std::equal(to.end() - 2, to.end(), from.end() - 2);
+  return keeps_matrices ? value[0] : value;
+}
+
 // Matches query @ keys, with a scale on either operand or on the product, as a call that still
 // lacks its mask.
 std::optional<Call> match_scores(Rewriter& rewriter, const Match& scores, const Match& value) {
@@ -40,7 +56,20 @@ std::optional<Call> match_scores(Rewriter& rewriter, const Match& scores, const 
 std::optional<Call> match_biased(Rewriter& rewriter, const Match& sum, const Match& value,
                                  int terms) {
   if (auto call = match_scores(rewriter, sum, value)) return call;
-  if (terms == 0 || rewriter.uses(sum.id) != 1) return {};
+  if (rewriter.uses(sum.id) != 1) return {};
+  if (const Match inner = before_regrouping(rewriter, sum); inner != sum) {
+    auto call = match_biased(rewriter, inner, value, terms);
+    // The reshape moves to the operands, which it can if none of them is broadcast.
+    for (int i = 0; call && i < call->inputs.size(); ++i) {
+      if (i == 2) continue;
+      Value& operand = call->inputs[i];
+      if (operand.rank() < 2 || batch_of(operand.shape()) != batch_of(inner.type().shape))
+        return {};
+      operand = with_batch(operand, batch_of(sum.type().shape));
+    }
+    return call;
+  }
+  if (terms == 0) return {};
   return sum.either(ops::add, [&](Match scores, Match term) {
     auto call = match_biased(rewriter, scores, value, terms - 1);
     if (call && call->inputs.size() == 3) {
@@ -52,15 +81,16 @@ std::optional<Call> match_biased(Rewriter& rewriter, const Match& sum, const Mat
   });
 }
 
-// Matches scores that are left alone, added to a mask, or replaced by a number where a mask says.
+// Matches such scores as they are, or replaced by a number where a mask says.
 std::optional<Call> match_masked(Rewriter& rewriter, const Match& masked, const Match& value) {
   if (!masked.is(ops::where)) return match_biased(rewriter, masked, value, 2);
   if (rewriter.uses(masked.id) != 1) return {};
   const bool keeps_where_true = masked[2].scalar().has_value();
   const Match scores = masked[keeps_where_true ? 1 : 2], fill = masked[keeps_where_true ? 2 : 1];
   if (!fill.scalar() || fill.type().rank() > scores.type().rank()) return {};
-  auto call = match_scores(rewriter, scores, value);
+  auto call = match_biased(rewriter, scores, value, 2);
   if (call) {
+    if (call->inputs.size() > 3) call->op = &ops::biased_attention;
     const Value& condition = rewriter[masked[0].id];
     call->inputs.push_back(keeps_where_true ? condition : ops::logical_not({condition}));
     call->attrs.set("fill", *fill.scalar());
@@ -70,12 +100,13 @@ std::optional<Call> match_masked(Rewriter& rewriter, const Match& masked, const 
 
 }  // namespace
 
-GraphPtr recognize_attention(const Graph& graph) {
+GraphPtr recognize_attention(const Graph& graph, const Backend& backend) {
+  if (!contains(graph, ops::softmax)) return graph.shared_from_this();
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const Match root{&graph, node.result()};
     if (!root.is(ops::matmul) || rewriter.uses(root[0].id) != 1) return {};
     // PyTorch exports where(isnan(weights), 0, weights) for rows that are masked out entirely.
-    Match weights = root[0];
+    Match weights = before_regrouping(rewriter, root[0]);
     const bool zeroes_nan = weights.is(ops::where) && weights[0].is(ops::isnan) &&
                             weights[0][0] == weights[2] && weights[1].scalar() == 0.0 &&
                             weights[2].type() == weights.type();
@@ -84,10 +115,16 @@ GraphPtr recognize_attention(const Graph& graph) {
         rewriter.uses(weights.id) != 1 + zeroes_nan) {
       return {};
     }
-    auto call = match_masked(rewriter, weights[0], root[1]);
-    if (!call) return {};
+    // The call takes the batch axes of the masks.
+    const Match masked = before_regrouping(rewriter, weights[0]);
+    if (masked != weights[0] && rewriter.uses(weights[0].id) != 1) return {};
+    auto call = match_masked(rewriter, masked, root[1]);
+    if (!call || (call->op == &ops::biased_attention && !backend.supports(*call))) return {};
     call->attrs.set("zero_rows", zeroes_nan ? "nan" : "none");
-    return emit(std::move(*call));
+    if (masked.type() == root[0].type()) return emit(std::move(*call));
+    if (batch_of(root[1].type().shape) != batch_of(root[0].type().shape)) return {};
+    call->inputs[2] = with_batch(call->inputs[2], batch_of(masked.type().shape));
+    return {with_batch(emit(std::move(*call))[0], batch_of(root.type().shape))};
   });
 }
 

@@ -108,8 +108,15 @@ Values Simplifier::operator()(Call call, FunctionRef<Values(Call)> emit) {
   reduce_strength(call);
   if (is_identity(call)) return {call[0]};
   Values& results = emitted_[call];
-  if (results.empty()) results = emit(std::move(call));
-  return results;
+  if (!results.empty()) return results;
+  // A concatenation that adds one part to an earlier one builds on it, and so can share its memory.
+  if (call.op == &ops::concat && call.inputs.size() > 2) {
+    Call shorter = call;
+    shorter.inputs.pop_back();
+    if (const auto found = emitted_.find(shorter); found != emitted_.end())
+      call.inputs = {found->second[0], call.inputs.back()};
+  }
+  return results = emit(std::move(call));
 }
 
 GraphPtr simplify(const Graph& graph) {

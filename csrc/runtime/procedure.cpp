@@ -58,6 +58,27 @@ GraphPtr with_constants_on(Device device, GraphPtr graph) {
   });
 }
 
+// The graph with these inputs marked as invariant, and these to be overwritten.
+GraphPtr with_signature(const Graph& graph, const std::vector<bool>& invariant,
+                        std::map<int, int> overwrites) {
+  const auto is_invariant = [&](ValueId id) { return graph.producer(id).is_constant; };
+  if (overwrites == graph.overwrites &&
+      std::ranges::equal(graph.inputs, invariant, {}, is_invariant))
+    return graph.shared_from_this();
+  const auto marked = std::make_shared<Graph>();
+  const Scope inside(*marked);
+  Values inputs;
+  for (ValueId id : graph.inputs) {
+    Attrs attrs = graph.producer(id).attrs;
+    attrs.set("invariant", invariant[inputs.size()]);
+    marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
+  }
+  for (const Value& output : replay(graph, inputs, *marked, {}))
+    marked->outputs.push_back(marked->adopt(output).id());
+  marked->overwrites = std::move(overwrites);
+  return marked;
+}
+
 class StagedProgram final : public Program {
  public:
   StagedProgram(const Graph& graph, const CompileOptions& options) : procedure_(graph, options) {
@@ -107,17 +128,9 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
 
 Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& invariant,
                                std::map<int, int> overwrites, const CompileOptions& options) {
-  const auto marked = std::make_shared<Graph>();
-  const Scope inside(*marked);
-  Values inputs;
-  for (ValueId id : graph.inputs) {
-    Attrs attrs = graph.producer(id).attrs;
-    attrs.set("invariant", options.optimization_level > 0 && invariant[inputs.size()]);
-    marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
-  }
-  for (const Value& output : replay(graph, inputs, *marked, {}))
-    marked->outputs.push_back(marked->adopt(output).id());
-  marked->overwrites = std::move(overwrites);
+  const GraphPtr marked = with_signature(
+      graph, options.optimization_level > 0 ? invariant : std::vector<bool>(invariant.size()),
+      std::move(overwrites));
   // Constants are folded on the CPU, so they are the same for every device.
   const GraphPtr optimal =
       optimize(with_constants_on({}, marked), backend_for(options.device), options);

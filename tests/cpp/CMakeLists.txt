@@ -4,7 +4,7 @@ add_executable(kernel_tests main.cpp test_bytes.cpp test_math.cpp test_products.
 target_link_libraries(kernel_tests PRIVATE alnico_core alnico_cpu_kernels alnico_simd)
 
 if(TARGET alnico_simd_avx2)
-  alnico_simd(avx512_on_avx2 -mavx2 -mfma -DALNICO_WIDE_VECTORS -Wno-psabi)
+  alnico_table(simd table.cpp avx512_on_avx2 -mavx2 -mfma -DALNICO_WIDE_VECTORS -Wno-psabi)
   target_link_libraries(kernel_tests PRIVATE alnico_simd_avx512_on_avx2)
 endif()
 

@@ -1,10 +1,13 @@
 // Matrix products, convolutions, pooling and attention against their definitions.
+#include <cstring>
 #include <vector>
 
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/channelwise.h"
 #include "backends/cpu/kernels/conv.h"
+#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/matmul.h"
+#include "core/half.h"
 #include "testing.h"
 
 namespace alnico::testing {
@@ -92,6 +95,24 @@ TEST(vector_times_matrix) {
   }
 }
 
+TEST(few_rows_times_a_large_matrix) {
+  for (int64_t rows : {2, 3, 4, 5, 24, 48}) {
+    for (const Shape& order : {Shape{0, 1}, Shape{1, 0}}) {
+      const int64_t depth = rows == 3 ? 530 : 35, columns = rows == 3 ? 33 : pick(500, 1100);
+      const Tensor a = random_tensor({rows, 1, depth}), b = random_tensor({depth, columns}, order),
+                   out = random_tensor({rows, 1, columns});
+      const RandomFinish finish(out, 2);
+      matmul(a.view(), b.view(), out.view(), finish.epilogue);
+      expect_close(out, 2e-6, [&](const Shape& i) {
+        double sum = 0;
+        for (int64_t k = 0; k < depth; ++k) sum += 1.0 * at(a, {i[0], 0, k}) * at(b, {k, i[2]});
+        return finish.apply(sum, i);
+      });
+    }
+  }
+  check_matmul(2, 3, 130, 140);
+}
+
 // A window, and the shapes that go with it.
 struct Geometry {
   Window window;
@@ -170,6 +191,50 @@ TEST(depthwise_convolution) {
                ConvMethod::depthwise);
 }
 
+TEST(convolution_in_narrow_groups) {
+  for (int64_t width = 2; is_narrow_group(width); width *= 2) {
+    for (int64_t groups : {2, 9})
+      check_conv(Geometry(2, groups * width, groups * width, false), groups, ConvMethod::depthwise);
+  }
+}
+
+// With the CPU's instruction if it has one, and otherwise emulated.
+TEST(products_of_pairs) {
+  const auto pairs_of = [](const Tensor& x, int axis) {
+    Shape shape = x.shape();
+    shape[axis] = ceil_div(shape[axis], 2);
+    const Tensor pairs = random_tensor(shape, with_innermost(axis, 2));
+    round_to_pairs(x.view(), axis, pairs.view());
+    return pairs;
+  };
+  const auto rounded = [](float x) -> double { return static_cast<float>(BFloat16(x)); };
+  for (int64_t depth : {1, 2, 7, 32, 33, 63, 1101}) {
+    const Tensor a = random_tensor({pick(1, 14), depth}), b = random_tensor({depth, pick(1, 70)});
+    a.data<float>()[0] = 1 + 0x1p-8f, b.data<float>()[0] = 1 + 0x3p-8f;  // Ties.
+    const Tensor out = random_tensor({a.shape()[0], b.shape()[1]});
+    const Tensor packed = random_tensor({packed_size(ceil_div(depth, 2), b.shape()[1])});
+    const RandomFinish finish(out, 1);
+    pack_matrices(packed.data<float>(), pairs_of(b, 0).view());
+    matmul_packed(pairs_of(a, 1).view(), packed.data<float>(), out.view(), finish.epilogue,
+                  Elements::pairs);
+    expect_close(out, 4e-6, [&](const Shape& i) {
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k)
+        sum += rounded(at(a, {i[0], k})) * rounded(at(b, {k, i[1]}));
+      return finish.apply(sum, i);
+    });
+  }
+}
+
+TEST(pairs_keep_special_values) {
+  const uint32_t words[] = {0x7f800000, 0xff800000, 0x7f800001, 0xffffffff, 0x80000000, 0x7f7fffff};
+  float floats[6], pairs[3];
+  std::memcpy(floats, words, sizeof words);
+  pair_kernels().round(pairs, floats, 6);
+  const uint16_t wanted[] = {0x7f80, 0xff80, 0x7fc0, 0xffff, 0x8000, 0x7f80};
+  if (std::memcmp(pairs, wanted, sizeof wanted) != 0) fail(ErrorKind::runtime, "wrong bits");
+}
+
 TEST(winograd_convolution) {
   for (ConvMethod method : {ConvMethod::winograd2, ConvMethod::winograd4}) {
     for (int i = 0; i < 6; ++i) check_conv(Geometry(2, pick(1, 35), pick(1, 70), true), 1, method);
@@ -213,7 +278,7 @@ TEST(attention_matches_its_definition) {
                  out = random_tensor({heads, queries, width}, order);
     const AttentionOptions options{0.25f, 0, keys % 3 == 1, ZeroRows::none};
     const View mask_view = mask.view();
-    attention(q.view(), k.view(), v.view(), &mask_view, options, out.view());
+    attention(q.view(), k.view(), v.view(), {&mask_view, 1}, options, out.view());
 
     std::vector<double> weights;
     expect_close(out, 3e-6, [&](const Shape& i) {

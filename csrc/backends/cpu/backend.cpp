@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/program.h"
 #include "backends/cpu/quantized.h"
@@ -63,15 +64,20 @@ class CpuBackend final : public Backend {
     return fits;
   }
 
-  GraphPtr prepare(const Graph& graph) const override {
+  GraphPtr prepare(const Graph& graph, const CompileOptions& options) const override {
     // Half types are widened now, so that their weights are converted and packed only once.
-    const GraphPtr widened = rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
+    const auto widens = [&](const Node& node) {
       const auto is_narrow = [&](ValueId id) { return is_half(graph.type(id).dtype); };
-      const bool widens = !node.op->view && std::ranges::any_of(node.inputs, is_narrow) &&
-                          find_kernel(*node.op) && !supports(graph.call(node));
-      return widens ? expand(rewriter, node) : Values();
-    });
-    return pack_weights(*pack_quantized_weights(*widened));
+      return !node.op->view && std::ranges::any_of(node.inputs, is_narrow) &&
+             find_kernel(*node.op) && !supports(graph.call(node));
+    };
+    const auto rule = [&](Rewriter& rewriter, const Node& node) {
+      return widens(node) ? expand(rewriter, node) : Values();
+    };
+    const GraphPtr widened = std::ranges::any_of(graph.nodes(), widens) ? rewrite(graph, rule)
+                                                                        : graph.shared_from_this();
+    return pack_weights(*pack_quantized_weights(*widened),
+                        options.precision == Precision::fast && pairs_are_worthwhile());
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {

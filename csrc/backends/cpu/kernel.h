@@ -41,6 +41,8 @@ struct Kernel {
   double (*flops)(Views inputs, const Attrs&) = nullptr;
   // If it applies an epilogue to this call: the axis of the result along which a bias varies.
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
+  // Whether its result, which has the channels innermost, may be a slice of a wider one's channels.
+  bool writes_slices = false;
   // Whether the output of `run` may be its first input, with that input's strides.
   bool updates_in_place = false;
   // For such a kernel: saves what it would overwrite, and returns what puts that back.

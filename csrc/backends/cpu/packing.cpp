@@ -9,6 +9,19 @@ namespace alnico::cpu {
 
 using enum Attr::Kind;
 
+const Op round_to_pairs_op({
+    .name = "round_to_pairs",
+    .inputs = {1},
+    .attributes = {{"axis", integer}},
+    .infer = [](Call& call) -> Types {
+      Type result = call[0].type();
+      Dim& size = result.shape[call.attr("axis").integer()];
+      size = ceil_div(size.value(), 2);
+      return {result};
+    },
+    .is_public = false,
+});
+
 const Op pack_matrix_op({
     .name = "pack_matrix",
     .inputs = {1},
@@ -21,7 +34,7 @@ const Op pack_matrix_op({
 const Op packed_matmul_op({
     .name = "matmul",
     .inputs = {2},
-    .attributes = {{"shape", integers}},
+    .attributes = {{"shape", integers}, {"pairs", flag}},
     .infer = [](Call& call) -> Types {
       return {{DType::float32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
     },
@@ -58,38 +71,75 @@ Filter filter_of(const Attrs& attrs) {
           static_cast<ConvMethod>(attrs["method"].integer())};
 }
 
-GraphPtr pack_weights(const Graph& graph) {
-  // A weight that several nodes use is packed once in each form.
-  std::unordered_map<ValueId, std::vector<std::pair<Attrs, Value>>> packed;
-  const auto pack = [&](const Op& op, const Value& weight, const Attrs& attrs) {
-    auto& forms = packed[weight.id()];
-    const auto found = std::ranges::find(forms, attrs, &std::pair<Attrs, Value>::first);
-    return found != forms.end() ? found->second
-                                : forms.emplace_back(attrs, op({weight}, attrs)).second;
-  };
+namespace {
 
-  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
-    if (!node.is(ops::matmul) && !node.is(ops::conv)) return {};
-    const Type& result = graph.type(node.result());
-    if (result.dtype != DType::float32 || !graph.producer(node.inputs[1]).is_constant) return {};
-    Call call = rewriter.translate(node);
-    const Value& weight = call[1];
-    if (node.is(ops::matmul)) {
-      if (weight.rank() != 2) return {};
-      return {packed_matmul_op({call[0], pack(pack_matrix_op, weight, {})},
-                               {{"shape", weight.shape()}})};
-    }
-    if (!all_known(call.attr("strides").dims()) || !all_known(call.attr("dilations").dims()))
-      return {};
-    const Dims positions = result.shape.slice(2, result.rank());
+class Packer {
+ public:
+  explicit Packer(bool may_round) : may_round_(may_round) {}
+
+  Value matmul(Call call) {
+    const int last = call[0].rank() - 1;
+    const bool pairs = may_round_ && call[0].size(last).known();
+    if (pairs) round_operands(call, last, 0);
+    return packed_matmul_op({call[0], once(pack_matrix_op, call[1], {})},
+                            {{"shape", call[1].shape()}, {"pairs", pairs}});
+  }
+
+  Value conv(Call call, const Dims& positions) {
     const ConvMethod method = choose_conv_method(
-        to_shape(weight.shape()), call.attr("groups").integer(), call.attr("strides").integers(),
-        call.attr("dilations").integers(), all_known(positions) ? to_shape(positions) : Shape());
-    const Attrs filter = {{"shape", weight.shape()},
+        to_shape(call[1].shape()), call.attr("groups").integer(), call.attr("strides").integers(),
+        call.attr("dilations").integers(), all_known(positions) ? to_shape(positions) : Shape(),
+        may_round_ && call[0].size(1).known());
+    if (method == ConvMethod::pairs) round_operands(call, 1, 1);
+    const Attrs filter = {{"shape", call[1].shape()},
                           {"groups", call.attr("groups")},
                           {"method", static_cast<int>(method)}};
     for (const auto& [name, value] : filter) call.attrs.set(name, value);
-    return {packed_conv_op({call[0], pack(pack_filter_op, weight, filter)}, call.attrs)};
+    return packed_conv_op({call[0], once(pack_filter_op, call[1], filter)}, call.attrs);
+  }
+
+ private:
+  // A value that several nodes use is put into each form once.
+  Value once(const Op& op, const Value& x, const Attrs& attrs) {
+    for (const Form& form : forms_[x.id()]) {
+      if (form.op == &op && form.attrs == attrs) return form.value;
+    }
+    return forms_[x.id()].emplace_back(Form{&op, attrs, op({x}, attrs)}).value;
+  }
+
+  void round_operands(Call& call, int input_axis, int weight_axis) {
+    call.inputs[0] = once(round_to_pairs_op, call[0], {{"axis", input_axis}});
+    call.inputs[1] = once(round_to_pairs_op, call[1], {{"axis", weight_axis}});
+  }
+
+  struct Form {
+    const Op* op;
+    Attrs attrs;
+    Value value;
+  };
+
+  bool may_round_;
+  std::unordered_map<ValueId, std::vector<Form>> forms_;
+};
+
+}  // namespace
+
+GraphPtr pack_weights(const Graph& graph, bool may_round) {
+  const auto has_weight = [&](const Node& node) {
+    return (node.is(ops::matmul) || node.is(ops::conv)) &&
+           graph.type(node.result()).dtype == DType::float32 &&
+           graph.producer(node.inputs[1]).is_constant;
+  };
+  if (std::ranges::none_of(graph.nodes(), has_weight)) return graph.shared_from_this();
+  Packer packer(may_round);
+  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
+    if (!has_weight(node)) return {};
+    const Type& result = graph.type(node.result());
+    const Call call = rewriter.translate(node);
+    if (node.is(ops::matmul)) return call[1].rank() == 2 ? Values{packer.matmul(call)} : Values();
+    if (!all_known(call.attr("strides").dims()) || !all_known(call.attr("dilations").dims()))
+      return {};
+    return {packer.conv(call, result.shape.slice(2, result.rank()))};
   });
 }
 

@@ -6,14 +6,16 @@
 
 namespace alnico::cpu {
 
-extern const Op pack_matrix_op;    // b
-extern const Op packed_matmul_op;  // a, packed; shape, which is that of b
-extern const Op pack_filter_op;    // weight; shape, groups, method
-extern const Op packed_conv_op;    // x, packed; those of conv, and shape and method
+extern const Op round_to_pairs_op;  // x; axis
+extern const Op pack_matrix_op;     // b
+extern const Op packed_matmul_op;   // a, packed; shape, which is that of b, and pairs
+extern const Op pack_filter_op;     // weight; shape, groups, method
+extern const Op packed_conv_op;     // x, packed; those of conv, and shape and method
 
 Filter filter_of(const Attrs& attrs);
 
-// Gives float32 products and convolutions with constant weights their packed forms.
-GraphPtr pack_weights(const Graph& graph);
+// Gives float32 products and convolutions with constant weights their packed forms. With
+// `may_round`, they multiply in bfloat16.
+GraphPtr pack_weights(const Graph& graph, bool may_round);
 
 }  // namespace alnico::cpu

@@ -123,8 +123,7 @@ class CpuProgram final : public Program {
     undo.actions.clear();
   }
 
-  // Gives each temporary buffer a slot of the arena, from the step that writes it to its last
-  // reader.
+  // Gives each temporary buffer a slot of the arena, from its first writer to its last reader.
   void place_temporaries() {
     const auto& [buffers, steps, outputs, committing] = schedule_;
     const int count = static_cast<int>(steps.size());
@@ -141,10 +140,10 @@ class CpuProgram final : public Program {
     };
 
     std::vector<Lifetime> lifetimes;
-    slots_.resize(buffers.size());
+    slots_.resize(buffers.size(), -1);
     for (int i = 0; i < count; ++i) {
       for (const auto& [layout, id] : steps[i].outputs) {
-        if (buffers[id].kind != Kind::temporary) continue;
+        if (buffers[id].kind != Kind::temporary || slots_[id] >= 0) continue;
         if (can_overwrite(i)) {
           slots_[id] = slots_[steps[i].inputs[steps[i].overwrites].buffer];
         } else {

@@ -96,6 +96,8 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
 }  // namespace
 
 GraphPtr pack_quantized_weights(const Graph& graph) {
+  if (!contains(graph, ops::integer_matmul) && !contains(graph, ops::dequantize))
+    return graph.shared_from_this();
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const Match root{&graph, node.result()};
     Value result;

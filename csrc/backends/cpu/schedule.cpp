@@ -1,5 +1,7 @@
 #include "backends/cpu/schedule.h"
 
+#include <ranges>
+
 #include "backends/cpu/overwriting.h"
 #include "core/arrangement.h"
 #include "ops/shape.h"
@@ -69,10 +71,7 @@ std::vector<View> layouts_of(const std::vector<Operand>& operands) {
 class Scheduler final : Placer {
  public:
   explicit Scheduler(const Graph& graph)
-      : graph_(graph),
-
-        replaces_input_(graph.value_count()),
-        reader_(graph.value_count()) {
+      : graph_(graph), replaces_input_(graph.value_count()), reader_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
       for (ValueId id : node.inputs) reader_[id] = &node;
     }
@@ -80,6 +79,7 @@ class Scheduler final : Placer {
 
   Schedule run(bool fuse) {
     start(graph_);
+    if (fuse) find_homes();
     for (const auto& [output, input] : graph_.overwrites)
       replaces_input_[graph_.outputs[output]] = true;
     for (const Group& group : group_nodes(graph_, kFusion, fuse)) {
@@ -115,6 +115,35 @@ class Scheduler final : Placer {
     const Node* next = reader_[permute->result()];
     if (next && next->is(ops::reshape))
       layout = Layout::dense(layout.dtype, layout.shape, permute->attrs["axes"].integers());
+  }
+
+  // A part of a concatenation of channels can be written straight to its place in the outermost
+  // one. Only another concatenation may have further readers, since those must then step over gaps.
+  void find_homes() {
+    const std::vector<int> uses = graph_.use_counts();
+    for (const Node& node : graph_.nodes() | std::views::reverse) {
+      if (!node.is(ops::concat) || !is_live(node, uses) || node.attrs["axis"].integer() != 1)
+        continue;
+      Home home = homes_.try_emplace(node.result(), Home{node.result(), 0}).first->second;
+      for (ValueId id : node.inputs) {
+        if (uses[id] == 1 || graph_.producer(id).is(ops::concat)) homes_.emplace(id, home);
+        home.start += graph_.type(id).shape[1].value();
+      }
+    }
+  }
+
+  // The place of a group's result in a concatenation, if it is to go there.
+  std::optional<Operand> place_in_whole(const Group& group, const Layout& result) {
+    const auto home = homes_.find(group.nodes().back()->result());
+    if (home == homes_.end() || !group.head || result.size() == 0) return {};
+    Operand& whole = operands_[home->second.whole];
+    const bool can_start = find_kernel(*group.head->op)->writes_slices && group.residual < 0;
+    if (!can_start && (whole.buffer < 0 || !group.head->is(ops::concat))) return {};
+    if (whole.buffer < 0) {
+      const Shape shape = to_shape(graph_.type(home->second.whole).shape);
+      whole = temporary(Layout::dense(result.dtype, shape, channels_last(shape.size())));
+    }
+    return Operand{whole.layout.sliced(1, home->second.start, result.shape[1]), whole.buffer};
   }
 
   // Elementwise nodes, or a reduction of them.
@@ -210,16 +239,36 @@ class Scheduler final : Placer {
     for (const Node* node : nodes) {
       const Kernel& kernel = *find_kernel(*node->op);
       step.name += cat(step.name.empty() ? "" : "+", node->op->name);
-      if (kernel.method) step.name += cat("[", kernel.method(node->attrs), "]");
+      if (const char* method = kernel.method ? kernel.method(node->attrs) : nullptr)
+        step.name += cat("[", method, "]");
     }
-    for (size_t i = 0; i < results.size(); ++i) {
-      step.outputs.push_back(operands_[nodes.back()->results[i]] = temporary(results[i]));
-    }
-    if (std::ranges::any_of(results, &Layout::size)) schedule_.steps.push_back(std::move(step));
+    const std::optional<Operand> place = place_in_whole(group, results[0]);
+    for (size_t i = 0; i < results.size(); ++i)
+      step.outputs.push_back(operands_[nodes.back()->results[i]] =
+                                 place ? *place : temporary(results[i]));
+    if (std::ranges::any_of(results, &Layout::size) &&
+        !(place && group.head->is(ops::concat) && is_assembled(step)))
+      schedule_.steps.push_back(std::move(step));
   }
 
-  const Graph& graph_;
+  // Whether a concatenation finds all its parts in place.
+  static bool is_assembled(const Step& step) {
+    const auto& [whole, buffer] = step.outputs[0];
+    int64_t offset = whole.offset;
+    for (const Operand& part : step.inputs) {
+      if (part.buffer != buffer || part.layout.offset != offset) return false;
+      offset += part.layout.shape[1];
+    }
+    return true;
+  }
 
+  struct Home {
+    ValueId whole;
+    int64_t start;  // The first channel.
+  };
+
+  const Graph& graph_;
+  std::unordered_map<ValueId, Home> homes_;
   std::vector<bool> replaces_input_;
   std::vector<const Node*> reader_;  // The last node that reads each value.
   Schedule schedule_;

@@ -19,7 +19,7 @@ class Planner : public Backend {
   bool supports(const Call& call) const final { return has_rule(call); }
 
   // cuDNN reads filters with their channels innermost, so those that keep are stored that way.
-  GraphPtr prepare(const Graph& graph) const final {
+  GraphPtr prepare(const Graph& graph, const CompileOptions&) const final {
     return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
       if (!node.is(ops::conv) || !graph.producer(node.inputs[1]).is_constant) return {};
       Call call = rewriter.translate(node);

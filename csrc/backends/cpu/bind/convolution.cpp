@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/channelwise.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/packing.h"
 
 namespace alnico::cpu {
@@ -34,9 +35,11 @@ void run_packed_conv(const Launch& launch) {
        window_of(launch.attrs, kernel_of(filter.shape)), launch.outputs[0], launch.epilogue);
 }
 
+bool has_pairs(const Attrs& attrs) { return filter_of(attrs).method == ConvMethod::pairs; }
+
 const char* method_name(const Attrs& attrs) {
   constexpr const char* kNames[] = {"direct", "depthwise", "winograd2", "winograd4"};
-  return kNames[attrs["method"].integer()];
+  return has_pairs(attrs) ? pair_kernels().name : kNames[attrs["method"].integer()];
 }
 
 Shape order(Views, const Attrs&, const Shape& result) { return channels_last(result.size()); }
@@ -45,13 +48,14 @@ double filter_flops(const Shape& filter) {
 }
 std::optional<int> channel_axis(const Call&) { return 1; }
 
-Kernel pool(void (*run)(const Launch&)) {
+Kernel pool(void (*run)(const Launch&), bool writes_slices = true) {
   return {
       .accepts = [](const Call& call) { return is_float32(call) && call[0].rank() <= 5; },
       .run = run,
       .order = order,
       .flops = [](Views,
-                  const Attrs& attrs) { return 1.0 * element_count(attrs["kernel"].integers()); }};
+                  const Attrs& attrs) { return 1.0 * element_count(attrs["kernel"].integers()); },
+      .writes_slices = writes_slices};
 }
 
 const Registration registration = {
@@ -60,13 +64,18 @@ const Registration registration = {
       .run = run_conv,
       .order = order,
       .flops = [](Views inputs, const Attrs&) { return filter_flops(inputs[1].shape); },
-      .bias_axis = channel_axis}},
+      .bias_axis = channel_axis,
+      .writes_slices = true}},
     {packed_conv_op,
      {.run = run_packed_conv,
       .order = order,
       .method = method_name,
-      .flops = [](Views, const Attrs& attrs) { return filter_flops(attrs["shape"].integers()); },
-      .bias_axis = channel_axis}},
+      .flops =
+          [](Views, const Attrs& attrs) {
+            return filter_flops(attrs["shape"].integers()) * (has_pairs(attrs) ? 2 : 1);
+          },
+      .bias_axis = channel_axis,
+      .writes_slices = true}},
     {ops::conv_weight_gradient,
      {.accepts = is_float32,
       .run = run_weight_gradient,
@@ -75,9 +84,12 @@ const Registration registration = {
           [](Views inputs, const Attrs&) {
             return 2.0 * inputs[1].size() / std::max<int64_t>(inputs[1].shape[1], 1);
           }}},
-    {ops::max_pool_gradient, pool([](const Launch& l) {
-       max_pool_gradient(l.inputs[0], l.inputs[1], pool_window(l.attrs), l.outputs[0]);
-     })},
+    {ops::max_pool_gradient, pool(
+                                 [](const Launch& l) {
+                                   max_pool_gradient(l.inputs[0], l.inputs[1], pool_window(l.attrs),
+                                                     l.outputs[0]);
+                                 },
+                                 false)},
     {pack_filter_op,
      {.run =
           [](const Launch& l) {

@@ -4,6 +4,7 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/simd.h"
+#include "core/arrangement.h"
 #include "core/threads.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
@@ -12,20 +13,51 @@
 namespace alnico::cpu {
 namespace {
 
-// Calls `body(out, x, length)` for each row that the axes from "axis" on make up.
+// Calls `body(out, x, length)` for each row of two operands that are dense in the same order.
 template <class Body>
-void for_each_row(const Launch& launch, Body body) {
-  const Readable x = Readable::contiguous(launch.inputs[0]);
-  const int64_t length = element_count(x.shape.slice(launch.attrs["axis"].integer(), x.rank()));
+void for_each_row(const View& out, const View& x, int64_t length, Body body) {
   parallel_for(x.size() / length, 2 * length, [&](int64_t first, int64_t last) {
-    for (int64_t row = first; row < last; ++row) {
-      body(launch.outputs[0].data<float>() + row * length, x.data<float>() + row * length, length);
-    }
+    for (int64_t row = first; row < last; ++row)
+      body(out.data<float>() + row * length, x.data<float>() + row * length, length);
   });
 }
 
-bool accepts_softmax(const Call& call) {
-  return is_float32(call) && call.attr("axis").integer() == call[0].rank() - 1;
+// How many elements lie inside `axis`, when a shape is nested in `order`.
+int64_t inner_count(const Shape& shape, const Shape& order, int64_t axis) {
+  int64_t count = 1;
+  for (int i = order.size() - 1; order[i] != axis; --i) count *= shape[order[i]];
+  return count;
+}
+
+// As the input lies, unless that would leave most of each vector empty.
+Shape softmax_order(Views inputs, const Attrs& attrs, const Shape& shape) {
+  const int axis = attrs["axis"].integer();
+  const Shape order = inputs[0].memory_order();
+  const int64_t columns = inner_count(shape, order, axis);
+  const bool is_narrow = columns > 1 && columns < std::min<int64_t>(simd().lanes / 2, shape[axis]);
+  return is_narrow || axis == shape.size() - 1 ? with_innermost(axis, shape.size()) : order;
+}
+
+void run_softmax(const Launch& launch) {
+  constexpr int64_t kCachedElements = 32 << 10;
+  const View& out = launch.outputs[0];
+  const int axis = launch.attrs["axis"].integer();
+  const Shape order = softmax_order(launch.inputs, launch.attrs, out.shape);
+  const Readable x = Readable::in_order(launch.inputs[0], order);
+  const int64_t length = x.shape[axis], columns = inner_count(x.shape, order, axis);
+  if (columns == 1) return for_each_row(out, x, length, simd().softmax);
+  // Strips stay in L2 if they can do so with rows long enough to prefetch.
+  const int64_t width =
+      std::clamp(kCachedElements / length / 16 * 16, kSoftmaxColumns / 4, kSoftmaxColumns);
+  const int64_t strips = ceil_div(columns, width);
+  const auto run = [&](int64_t first, int64_t last) {
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t left = task % strips * width, at = task / strips * length * columns + left;
+      simd().softmax_columns(out.data<float>() + at, x.data<float>() + at, length, columns,
+                             std::min(width, columns - left));
+    }
+  };
+  parallel_for(x.size() / (length * columns) * strips, 2 * length * std::min(width, columns), run);
 }
 
 bool accepts_layer_norm(const Call& call) {
@@ -42,9 +74,12 @@ void run_layer_norm(const Launch& launch) {
     return i < parameters.size() ? parameters[i].data<float>() : nullptr;
   };
   const auto eps = static_cast<float>(launch.attrs["eps"].real());
-  for_each_row(launch, [&](float* out, const float* x, int64_t length) {
-    simd().layer_norm(out, x, length, parameter(0), parameter(1), eps);
-  });
+  const Readable rows = Readable::contiguous(launch.inputs[0]);
+  const Shape row = rows.shape.slice(launch.attrs["axis"].integer(), rows.rank());
+  for_each_row(launch.outputs[0], rows, element_count(row),
+               [&](float* out, const float* x, int64_t length) {
+                 simd().layer_norm(out, x, length, parameter(0), parameter(1), eps);
+               });
 }
 
 void run_layer_norm_gradient(const Launch& launch) {
@@ -84,13 +119,12 @@ AttentionOptions options_of(const Attrs& attrs) {
 
 void run_attention(const Launch& launch) {
   const Views in = launch.inputs;
-  attention(in[0], in[1], in[2], in.size() > 3 ? &in[3] : nullptr, options_of(launch.attrs),
-            launch.outputs[0]);
+  attention(in[0], in[1], in[2], in.subspan(3), options_of(launch.attrs), launch.outputs[0]);
 }
 
 void run_attention_gradient(const Launch& launch) {
   const Views in = launch.inputs;
-  attention_gradient(in[0], in[1], in[2], in.back(), in.size() > 4 ? &in[3] : nullptr,
+  attention_gradient(in[0], in[1], in[2], in.back(), in.subspan(3, in.size() - 4),
                      options_of(launch.attrs), launch.outputs);
 }
 
@@ -108,10 +142,16 @@ double attention_flops(Views inputs, const Attrs&) {
   return 2.0 * key[key.size() - 2] * (key.back() + width) / width;
 }
 
+constexpr Kernel kAttention = {.accepts = is_float32,
+                               .run = run_attention,
+                               .order = attention_order,
+                               .flops = attention_flops};
+
 const Registration registration = {
     {ops::softmax,
-     {.accepts = accepts_softmax,
-      .run = [](const Launch& l) { for_each_row(l, simd().softmax); },
+     {.accepts = is_float32,
+      .run = run_softmax,
+      .order = softmax_order,
       .flops = [](Views, const Attrs&) { return 5.0; }}},
     {ops::layer_norm,
      {.accepts = accepts_layer_norm,
@@ -127,11 +167,8 @@ const Registration registration = {
       .order = attention_order,
       .flops = [](Views inputs,
                   const Attrs& attrs) { return 2.5 * attention_flops(inputs, attrs); }}},
-    {ops::attention,
-     {.accepts = is_float32,
-      .run = run_attention,
-      .order = attention_order,
-      .flops = attention_flops}},
+    {ops::attention, kAttention},
+    {ops::biased_attention, kAttention},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/gemv.h"
 #include "backends/cpu/packing.h"
+#include "core/arrangement.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
 #include "ops/reduction.h"
@@ -31,7 +32,13 @@ void run_matmul(const Launch& launch) {
   if (a.dtype != DType::float32 || a.rank() < 2 || !suits_gemv(a)) return sum_products(launch);
   Shape swapped = axis_range(0, a.rank());
   std::swap(swapped[a.rank() - 2], swapped.back());
-  gemv(b, a.with(a.permuted(swapped)), out.shape.slice(0, out.rank() - 1), out.data<float>(), {});
+  gemv(b.with(b.broadcast_to({1, b.shape[0]})), a.with(a.permuted(swapped)),
+       out.shape.slice(0, out.rank() - 1), out.data<float>(), {});
+}
+
+void run_packed_matmul(const Launch& launch) {
+  matmul_packed(launch.inputs[0], launch.inputs[1].data<float>(), launch.outputs[0],
+                launch.epilogue, launch.attrs["pairs"].flag() ? Elements::pairs : Elements::floats);
 }
 
 bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }
@@ -52,12 +59,23 @@ const Registration registration = {
       .run = sum_products,
       .flops = flops}},
     {packed_matmul_op,
+     {.run = run_packed_matmul,
+      .method =
+          [](const Attrs& attrs) { return attrs["pairs"].flag() ? pair_kernels().name : nullptr; },
+      .flops =
+          [](Views inputs, const Attrs& attrs) {
+            return flops(inputs, attrs) * (attrs["pairs"].flag() ? 2 : 1);
+          },
+      .bias_axis = [](const Call&) { return std::optional(-1); }}},
+    {round_to_pairs_op,
      {.run =
           [](const Launch& l) {
-            matmul_packed(l.inputs[0], l.inputs[1].data<float>(), l.outputs[0], l.epilogue);
+            round_to_pairs(l.inputs[0], l.attrs["axis"].integer(), l.outputs[0]);
           },
-      .flops = flops,
-      .bias_axis = [](const Call&) { return std::optional(-1); }}},
+      .order =
+          [](Views, const Attrs& attrs, const Shape& result) {
+            return with_innermost(attrs["axis"].integer(), result.size());
+          }}},
     {pack_matrix_op,
      {.run = [](const Launch& l) { pack_matrices(l.outputs[0].data<float>(), l.inputs[0]); }}},
 };

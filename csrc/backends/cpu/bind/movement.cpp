@@ -5,6 +5,7 @@
 #include "backends/cpu/kernel.h"
 #include "core/arrangement.h"
 #include "ops/creation.h"
+#include "ops/padding.h"
 #include "ops/shape.h"
 
 namespace alnico::cpu {
@@ -15,7 +16,8 @@ void concat(const Launch& launch) {
   const int axis = launch.attrs["axis"].integer();
   int64_t start = 0;
   for (const View& part : launch.inputs) {
-    copy(out.with(out.sliced(axis, start, part.shape[axis])), part);
+    const View place = out.with(out.sliced(axis, start, part.shape[axis]));
+    if (part.data() != place.data()) copy(place, part);  // A program may have written it there.
     start += part.shape[axis];
   }
 }
@@ -23,6 +25,8 @@ void concat(const Launch& launch) {
 Shape concat_order(Views inputs, const Attrs&, const Shape&) {
   return largest(inputs).memory_order();
 }
+
+Shape first_order(Views inputs, const Attrs&, const Shape&) { return inputs[0].memory_order(); }
 
 // Whether the parts surely leave no gap. Nothing before this has checked that they do not overlap.
 bool covers(Views parts, const Shape& starts, const Shape& steps, const Layout& whole) {
@@ -58,6 +62,48 @@ void interleave(const Launch& launch) {
   }
 }
 
+// Whether each border is one repeated element, or a part of the inside that it does not overlap.
+bool accepts_extend(const Call& call) {
+  using enum ops::Boundary;
+  const ops::Boundary boundary = ops::boundary_of(call.attrs);
+  if (boundary == constant || boundary == edge) return true;
+  for (int axis = 0; axis < call[0].rank(); ++axis) {
+    const Dim count = max(call.attr("before").dims()[axis], call.attr("after").dims()[axis]);
+    if (count != 0 && !surely_less(count, call[0].size(axis))) return false;
+  }
+  return boundary != antiwrap;
+}
+
+// Copies the inside once, and then grows it along one axis after another.
+void extend(const Launch& launch, ops::Boundary boundary) {
+  using enum ops::Boundary;
+  const View &x = launch.inputs[0], &out = launch.outputs[0];
+  const Shape before = launch.attrs["before"].integers(), after = launch.attrs["after"].integers();
+  const auto region = [&](int whole_axes) {
+    Layout layout = out;
+    for (int axis = whole_axes; axis < x.rank(); ++axis)
+      layout = layout.sliced(axis, before[axis], x.shape[axis]);
+    return layout;
+  };
+  copy(out.with(region(0)), x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Layout grown = region(axis + 1);
+    const int64_t first = before[axis], end = first + x.shape[axis], skips = boundary == reflect;
+    const auto fill = [&](int64_t at, int64_t count, int64_t nearest, int64_t mirrored,
+                          int64_t wrapped) {
+      const View border = out.with(grown.sliced(axis, at, count));
+      if (border.size() == 0) return;
+      const View source = boundary == constant ? launch.inputs[1]
+                          : boundary == edge   ? out.with(grown.sliced(axis, nearest, 1))
+                          : boundary == wrap   ? out.with(grown.sliced(axis, wrapped, count))
+                                               : out.with(grown.sliced(axis, mirrored, count, -1));
+      copy(border, source.with(source.broadcast_to(border.shape)));
+    };
+    fill(0, first, first, 2 * first - 1 + skips, end - first);
+    fill(end, after[axis], end - 1, end - 1 - skips, first);
+  }
+}
+
 void iota(const Launch& launch) {
   const View& out = launch.outputs[0];
   std::iota(out.data<int64_t>(), out.data<int64_t>() + out.size(), int64_t{0});
@@ -73,6 +119,12 @@ const Registration registration = {
     {ops::copy, {.run = [](const Launch& launch) { copy(launch.outputs[0], launch.inputs[0]); }}},
     {ops::concat, {.run = concat, .order = concat_order}},
     {ops::interleave, {.run = interleave, .order = concat_order}},
+    {ops::pad,
+     {.run = [](const Launch& l) { extend(l, ops::Boundary::constant); }, .order = first_order}},
+    {ops::extend,
+     {.accepts = accepts_extend,
+      .run = [](const Launch& l) { extend(l, ops::boundary_of(l.attrs)); },
+      .order = first_order}},
     {ops::iota, {.run = iota}},
     {ops::read_size, {.run_dynamic = read_size}},
 };

@@ -7,7 +7,7 @@
 
 namespace alnico::cpu {
 
-void attention(const View& query, const View& key, const View& value, const View* mask,
+void attention(const View& query, const View& key, const View& value, std::span<const View> masks,
                const AttentionOptions& options, const View& out) {
   const Simd& set = simd();
   const Shape batch = out.shape.slice(0, out.rank() - 2);
@@ -17,7 +17,7 @@ void attention(const View& query, const View& key, const View& value, const View
   const Readable query_rows = Readable::rows(query);
   const Heads q(query_rows, batch, queries, depth), k(key, batch, keys, depth),
       v(value, batch, keys, width), o(out, batch, queries, width);
-  const Weigher weigher(mask, batch, queries, keys, options);
+  const Weigher weigher(masks, batch, queries, keys, options);
   const int64_t pitch = weigher.pitch();
   // One query, as in decoding, reads the keys and values once, so they are not worth packing.
   const bool packs = queries > 1 || k.column_stride() != 1 || v.column_stride() != 1;
@@ -65,8 +65,8 @@ void attention(const View& query, const View& key, const View& value, const View
 }
 
 void attention_gradient(const View& query, const View& key, const View& value,
-                        const View& cotangent, const View* mask, const AttentionOptions& options,
-                        std::span<const View> out) {
+                        const View& cotangent, std::span<const View> masks,
+                        const AttentionOptions& options, std::span<const View> out) {
   // The gradients of keys and values sum over a block's queries, so it is taller than going
   // forward.
   constexpr int64_t kTallest = 128;
@@ -80,7 +80,7 @@ void attention_gradient(const View& query, const View& key, const View& value,
       v(value, batch, keys, width), g(cotangent_rows, batch, queries, width);
   const Heads dq(out[0], batch, queries, depth), dk(out[1], batch, keys, depth),
       dv(out[2], batch, keys, width);
-  const Weigher weigher(mask, batch, queries, keys, options);
+  const Weigher weigher(masks, batch, queries, keys, options);
   const int64_t pitch = weigher.pitch(), tall = options.causal ? kTallest / 2 : kTallest;
 
   const auto run = [&](int64_t first, int64_t last) {

@@ -29,7 +29,8 @@ void for_each_run(const View& x, const Window& window, float padding, const View
                      count,
                      channels,
                      nullptr,
-                     out.data<float>() + pixel * channels,
+                     out.data<float>() + pixel * pixel_stride(out),
+                     pixel_stride(out),
                      {}},
            locator, pixel);
     }
@@ -38,13 +39,30 @@ void for_each_run(const View& x, const Window& window, float padding, const View
 
 }  // namespace
 
-void depthwise_conv(const View& x, const float* weights, const Window& window, const View& out,
-                    const Epilogue& epilogue) {
+bool is_narrow_group(int64_t channels) {
+  return std::has_single_bit<uint64_t>(channels) && 2 * channels <= simd().lanes;
+}
+
+void pack_depthwise(float* packed, const View& weights) {
+  const Readable dense = Readable::contiguous(weights);
+  const int64_t channels = weights.shape[0], group = weights.shape[1],
+                taps = element_count(weights.shape.slice(2, weights.rank()));
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t j = 0; j < group; ++j) {
+      for (int64_t c = 0; c < channels; ++c)
+        *packed++ = dense.data<float>()[((c ^ j) * group + (c & (group - 1))) * taps + tap];
+    }
+  }
+}
+
+void depthwise_conv(const View& x, const float* packed, int64_t group, const Window& window,
+                    const View& out, const Epilogue& epilogue) {
+  const auto kernel = simd().depthwise[std::countr_zero<uint64_t>(group)];
   for_each_run(x, window, 0, out, [&](WindowRun run, const WindowLocator&, int64_t first) {
-    run.weights = weights;
-    run.finish = epilogue.finish.at(0, first * run.channels);
-    simd().depthwise(run);
-    epilogue.activate(run.out, run.pixels, run.channels, run.channels);
+    run.weights = packed;
+    run.finish = epilogue.finish.at(0, first * run.out_stride);
+    kernel(run);
+    epilogue.activate(run.out, run.pixels, run.channels, run.out_stride);
   });
 }
 

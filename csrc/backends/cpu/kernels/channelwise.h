@@ -1,4 +1,5 @@
-// float32 windows that treat each channel alone. The output is dense with the channels innermost.
+// float32 windows that keep channels, or small groups of them, apart. The output has the channels
+// innermost.
 #pragma once
 
 #include "backends/cpu/kernels/epilogue.h"
@@ -6,9 +7,13 @@
 
 namespace alnico::cpu {
 
-// `weights` is [tap][channel].
-void depthwise_conv(const View& x, const float* weights, const Window& window, const View& out,
-                    const Epilogue& epilogue);
+// Whether `depthwise_conv` takes groups with this many inputs, and as many outputs.
+bool is_narrow_group(int64_t channels);
+// `packed` has as many elements as `weights`.
+void pack_depthwise(float* packed, const View& weights);
+void depthwise_conv(const View& x, const float* packed, int64_t group, const Window& window,
+                    const View& out, const Epilogue& epilogue);
+
 void max_pool(const View& x, const Window& window, const View& out);
 void avg_pool(const View& x, const Window& window, bool count_padding, const View& out);
 

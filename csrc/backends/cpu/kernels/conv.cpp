@@ -11,6 +11,9 @@
 namespace alnico::cpu {
 namespace {
 
+bool is_winograd(ConvMethod method) {
+  return method == ConvMethod::winograd2 || method == ConvMethod::winograd4;
+}
 int tile_size(ConvMethod method) { return method == ConvMethod::winograd4 ? 4 : 2; }
 int64_t filter_depth(const Filter& filter) {
   return element_count(filter.shape.slice(1, filter.shape.size()));
@@ -73,27 +76,34 @@ void direct_conv(const View& x, const float* packed, const Filter& filter, const
     return Gemm::Member{group * filter.shape[1], group * matrix, group * columns, group * columns};
   };
   Gemm product{filter.groups, locator.pixels(), columns, locator.taps(),    taps.length(),
-               locate_rows,   member,           packed,  out.data<float>(), filter.shape[0]};
+               locate_rows,   member,           packed,  out.data<float>(), pixel_stride(out)};
   if (packer) product.pack = *packer;
+  if (filter.method == ConvMethod::pairs) product.elements = Elements::pairs;
   gemm(product, epilogue);
 }
 
 }  // namespace
 
 ConvMethod choose_conv_method(const Shape& filter, int64_t groups, const Shape& strides,
-                              const Shape& dilations, const Shape& positions) {
-  if (groups > 1 && filter[0] == groups && filter[1] == 1) return ConvMethod::depthwise;
+                              const Shape& dilations, const Shape& positions, bool may_round) {
+  if (groups > 1 && filter[0] == groups * filter[1] && is_narrow_group(filter[1]))
+    return ConvMethod::depthwise;
+  // A pair must not lie across two groups.
+  const bool pairs = may_round && filter[1] > 1 && (groups == 1 || filter[1] % 2 == 0);
+  const ConvMethod direct = pairs ? ConvMethod::pairs : ConvMethod::direct;
   const Shape ones = {1, 1};
   if (groups != 1 || filter.slice(2, filter.size()) != Shape{3, 3} || strides != ones ||
       dilations != ones)
-    return ConvMethod::direct;
-  const int size = best_winograd_tile(filter[1], filter[0], positions);
-  return size == 4 ? ConvMethod::winograd4 : size == 2 ? ConvMethod::winograd2 : ConvMethod::direct;
+    return direct;
+  // Winograd's transforms would magnify the rounding, so that method stays in float32.
+  const int size = best_winograd_tile(filter[1], filter[0], positions, pairs ? 0.5 : 1);
+  return size == 4 ? ConvMethod::winograd4 : size == 2 ? ConvMethod::winograd2 : direct;
 }
 
 int64_t packed_size(const Filter& filter) {
   switch (filter.method) {
     case ConvMethod::direct:
+    case ConvMethod::pairs:
       return filter.groups * packed_size(filter_depth(filter), filter.shape[0] / filter.groups);
     case ConvMethod::depthwise: return element_count(filter.shape);
     default:
@@ -103,14 +113,8 @@ int64_t packed_size(const Filter& filter) {
 }
 
 void pack_filter(float* packed, const View& weights, const Filter& filter) {
-  const int rank = weights.rank();
-  if (filter.method == ConvMethod::depthwise) {
-    Shape order = axis_range(1, rank);
-    order.push_back(0);
-    return copy({Layout::dense(weights.dtype, weights.shape, order), packed}, weights);
-  }
-  if (filter.method != ConvMethod::direct)
-    return pack_winograd(packed, weights, tile_size(filter.method));
+  if (filter.method == ConvMethod::depthwise) return pack_depthwise(packed, weights);
+  if (is_winograd(filter.method)) return pack_winograd(packed, weights, tile_size(filter.method));
   const FilterPacker packer(weights, filter.groups);
   const int64_t panel = simd().panel, columns = filter.shape[0] / filter.groups,
                 depth = filter_depth(filter);
@@ -127,8 +131,8 @@ void pack_filter(float* packed, const View& weights, const Filter& filter) {
 void conv(const View& x, const float* packed, const Filter& filter, const Window& window,
           const View& out, const Epilogue& epilogue) {
   if (filter.method == ConvMethod::depthwise)
-    return depthwise_conv(x, packed, window, out, epilogue);
-  if (filter.method != ConvMethod::direct)
+    return depthwise_conv(x, packed, filter.shape[1], window, out, epilogue);
+  if (is_winograd(filter.method))
     return winograd_conv(x, packed, tile_size(filter.method), window, out, epilogue);
   direct_conv(x, packed, filter, window, out, epilogue);
 }

@@ -1,4 +1,4 @@
-// float32 convolution. The output is dense with the channels innermost.
+// float32 convolution. The output has the channels innermost; see `pixel_stride`.
 #pragma once
 
 #include "backends/cpu/kernels/epilogue.h"
@@ -6,7 +6,8 @@
 
 namespace alnico::cpu {
 
-enum class ConvMethod { direct, depthwise, winograd2, winograd4 };
+// `pairs` is the direct method, on operands whose channels have been through `round_to_pairs`.
+enum class ConvMethod { direct, depthwise, winograd2, winograd4, pairs };
 
 // A filter, apart from its values. `shape` is (outputs, channels / groups, kernel...).
 struct Filter {
@@ -17,7 +18,8 @@ struct Filter {
 
 // `positions` is the output's spatial shape, or empty while it is unknown.
 ConvMethod choose_conv_method(const Shape& filter, int64_t groups, const Shape& strides,
-                              const Shape& dilations, const Shape& positions);
+                              const Shape& dilations, const Shape& positions,
+                              bool may_round = false);
 
 int64_t packed_size(const Filter& filter);
 void pack_filter(float* packed, const View& weights, const Filter& filter);

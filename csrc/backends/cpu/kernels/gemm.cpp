@@ -11,7 +11,14 @@ constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a pa
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
-constexpr int64_t kPatchDepth = 288, kPatchColumns = 256;
+struct PatchSize {
+  int64_t depth, columns;
+};
+
+// With few rows, reading b sets the pace, and that is quickest in long runs.
+PatchSize patch_size(const Gemm& g) {
+  return g.packs_rows && g.rows <= 4 * kTileRows ? PatchSize{32, 1024} : PatchSize{288, 256};
+}
 
 // The length of a panel's rows, given the columns that remain.
 int64_t panel_width(const Simd& set, int64_t columns) {
@@ -42,7 +49,7 @@ using DepthBlocks = SmallVector<DepthBlock, 16>;
 
 DepthBlocks split_depth(const Gemm& g, int64_t limit) {
   // A filter is packed a few channels at a time, with all their taps.
-  if (g.pack) limit = std::max<int64_t>(kPatchDepth / g.segments, 1);
+  if (g.pack) limit = std::max<int64_t>(patch_size(g).depth / g.segments, 1);
   const int64_t segments_per_block =
       g.pack ? g.segments : std::max<int64_t>(limit / std::max<int64_t>(g.depth, 1), 1);
   const Split across(g.segments, ceil_div(g.segments, segments_per_block));
@@ -60,7 +67,11 @@ DepthBlocks split_depth(const Gemm& g, int64_t limit) {
 class Blocking {
  public:
   explicit Blocking(const Gemm& g)
-      : g_(g), set_(simd()), depth_blocks_(split_depth(g, set_.depth_block)) {
+      : g_(g),
+        set_(simd()),
+        microkernel_(g.elements == Elements::pairs ? pair_kernels().gemm : set_.gemm),
+        depth_blocks_(split_depth(g, set_.depth_block)),
+        shares_rows_(g.batch > 1 && g.member(1).c_offset < g.c_stride) {
     // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
     // as L2 allows, since each one reads b from memory again.
     const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
@@ -76,16 +87,26 @@ class Blocking {
     row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
     const int64_t panels = ceil_div(g.columns, set_.panel);
     const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts()) * set_.panel;
-    const int64_t block_panels =
-        g.pack ? kPatchColumns / set_.panel : std::max<int64_t>(kResidentBytes / block_bytes, 1);
+    const int64_t block_panels = g.pack ? patch_size(g).columns / set_.panel
+                                        : std::max<int64_t>(kResidentBytes / block_bytes, 1);
     column_blocks_ = {panels, ceil_div(panels, block_panels)};
 
     const int64_t threads = available_threads();
     const double work = 1.0 * g.batch * std::max<int64_t>(g.rows, kTileRows) * g.columns * depth;
     const auto wanted = static_cast<int64_t>(
         std::min<double>(threads == 1 ? 1 : threads * kTasksPerThread, work / kMinTaskWork));
+    // Threads that share out the rows keep them in their own caches, from one product to the next.
+    // Each then packs all of b, which pays only if `a` is too large for a cache.
+    const bool splits_rows =
+        g.pack ? g.rows >= 2 * kMinRows * threads && g.rows * g.depth > kResidentBytes
+               : g.rows >= kMinRows * threads;
+    if (!b_stays && g.batch == 1 && splits_rows)
+      refine(row_blocks_, std::min(wanted, threads * column_blocks_.parts()), threads);
     // Wide patches read `a` fewer times, and `b` in longer runs.
-    if (!b_stays) refine(column_blocks_, g.pack ? std::min(wanted, 2 * threads) : wanted, threads);
+    if (!b_stays)
+      refine(column_blocks_,
+             g.pack ? std::min(wanted, (splits_rows || g.packs_rows ? 1 : 2) * threads) : wanted,
+             threads);
     refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
   }
 
@@ -139,7 +160,7 @@ class Blocking {
           tile.rows = height;
           tile.c = g_.c + offset;
           tile.finish = finish.at(task.member.bias_offset + column, offset);
-          set_.gemm(tile);
+          microkernel_(tile);
           tile.a += height;
           tile.prefetch += tile.prefetch_step * block.segments * block.depth;
           offset += height * g_.c_stride;
@@ -167,7 +188,8 @@ class Blocking {
 
   Task locate(int64_t index) const {
     const int64_t strip = index / column_blocks_.parts(), column = index % column_blocks_.parts();
-    const int64_t member = strip / row_blocks_.parts(), row = strip % row_blocks_.parts();
+    const int64_t member = shares_rows_ ? strip % g_.batch : strip / row_blocks_.parts(),
+                  row = shares_rows_ ? strip / g_.batch : strip % row_blocks_.parts();
     return {g_.member(member), row_blocks_.start(row), row_blocks_.start(row + 1),
             column_blocks_.start(column) * set_.panel,
             std::min(column_blocks_.start(column + 1) * set_.panel, g_.columns)};
@@ -191,7 +213,10 @@ class Blocking {
 
   const Gemm& g_;
   const Simd& set_;
+  void (*microkernel_)(const GemmTile&);
   DepthBlocks depth_blocks_;
+  // The members lie side by side in c, as a convolution's groups do, so one thread takes them all.
+  bool shares_rows_;
   Split tiles_, row_blocks_, column_blocks_;  // Of rows, tiles and panels.
 };
 
@@ -233,6 +258,11 @@ void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, 
   const int64_t height = column_stride == 1 ? 8 : depth;
   for (int64_t top = 0; top < depth; top += height) {
     for (int64_t j = 0; j < columns; j += set.panel) {
+      // Short pieces of rows end before the hardware's prefetcher has caught up.
+      for (int64_t k = top + height; k < std::min(top + 2 * height, depth); ++k) {
+        for (int64_t i = j; i < std::min(j + set.panel, columns); i += kAlignment / sizeof(float))
+          __builtin_prefetch(b + k * row_stride + i, 0, 2);
+      }
       set.pack(packed + j * depth + top * panel_width(set, columns - j),
                b + top * row_stride + j * column_stride, std::min(height, depth - top),
                std::min<int64_t>(set.panel, columns - j), row_stride, column_stride);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/pairs.h"
 #include "core/function_ref.h"
 
 namespace alnico::cpu {
@@ -43,6 +44,9 @@ struct Gemm {
   int64_t c_stride;
   // If it is set, `b` is not, and each task packs what it needs.
   std::optional<FunctionRef<void(float* panels, const Patch&)>> pack = {};
+  Elements elements = Elements::floats;
+  // Whether `pack` reads a row-major matrix.
+  bool packs_rows = false;
 };
 
 // The order of the additions depends on the depth alone, never on the thread count.

@@ -7,9 +7,11 @@ namespace alnico::cpu {
 // Whether `gemv` can read these matrices in place.
 bool suits_gemv(const Layout& matrices);
 
-// float32 vectors (..., depth) times matrices (..., depth, columns), whose leading axes broadcast
-// to `batch`. `out` is contiguous.
-void gemv(const View& vectors, const View& matrices, const Shape& batch, float* out,
+inline constexpr int kGemvRows = 4;
+
+// float32 `a` (..., rows, depth), with up to kGemvRows rows, times matrices (..., depth, columns).
+// The leading axes broadcast to `batch`. `out` is contiguous.
+void gemv(const View& a, const View& matrices, const Shape& batch, float* out,
           const Epilogue& epilogue);
 
 }  // namespace alnico::cpu

@@ -16,7 +16,7 @@ Heads::Heads(const View& view, Shape batch, int64_t rows, int64_t columns)
     : view_(view.with(view.broadcast_to(matrices(batch, rows, columns)))),
       loop_(batch, {&view_.strides}) {}
 
-Weigher::Weigher(const View* mask, const Shape& batch, int64_t queries, int64_t keys,
+Weigher::Weigher(std::span<const View> masks, const Shape& batch, int64_t queries, int64_t keys,
                  const AttentionOptions& options)
     : block_{}, causal_(options.causal) {
   block_.pitch = round_up(keys, simd().lanes) + simd().lanes;
@@ -24,11 +24,14 @@ Weigher::Weigher(const View* mask, const Shape& batch, int64_t queries, int64_t 
   block_.fill = options.fill;
   block_.visible = keys;
   block_.zero_rows = options.zero_rows;
-  if (!mask) return;
-  Shape shape = mask->rank() > 0 ? mask->shape : Shape{1};
-  shape.back() = keys;
-  rows_.emplace(Readable::rows(mask->with(mask->broadcast_to(shape))));
-  block_.mask_stride = mask_.emplace(*rows_, batch, queries, keys).row_stride();
+  for (const View& mask : masks) {
+    Shape shape = mask.rank() > 0 ? mask.shape : Shape{1};
+    shape.back() = keys;
+    rows_.push_back(Readable::rows(mask.with(mask.broadcast_to(shape))));
+    (mask.dtype == DType::bool_ ? keeps_ : addends_).emplace(rows_.back(), batch, queries, keys);
+  }
+  if (addends_) block_.addend_stride = addends_->row_stride();
+  if (keeps_) block_.keep_stride = keeps_->row_stride();
 }
 
 int64_t Weigher::visible_keys(int64_t end) const {
@@ -36,7 +39,7 @@ int64_t Weigher::visible_keys(int64_t end) const {
 }
 
 const uint8_t* Weigher::keeps(int64_t head, int64_t query) const {
-  return mask_ && rows_->dtype == DType::bool_ ? mask_->row<uint8_t>(head, query) : nullptr;
+  return keeps_ ? keeps_->row<uint8_t>(head, query) : nullptr;
 }
 
 void Weigher::weigh(float* scores, int64_t head, int64_t top, int64_t rows, int64_t length,
@@ -48,7 +51,7 @@ void Weigher::weigh(float* scores, int64_t head, int64_t top, int64_t rows, int6
     block.rows = std::min<int64_t>(kScoreRows, rows - done);
     if (causal_) block.visible = top + done + 1;
     block.keeps = keeps(head, top + done);
-    if (mask_ && !block.keeps) block.addends = mask_->row(head, top + done);
+    if (addends_) block.addends = addends_->row(head, top + done);
     simd().attention_weights(block, factors + done);
   }
 }

@@ -30,7 +30,7 @@ class Heads {
 // Turns products of queries and keys into weights.
 class Weigher {
  public:
-  Weigher(const View* mask, const Shape& batch, int64_t queries, int64_t keys,
+  Weigher(std::span<const View> masks, const Shape& batch, int64_t queries, int64_t keys,
           const AttentionOptions& options);
 
   // From one row of scores to the next.
@@ -44,8 +44,8 @@ class Weigher {
   const uint8_t* keeps(int64_t head, int64_t query) const;
 
  private:
-  std::optional<Readable> rows_;
-  std::optional<Heads> mask_;
+  SmallVector<Readable, 2> rows_;
+  std::optional<Heads> addends_, keeps_;
   ScoreBlock block_;
   bool causal_;
 };

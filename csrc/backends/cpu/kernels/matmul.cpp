@@ -9,6 +9,8 @@
 namespace alnico::cpu {
 namespace {
 
+constexpr int64_t kThinRows = 48, kLargeMatrix = 16 << 10;
+
 View with_axis(View view, int axis) {
   view.shape.insert(axis, 1);
   view.strides.insert(axis, 1);
@@ -26,7 +28,8 @@ Shape batch_strides(const Layout& matrices, const Shape& batch) {
 // Multiplies the rows of `a`, over `row_axes` axes before the last, by each matrix: of `b`, which
 // is packed, or else of `unpacked`.
 void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const float* b,
-              const View& out, const Epilogue& epilogue, const View* unpacked = nullptr) {
+              const View& out, const Epilogue& epilogue, const View* unpacked = nullptr,
+              Elements elements = Elements::floats) {
   const int last = a.rank() - 1;
   const Shape strides = a.strides.slice(last - row_axes, last);
   const StridedLoop<1> rows(a.shape.slice(last - row_axes, last), {&strides});
@@ -51,29 +54,39 @@ void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const fl
   Gemm product{batch.size(), rows.size(), columns,           1,      a.shape[last], locate_rows,
                member,       b,           out.data<float>(), columns};
   if (unpacked) product.pack = pack;
+  product.elements = elements;
+  product.packs_rows = unpacked && unpacked->strides.back() == 1;
   gemm(product, epilogue);
 }
 
 View transposed(const View& matrix) { return matrix.with(matrix.permuted({1, 0})); }
 
-// Whether a.mT @ b, as in a weight's gradient, has less to transpose as (b.mT @ a).mT.
-bool is_better_flipped(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
-  const auto [bias, residual, low, high] = epilogue.finish;
-  return out.dtype == DType::float32 && a.rank() == 2 && b.rank() == 2 && a.strides[0] == 1 &&
-         a.strides[1] != 1 && b.size() + out.size() < a.size() && b.shape[1] >= kTileRows &&
-         !bias && !residual && low == Finish().low && high == Finish().high && !epilogue.activation;
+// Whether a @ b is quicker as (b.mT @ a.mT).mT, in which it is `b` that is read in place.
+bool is_better_flipped(const View& a, const View& b, const View& out) {
+  if (out.dtype != DType::float32 || b.rank() != 2 || b.shape[1] < kTileRows || b.size() == 0)
+    return false;
+  // A few rows times a large transposed matrix, as in a linear layer.
+  const int64_t rows = out.size() / b.shape[1];
+  if (b.strides[0] == 1 && b.strides[1] != 1 && rows > kGemvRows && rows <= kThinRows &&
+      b.size() >= kLargeMatrix && b.shape[1] > 4 * kThinRows)
+    return a.reshaped({rows, b.shape[0]}).has_value();
+  // a.mT @ b, as in a weight's gradient, if that leaves less to transpose.
+  return a.rank() == 2 && a.strides[0] == 1 && a.strides[1] != 1 &&
+         b.size() + out.size() < a.size();
 }
 
 void matmul_float32(const View& a, const View& b, const Shape& batch, const View& out,
                     const Epilogue& epilogue) {
-  // Each matrix meets just one row.
-  if (const int row_axis = a.rank() - 2;
-      suits_gemv(b) && a.shape[row_axis] == 1 && b.size() / b.shape.back() >= a.size()) {
-    View vectors = a;
-    vectors.shape.erase(row_axis);
-    vectors.strides.erase(row_axis);
-    return gemv(vectors, b, batch, out.data<float>(), epilogue);
+  // Each matrix meets just one row, or it is large and meets a few.
+  const int64_t depth = a.shape.back(), columns = b.shape.back(), rows = out.size() / columns;
+  const int64_t most = depth * columns >= kLargeMatrix ? kGemvRows : 1;
+  if (suits_gemv(b) && b.rank() == 2 && rows <= most) {
+    if (const auto merged = a.reshaped({rows, depth}))
+      return gemv(a.with(*merged), b, {}, out.data<float>(), epilogue);
   }
+  if (const int64_t own = a.shape[a.rank() - 2];
+      suits_gemv(b) && own <= most && b.size() / columns * own >= a.size())
+    return gemv(a, b, batch, out.data<float>(), epilogue);
   const int axes = b.rank() - 2;
   const Shape a_strides = batch_strides(a, batch);
   // All the rows that meet one matrix are few.
@@ -99,6 +112,24 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
   if (axes == 0) return matmul_packed(a, buffer.data<float>(), out, epilogue);
   multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), buffer.data<float>(), out,
            epilogue);
+}
+
+void matmul_flipped(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
+  const int64_t columns = b.shape[1], rows = out.size() / columns;
+  const Buffer buffer(out.bytes());
+  const View flipped(Layout::contiguous(out.dtype, {columns, rows}), buffer.data());
+  matmul_float32(Readable::spaced_rows(transposed(b)),
+                 transposed(a.with(*a.reshaped({rows, b.shape[0]}))), {}, flipped, {});
+  const auto [bias, residual, low, high] = epilogue.finish;
+  if (!bias && !residual && low == Finish().low && high == Finish().high) {
+    copy(out.with(*out.reshaped({rows, columns})), transposed(flipped));
+  } else {
+    const Readable sums = Readable::contiguous(transposed(flipped));
+    for (int64_t at = 0; at < out.size(); at += columns)
+      simd().finish(out.data<float>() + at, sums.data<float>() + at, columns,
+                    epilogue.finish.at(0, at));
+  }
+  epilogue.activate(out.data<float>(), rows, columns, columns);
 }
 
 // Each task packs small panels of `b` as it goes, and runs a block of rows past each.
@@ -177,18 +208,15 @@ void matmul_plain(const View& a, const View& b, const Shape& batch, const View& 
 
 }  // namespace
 
-void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue) {
-  multiply(Readable::rows(a), a.rank() - 1, StridedLoop<2>({}, {}), b, out, epilogue);
+void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue,
+                   Elements elements) {
+  multiply(Readable::rows(a), a.rank() - 1, StridedLoop<2>({}, {}), b, out, epilogue, nullptr,
+           elements);
 }
 
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
   if (a.rank() == 1) return matmul(with_axis(a, 0), b, with_axis(out, out.rank() - 1), epilogue);
-  if (is_better_flipped(a, b, out, epilogue)) {
-    const Buffer buffer(out.bytes());
-    const View flipped(Layout::contiguous(out.dtype, {out.shape[1], out.shape[0]}), buffer.data());
-    matmul(transposed(b), transposed(a), flipped, epilogue);
-    return copy(out, transposed(flipped));
-  }
+  if (is_better_flipped(a, b, out)) return matmul_flipped(a, b, out, epilogue);
   const Shape batch = out.shape.slice(0, out.rank() - 2);
   const Readable left = Readable::spaced_rows(a);
   if (out.dtype == DType::float32) return matmul_float32(left, b, batch, out, epilogue);

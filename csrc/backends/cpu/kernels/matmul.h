@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/pairs.h"
 
 namespace alnico::cpu {
 
@@ -9,6 +10,7 @@ namespace alnico::cpu {
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue);
 
 // `b` is one float32 matrix from `pack_matrices`.
-void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue);
+void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue,
+                   Elements elements = Elements::floats);
 
 }  // namespace alnico::cpu

@@ -16,6 +16,9 @@ struct Window {
   Shape kernel, strides, dilations, pads;
 };
 
+// From one pixel of a result to the next. It exceeds the channels in a part of a concatenation.
+inline int64_t pixel_stride(const View& out) { return out.strides.back(); }
+
 // `x`, with adjacent channels.
 Readable channels_adjacent(const View& x);
 

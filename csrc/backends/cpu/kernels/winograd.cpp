@@ -91,14 +91,16 @@ class Convolution {
     const int64_t top = (line - image * down_) * size_, left = (tile - line * across_) * size_;
     const int64_t rows = std::min<int64_t>(size_, height - top),
                   columns = std::min<int64_t>(size_, width - left);
-    const int64_t corner = ((image * height + top) * width + left) * outputs_;
+    const int64_t pitch = pixel_stride(out_),
+                  corner = ((image * height + top) * width + left) * pitch;
     int64_t offsets[16];
     for (int i = 0; i < size_; ++i) {
       for (int j = 0; j < size_; ++j)
-        offsets[i * size_ + j] = i < rows && j < columns ? corner + (i * width + j) * outputs_ : -1;
+        offsets[i * size_ + j] = i < rows && j < columns ? corner + (i * width + j) * pitch : -1;
     }
     transforms.output(points, stride, outputs_, out_.data<float>(), offsets, epilogue_.finish);
-    epilogue_.activate(out_.data<float>() + corner, rows, columns * outputs_, width * outputs_);
+    for (int64_t i = 0; i < rows; ++i)
+      epilogue_.activate(out_.data<float>() + corner + i * width * pitch, columns, outputs_, pitch);
   }
 
   const float* packed_;
@@ -112,7 +114,8 @@ class Convolution {
 
 }  // namespace
 
-int best_winograd_tile(int64_t channels, int64_t outputs, const Shape& positions) {
+int best_winograd_tile(int64_t channels, int64_t outputs, const Shape& positions,
+                       double direct_cost) {
   // Costs are in multiplications per pair of channels, for one image. Reading a weight from memory
   // takes about as long as kReadCost of them, and transforming a point as kTransformCost.
   constexpr double kReadCost = 20, kTransformCost = 24;
@@ -122,7 +125,7 @@ int best_winograd_tile(int64_t channels, int64_t outputs, const Shape& positions
   const int64_t height = positions.empty() ? guess : positions[0],
                 width = positions.empty() ? guess : positions[1];
   const auto cost = [&](int size) {
-    if (size == 0) return 9 * std::max<double>(1.0 * height * width, kReadCost);
+    if (size == 0) return 9 * direct_cost * std::max<double>(1.0 * height * width, kReadCost);
     const double tiles = 1.0 * ceil_div(height, size) * ceil_div(width, size);
     return winograd_points(size) *
            (std::max(tiles, kReadCost) + tiles * kTransformCost * (1.0 / channels + 1.0 / outputs));

@@ -10,7 +10,9 @@ namespace alnico::cpu {
 constexpr int64_t winograd_points(int size) { return (size + 2) * (size + 2); }
 
 // 4, 2, or 0 if the direct method should be faster. `positions` may be empty if it is unknown.
-int best_winograd_tile(int64_t channels, int64_t outputs, const Shape& positions);
+// `direct_cost` is that of one of the direct method's multiplications, over one of these.
+int best_winograd_tile(int64_t channels, int64_t outputs, const Shape& positions,
+                       double direct_cost);
 
 // One packed (channels, outputs) matrix for each point.
 void pack_winograd(float* packed, const View& weights, int size);

@@ -11,25 +11,29 @@ namespace {
 ALNICO_INLINE float mask_scores(const ScoreBlock& block, int64_t row, int64_t padded) {
   float* scores = block.scores + row * block.pitch;
   const int64_t visible = block.visible + row < block.length ? block.visible + row : block.length;
-  const int64_t mask = row * block.mask_stride;
+
   Vec peak = splat(-kInfinity);
   const auto apply = [&](auto masked) {
     for_each_vector(visible, [&](int64_t i, int64_t lanes) {
-      Vec x = masked(load(scores + i) * block.scale, mask + i, lanes);
+      Vec x = masked(load(scores + i) * block.scale, i, lanes);
       if (lanes < kLanes)
         x = lane_numbers(kLaneList) < static_cast<int>(lanes) ? x : splat(-kInfinity);
       store(scores + i, x);
       peak = at_least(peak, x);
     });
   };
-  if (block.addends) {
-    apply([&](Vec x, int64_t at, int64_t lanes) { return x + load(block.addends + at, lanes); });
-  } else if (block.keeps) {
-    apply([&](Vec x, int64_t at, int64_t lanes) {
+  const auto biased = [&](Vec x, int64_t i, int64_t lanes) {
+    return x + load(block.addends + row * block.addend_stride + i, lanes);
+  };
+  if (block.keeps) {
+    apply([&](Vec x, int64_t i, int64_t lanes) {
+      if (block.addends) x = biased(x, i, lanes);
       Bytes keeps = {};
-      __builtin_memcpy(&keeps, block.keeps + at, lanes);
+      __builtin_memcpy(&keeps, block.keeps + row * block.keep_stride + i, lanes);
       return __builtin_convertvector(keeps, Bits) != 0 ? x : splat(block.fill);
     });
+  } else if (block.addends) {
+    apply(biased);
   } else {
     apply([](Vec x, int64_t, int64_t) { return x; });
   }

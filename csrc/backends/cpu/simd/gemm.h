@@ -1,4 +1,4 @@
-// The matrix microkernel, and packing for it.
+// The matrix microkernel.
 #pragma once
 
 #include "backends/cpu/simd/table.h"
@@ -6,6 +6,8 @@
 
 namespace alnico::cpu {
 namespace {
+
+constexpr int kRowsAhead = 8;
 
 // Calls `body(row, vector)` for each accumulator of a tile.
 template <int Rows, int Vectors, class Body>
@@ -17,7 +19,10 @@ ALNICO_INLINE void for_each_sum(Body body) {
   }
 }
 
-template <int Rows, int Vectors>
+// Adds the products of one element of `a` and a vector of `b` to a vector of sums.
+using MultiplyAdd = Vec (*)(const float* a, Vec b, Vec sums);
+
+template <MultiplyAdd multiply_add, int Rows, int Vectors>
 [[gnu::flatten, gnu::noinline]] void gemm_tile(const GemmTile& tile) {
   const auto each = [](auto body) { for_each_sum<Rows, Vectors>(body); };
   float* const c = tile.c;
@@ -40,8 +45,15 @@ template <int Rows, int Vectors>
     ALNICO_UNROLL
     for (int r = 0; r < Rows; ++r) a[r] = tile.a[segment * tile.a_stride + r];
     const auto step = [&](int64_t k) {
+      // Panels this wide stream from L2.
+      if constexpr (kLanes == 16) {
+        ALNICO_UNROLL
+        for (int v = 0; v < Vectors; ++v)
+          __builtin_prefetch(b + (kRowsAhead * Vectors + v) * kLanes);
+      }
+
       each([&](int r, int v) {
-        sums[r][v] = fma(splat(a[r][k]), load(b + v * kLanes), sums[r][v]);
+        sums[r][v] = multiply_add(a[r] + k, load(b + v * kLanes), sums[r][v]);
       });
       b += Vectors * kLanes;
     };
@@ -70,79 +82,17 @@ template <int Rows, int Vectors>
   tile.columns == Vectors* kLanes ? finish(kLanes) : finish(tile.columns % kLanes);
 }
 
-template <int Rows = kTileRows, int Vectors = kPanelVectors>
+ALNICO_INLINE Vec add_product(const float* a, Vec b, Vec sums) { return fma(splat(*a), b, sums); }
+
+template <MultiplyAdd multiply_add, int Rows = kTileRows, int Vectors = kPanelVectors>
 void gemm(const GemmTile& tile) {
   if constexpr (Rows > 1) {
-    if (tile.rows < Rows) return gemm<Rows - 1, Vectors>(tile);
+    if (tile.rows < Rows) return gemm<multiply_add, Rows - 1, Vectors>(tile);
   }
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * kLanes) return gemm<Rows, Vectors - 1>(tile);
+    if (tile.columns <= (Vectors - 1) * kLanes) return gemm<multiply_add, Rows, Vectors - 1>(tile);
   }
-  gemm_tile<Rows, Vectors>(tile);
-}
-
-void pack(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
-          int64_t column_stride) {
-  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  if (column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for_each_vector(columns, [&](int64_t j, int64_t lanes) {
-        store(panel + k * width + j, load(b + k * row_stride + j, lanes));
-      });
-    }
-    return;
-  }
-  const int64_t transposed = row_stride == 1 ? depth / kLanes * kLanes : 0;
-  for (int64_t j = 0; j < width; j += kLanes) {
-    for (int64_t k = 0; k < transposed; k += kLanes) {
-      Vec square[kLanes];
-      ALNICO_UNROLL
-      for (int i = 0; i < kLanes; ++i)
-        square[i] = j + i < columns ? load(b + (j + i) * column_stride + k) : Vec{};
-      transpose(square);
-      ALNICO_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(panel + (k + i) * width + j, square[i]);
-    }
-  }
-  for (int64_t k = transposed; k < depth; ++k) {
-    for (int64_t j = 0; j < width; ++j)
-      panel[k * width + j] = j < columns ? b[k * row_stride + j * column_stride] : 0;
-  }
-}
-
-void pack_taps(float* panel, const TapBlock& shared) {
-  const auto [first, channels, columns, channel_stride, column_stride, span, segments] = shared;
-  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  const int64_t ahead = channel_stride * (channel_stride < column_stride ? 8 : 4);
-  for (int64_t j = 0; j < width; j += kLanes) {
-    for (int64_t c = 0; c < channels; ++c) {
-      for (int64_t k = 0; k < span; k += kLanes) {
-        const float* corner = first + c * channel_stride + j * column_stride + k;
-        Vec square[kLanes];
-        ALNICO_UNROLL
-        for (int i = 0; i < kLanes; ++i)
-          square[i] = j + i < columns ? load(corner + i * column_stride, span - k) : Vec{};
-
-        ALNICO_UNROLL
-        for (int i = 0; i < kLanes; ++i) __builtin_prefetch(corner + i * column_stride + ahead);
-        transpose(square);
-        ALNICO_UNROLL
-        for (int i = 0; i < kLanes; ++i) {
-          if (k + i < span && segments[k + i] >= 0)
-            store(panel + (segments[k + i] * channels + c) * width + j, square[i]);
-        }
-      }
-    }
-  }
-}
-
-void gather_rows(float* out, int64_t stride, const float* const* rows, int64_t offset,
-                 int64_t count, int64_t length) {
-  for (int64_t r = 0; r < count; ++r) {
-    for_each_vector(length, [&](int64_t j, int64_t lanes) {
-      store(out + r * stride + j, load(rows[r] + offset + j, lanes), lanes);
-    });
-  }
+  gemm_tile<multiply_add, Rows, Vectors>(tile);
 }
 
 }  // namespace

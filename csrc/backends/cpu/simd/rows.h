@@ -79,6 +79,42 @@ template <Vec (*combine)(Vec, Vec), int Sign>
   });
 }
 
+// Each phase reads whole rows, which the hardware prefetches.
+[[gnu::flatten]] void softmax_columns(float* out, const float* x, int64_t length, int64_t stride,
+                                      int64_t columns) {
+  constexpr int64_t kBlock = 256;  // The terms of a partial sum.
+  Vec peaks[kSoftmaxColumns / kLanes], partials[kSoftmaxColumns / kLanes],
+      totals[kSoftmaxColumns / kLanes];
+  const int64_t vectors = (columns + kLanes - 1) / kLanes;
+  const auto sweep = [&](int64_t top, int64_t bottom, auto body) {
+    for (int64_t row = top; row < bottom; ++row) {
+      for_each_vector(columns,
+                      [&](int64_t j, int64_t lanes) { body(j / kLanes, row * stride + j, lanes); });
+    }
+  };
+  for (int64_t v = 0; v < vectors; ++v) {
+    peaks[v] = splat(-kInfinity);
+    totals[v] = Vec{};
+  }
+  sweep(0, length, [&](int64_t v, int64_t at, int64_t lanes) {
+    peaks[v] = at_least(peaks[v], load(x + at, lanes));
+  });
+  for (int64_t top = 0; top < length; top += kBlock) {
+    for (int64_t v = 0; v < vectors; ++v) partials[v] = Vec{};
+    sweep(top, length - top > kBlock ? top + kBlock : length,
+          [&](int64_t v, int64_t at, int64_t lanes) {
+            const Vec e = exp(load(x + at, lanes) - peaks[v]);
+            store(out + at, e, lanes);
+            partials[v] += e;
+          });
+    for (int64_t v = 0; v < vectors; ++v) totals[v] += partials[v];
+  }
+  for (int64_t v = 0; v < vectors; ++v) totals[v] = 1.0f / totals[v];
+  sweep(0, length, [&](int64_t v, int64_t at, int64_t lanes) {
+    store(out + at, load(out + at, lanes) * totals[v], lanes);
+  });
+}
+
 struct RowMoments {
   Vec mean;
   float scale;  // One over the deviation.

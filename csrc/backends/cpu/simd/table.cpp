@@ -7,6 +7,7 @@
 #include "backends/cpu/simd/gemm64.h"
 #include "backends/cpu/simd/gemv.h"
 #include "backends/cpu/simd/gradients.h"
+#include "backends/cpu/simd/pack.h"
 #include "backends/cpu/simd/philox.h"
 #include "backends/cpu/simd/rows.h"
 #include "backends/cpu/simd/sort.h"
@@ -20,7 +21,7 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .lanes = kLanes,
     .panel = kPanelVectors * kLanes,
     .depth_block = kDepthBlock,
-    .gemm = gemm<>,
+    .gemm = gemm<add_product>,
     .gemm64 = gemm64,
     .pack = pack,
     .pack_taps = pack_taps,
@@ -28,12 +29,13 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .dot_rows = dot_rows,
     .add_scaled_rows = add_scaled_rows,
     .finish = finish_row,
-    .depthwise = window<WindowOp::depthwise>,
+    .depthwise = {depthwise<1>, depthwise<2>, depthwise<4>, depthwise<8>},
     .max_pool = window<WindowOp::max>,
     .avg_pool = window<WindowOp::average>,
     .winograd2 = {winograd_input<2>, winograd_output<2>},
     .winograd4 = {winograd_input<4>, winograd_output<4>},
     .softmax = softmax,
+    .softmax_columns = softmax_columns,
     .attention_weights = attention_weights,
     .layer_norm = layer_norm,
     .score_gradient = score_gradient,

@@ -59,8 +59,11 @@ struct TapBlock {
 struct WindowRun {
   const float* const* cells;
   int64_t stride, taps, pixels, channels;
-  const float* weights;  // [tap][channel] for a depthwise convolution, [pixel] for an average.
+  // For a convolution [tap][j][channel], which leads from that channel to channel ^ j of its group.
+  // For an average, each pixel's divisor.
+  const float* weights;
   float* out;
+  int64_t out_stride;
   Finish finish;
 };
 
@@ -86,9 +89,9 @@ struct ScoreBlock {
   float* scores;
   int64_t rows, length, pitch;  // Rows have room for whole vectors.
   float scale;
-  const float* addends;  // A mask of either kind, or neither.
+  const float* addends;  // Either mask may be null. The addends come first.
   const uint8_t* keeps;
-  int64_t mask_stride;
+  int64_t addend_stride, keep_stride;
   float fill;       // The score where `keeps` is 0.
   int64_t visible;  // The keys that the first query sees. Each later one sees one more.
   ZeroRows zero_rows;
@@ -99,6 +102,7 @@ using TileFunction = void (*)(void* out, const void* const* in, int64_t count);
 // Reduces each of `rows` contiguous rows of `length` elements, at least one, to an element.
 using RowReduction = void (*)(void* out, const void* in, int64_t rows, int64_t length);
 
+inline constexpr int64_t kSoftmaxColumns = 1024;
 inline constexpr int64_t kMinSortKeys = 32;
 
 struct Simd {
@@ -125,12 +129,16 @@ struct Simd {
                           int64_t rows, int64_t length);
   void (*finish)(float* out, const float* sums, int64_t length, const Finish&);
 
-  void (*depthwise)(const WindowRun&);
+  // For groups of 1, 2, 4 and 8 channels, up to half a vector.
+  void (*depthwise[4])(const WindowRun&);
   void (*max_pool)(const WindowRun&);
   void (*avg_pool)(const WindowRun&);
   WinogradTransforms winograd2, winograd4;
 
   void (*softmax)(float* out, const float* x, int64_t length);
+  // The same down each of up to kSoftmaxColumns adjacent columns.
+  void (*softmax_columns)(float* out, const float* x, int64_t length, int64_t stride,
+                          int64_t columns);
   // Writes the factor that would make each row sum to 1. Negligible weights are flushed to zero.
   void (*attention_weights)(const ScoreBlock&, float* factors);
   void (*layer_norm)(float* out, const float* x, int64_t length, const float* weight,
