@@ -1,9 +1,10 @@
-"""alnico and ONNX Runtime behind one interface.
+"""alnico and its peers behind one interface.
 
 As a script, this loads a model and runs it in a process that imports nothing else, and prints the
 peak resident bytes: `python _engines.py ENGINE THREADS MODEL.onnx INPUTS.npz`.
 """
 
+import functools
 import re
 import resource
 import sys
@@ -33,6 +34,31 @@ def load_onnxruntime(path: Path, threads: int) -> Model:
     return lambda **inputs: session.run(None, inputs)
 
 
+def load_openvino(path: Path, threads: int) -> Model:
+    """OpenVINO is quickest with fixed sizes, so this compiles once for each set of them."""
+    import openvino
+
+    core = openvino.Core()
+    options = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # It would choose bfloat16 where the CPU has it.
+    }
+
+    @functools.cache
+    def request(**shapes: tuple[int, ...]) -> Any:
+        model = core.read_model(path)
+        model.reshape({name: list(shape) for name, shape in shapes.items()})
+        return core.compile_model(model, "CPU", options).create_infer_request()
+
+    def run(**inputs: np.ndarray) -> Sequence[Any]:
+        compiled = request(**{name: x.shape for name, x in inputs.items()})
+        return compiled.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+    return run
+
+
+# Loading, memory and changing sizes are compared with ONNX Runtime alone.
 ENGINES = {"alnico": load_alnico, "onnxruntime": load_onnxruntime}
 
 

@@ -67,9 +67,14 @@ def ratio_row(work: str, ours: float, theirs: float, unit: str, target: float) -
     return [work, *figures, f"at most {target}x", "yes" if ratio <= target else "NO"]
 
 
+def format_row(cells: Sequence[str]) -> str:
+    """One row of a Markdown table."""
+    return f"| {' | '.join(cells)} |"
+
+
 def print_row(cells: Sequence[str]) -> None:
     """Print one row of a Markdown table."""
-    print("|", " | ".join(cells), "|", flush=True)
+    print(format_row(cells), flush=True)
 
 
 def print_heading(cells: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import alnico as al
-from _timing import THREADS, compare, describe_machine, print_heading, print_row
+from _timing import THREADS, compare, describe_machine, parse_rows, print_heading, print_row
 
 Call = Callable[[], Any]
 # A row: its name, the unit's name and size, alnico's call, and each peer's call and target ratio.
@@ -114,17 +114,14 @@ def measure(work: Work, quick: bool) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
-    args = parser.parse_args()
-    if unknown := set(args.rows) - GROUPS.keys():
-        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+    args = parse_rows(parser, GROUPS)
 
     al.set_num_threads(THREADS)
     torch.set_num_threads(THREADS)
     print(f"{describe_machine()}; float32, {SIDE}x{SIDE} unless a row says otherwise\n")
     print_heading(["Work", "alnico", "Peers, and alnico's time over theirs", "Met"])
-    for group in args.rows or GROUPS:
+    for group in args.rows:
         for work in GROUPS[group]():
             print_row(measure(work, args.quick))
 

@@ -1,4 +1,4 @@
-"""Time ResNet-50 and MiniLM beside ONNX Runtime, in float32, and print a Markdown table."""
+"""Time ResNet-50 and MiniLM beside ONNX Runtime and OpenVINO, in float32."""
 
 import argparse
 import functools
@@ -10,54 +10,43 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import psutil
 
 import _engines
 import alnico as al
-from _engines import ENGINES
+from _engines import ENGINES, load_openvino
 from _networks import images, minilm_path, resnet50_path, tokens
-from _timing import (
-    THREADS,
-    compare,
-    describe_machine,
-    parse_rows,
-    print_heading,
-    print_row,
-    ratio_row,
-    seconds,
-)
+from _page import add_publish_option, report
+from _race import COLUMNS, caption, race
+from _timing import THREADS, parse_rows, ratio_row, seconds
 
 Row = list[str]
 Inputs = dict[str, np.ndarray]
 
 
 def limit_row(work: str, ours: float, theirs: float, unit: str, limit: float) -> Row:
-    figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", ""]
+    figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", "", ""]
     return [work, *figures, f"at most {limit} {unit}", "yes" if ours <= limit else "NO"]
 
 
 def speed(
     name: str, path: Path, cases: dict[str, Inputs], target: float, args: argparse.Namespace
 ) -> Iterator[Row]:
-    ours, theirs = (load(path, args.threads) for load in ENGINES.values())
+    models = [load(path, args.threads) for load in (*ENGINES.values(), load_openvino)]
     for size, inputs in cases.items():
-        result, expected = ours(**inputs)[0].numpy(), theirs(**inputs)[0]
-        np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
-        calls = (functools.partial(model, **inputs) for model in (ours, theirs))
-        mine, peer = compare(*calls, rounds=2 if args.quick else 7)
-        yield ratio_row(f"{name}, {size}", mine * 1e3, peer * 1e3, "ms", target)
+        cells, ratio = race(models, inputs, rounds=2 if args.quick else 9, block_seconds=0.3)
+        yield [f"{name}, {size}", *cells, f"at most {target}x", "yes" if ratio <= target else "NO"]
         if args.profile:
-            print(f"\n{ours.profile(*inputs.values(), repeats=5 if args.quick else 20)}\n")
+            print(f"\n{models[0].profile(*inputs.values(), repeats=5 if args.quick else 20)}\n")
 
 
 def resnet50(args: argparse.Namespace) -> Iterator[Row]:
     cases = {f"batch {batch}": images(batch) for batch in args.batch}
-    return speed("ResNet-50", resnet50_path(), cases, 1.0, args)
+    return speed("ResNet-50", resnet50_path(), cases, 0.85, args)
 
 
 def minilm(args: argparse.Namespace) -> Iterator[Row]:
-    cases = {f"{batch}x128 tokens": tokens(batch, 128) for batch in args.batch}
+    cases = {f"{length} tokens": tokens(1, length) for length in args.tokens}
     return speed("MiniLM", minilm_path(), cases, 0.9, args)
 
 
@@ -98,7 +87,8 @@ def peak(args: argparse.Namespace) -> Iterator[Row]:
                 int(subprocess.check_output([sys.executable, _engines.__file__, e, *arguments]))
                 for e in ENGINES
             ]
-        yield ratio_row(f"{name}, peak memory", peaks[0] / 1e6, peaks[1] / 1e6, "MB", 1.5)
+        row = ratio_row(f"{name}, peak memory", peaks[0] / 1e6, peaks[1] / 1e6, "MB", 1.5)
+        yield [*row[:3], "", *row[3:]]
 
 
 BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
@@ -112,18 +102,17 @@ BENCHMARKS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 8], help="batch sizes to time")
-    parser.add_argument("--threads", type=int, default=THREADS, help="threads for both engines")
+    parser.add_argument("--batch", type=int, nargs="+", default=[1, 8], help="ResNet-50's")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[16, 128, 512], help="MiniLM's")
+    parser.add_argument("--threads", type=int, default=THREADS, help="threads for each engine")
     parser.add_argument("--profile", action="store_true", help="also print the time of each step")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
+    add_publish_option(parser)
     args = parse_rows(parser, BENCHMARKS)
 
     al.set_num_threads(args.threads)
-    print(f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}\n")
-    print_heading(["Work", "alnico", "ONNX Runtime", "Ratio", "Target", "Met"])
-    for name in args.rows:
-        for row in BENCHMARKS[name](args):
-            print_row(row)
+    rows = (row for name in args.rows for row in BENCHMARKS[name](args))
+    report("models", caption(), [*COLUMNS, "Target", "Met"], rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time published ONNX models beside ONNX Runtime, and print a Markdown table."""
+"""Time published ONNX models beside ONNX Runtime and OpenVINO."""
 
 import argparse
 import functools
@@ -8,22 +8,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import alnico as al
 import alnico.onnx  # So that importing it is not timed.
-from _engines import ENGINES, Model
+from _engines import ENGINES, Model, load_openvino
 from _exports import EXPORTERS, SOURCES, Feeds, exported, gpt2_feeds
 from _networks import LIGHT_NETWORKS, assert_similar, light_network, minilm_path, tokens
-from _timing import (
-    PAUSE_SECONDS,
-    THREADS,
-    compare,
-    describe_machine,
-    print_heading,
-    print_row,
-    ratio_row,
-)
+from _page import add_publish_option, report
+from _race import COLUMNS, assert_close, caption, race
+from _timing import PAUSE_SECONDS, THREADS, parse_rows
 
 # Gives a file, and its inputs at each size.
 Case = Callable[[], tuple[Path, dict[str, Feeds]]]
@@ -74,8 +67,7 @@ def decode(model: Model, past: int) -> Iterator[float]:
         yield time.perf_counter() - begin
 
 
-def measure(name: str, args: argparse.Namespace) -> Iterator[float]:
-    """Print a model's rows, and give the ratios of its warm runs."""
+def measure(name: str, args: argparse.Namespace) -> Iterator[list[str]]:
     path, sizes = CASES[name]()
     for file in {path, *path.parent.glob(f"{path.name}.data")}:
         file.read_bytes()  # Both engines find it in the page cache.
@@ -83,53 +75,32 @@ def measure(name: str, args: argparse.Namespace) -> Iterator[float]:
     (ours, mine), (theirs, peer) = (
         start(load, path, first, args.threads) for load in ENGINES.values()
     )
-    print_row(ratio_row(f"{name}, import and first result", mine * 1e3, peer * 1e3, "ms", 2.0))
+    start_ratio = f"{mine / peer:.2f}x"
+    models = ours, theirs, load_openvino(path, args.threads)
+    check = assert_similar if name == "minilm-int8" else assert_close
     for size, feeds in sizes.items():
-        for result, expected in zip(ours(**feeds), theirs(**feeds), strict=True):
-            if name == "minilm-int8":
-                assert_similar(result.numpy(), expected)
-            else:
-                np.testing.assert_allclose(
-                    result.numpy(), expected, rtol=0, atol=1e-4 * np.abs(expected).max()
-                )
-        calls = (functools.partial(model, **feeds) for model in (ours, theirs))
-        mine, peer = compare(*calls, rounds=args.rounds, block_seconds=0.2)
-        print_row(ratio_row(f"{name}, {size}", mine * 1e3, peer * 1e3, "ms", 1.1))
-        yield mine / peer
+        cells, _ = race(models, feeds, check, rounds=args.rounds, block_seconds=0.2)
+        yield [f"{name}, {size}", *cells, start_ratio if feeds is first else ""]
     if name.startswith("gpt2"):
         times: tuple[list[float], list[float]] = [], []
         for past in range(70, 70 + DECODED_TOKENS, DECODED_TOKENS // 3):
             for model, own in zip((ours, theirs), times, strict=True):
                 own += decode(model, past)
         mine, peer = (statistics.median(own) * 1e3 for own in times)
-        print_row(ratio_row(f"{name}, each token as the cache grows", mine, peer, "ms", 1.1))
+        cells = f"{mine:.1f} ms", f"{peer:.1f} ms", "", f"{mine / peer:.2f}x", ""
+        yield [f"{name}, each token as the cache grows", *cells]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--threads", type=int, default=THREADS, help="threads for both engines")
+    parser.add_argument("--threads", type=int, default=THREADS, help="threads for each engine")
     parser.add_argument("--rounds", type=int, default=5, help="blocks of calls for each engine")
-    args = parser.parse_args()
-    if unknown := set(args.models) - CASES.keys():
-        parser.error(f"no such model: {', '.join(sorted(unknown))}")
+    add_publish_option(parser)
+    args = parse_rows(parser, CASES)
 
     al.set_num_threads(args.threads)
-    print(f"{describe_machine()}; ONNX Runtime {onnxruntime.__version__}\n")
-    print_heading(["Work", "alnico", "ONNX Runtime", "Ratio", "Target", "Met"])
-    mean = statistics.geometric_mean(
-        [r for name in args.models or CASES for r in measure(name, args)]
-    )
-    print_row(
-        [
-            "Geometric mean of the warm runs",
-            "",
-            "",
-            f"{mean:.2f}x",
-            "at most 0.9x",
-            "yes" if mean <= 0.9 else "NO",
-        ]
-    )
+    rows = (row for name in args.rows for row in measure(name, args))
+    report("zoo", caption(), [*COLUMNS, "Import"], rows, args.publish)
 
 
 if __name__ == "__main__":
