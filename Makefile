@@ -16,7 +16,7 @@ install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models soak sanitize fuzz clean
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models test-installs docs soak sanitize fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -24,10 +24,17 @@ demo: .venv/build-tools
 	$(call install,examples,OFF)
 	$(BIN)/python examples/search.py
 
+# These rewrite their tables, and the chart, in docs/performance.md.
+PUBLISHED := benchmarks/models.py benchmarks/zoo.py benchmarks/scaling.py
 bench: .venv/build-tools
 	$(call install,bench,OFF)
-	for script in $(filter-out benchmarks/_%,$(wildcard benchmarks/*.py)); do \
+	$(BIN)/pip install --quiet --no-deps openvino # Its other requirement, besides NumPy, is telemetry.
+	for script in $(PUBLISHED); do $(BIN)/python $$script --publish || exit; done
+	for script in $(filter-out $(PUBLISHED) benchmarks/_%,$(wildcard benchmarks/*.py)); do \
 		$(BIN)/python $$script || exit; done
+
+docs: install-for-tests
+	$(BIN)/python docs/reference.py
 
 test: lint test-native test-aarch64
 
@@ -47,6 +54,11 @@ test-native: install-for-tests
 # Published models against ONNX Runtime. The first run downloads and exports them.
 test-models: install-for-tests
 	$(BIN)/pytest -q -m models
+
+# The last commit as a wheel, an sdist and a git URL, on the oldest and the newest Python.
+PYTHONS ?= python3.11 python3.15
+test-installs: .venv/build-tools
+	$(BIN)/python tests/installs.py $(PYTHONS)
 
 # The NEON kernels, under emulation.
 test-aarch64: .venv/build-tools
