@@ -18,7 +18,22 @@ constexpr Pair kHost = {kDLCPU, 0};
 // All of alnico's CUDA work is on this one.
 constexpr int kLegacyStream = 1;
 
-Pair describe(Device device) { return device == Device() ? kHost : Pair{kDLCUDA, device.index}; }
+Pair describe(Device device) {
+  if (device == Device()) return kHost;
+  return {device.kind == Device::Kind::metal ? kDLMetal : kDLCUDA, device.index};
+}
+
+Device device_of(DLDevice device) {
+  switch (device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost: return {};
+    case kDLMetal: return {Device::Kind::metal};
+    case kDLCUDA: return {Device::Kind::cuda, device.device_id};
+    default:
+      throw py::buffer_error(cat("expected host, Metal or CUDA memory, got DLPack device type ",
+                                 static_cast<int>(device.device_type)));
+  }
+}
 
 template <class Managed>
 constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
@@ -66,13 +81,8 @@ Tensor consume(py::handle capsule) {
     if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) access = Access::read_only;
   }
   const DLTensor& source = managed->dl_tensor;
-  const bool is_cuda = source.device.device_type == kDLCUDA;
-  const Device device = is_cuda ? Device{Device::Kind::cuda, source.device.device_id} : Device();
+  const Device device = device_of(source.device);
   backend_for(device);
-  if (!is_cuda && source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
-    throw py::buffer_error(cat("expected host or CUDA memory, got DLPack device type ",
-                               static_cast<int>(source.device.device_type)));
-  }
   Layout layout =
       Layout::contiguous(element_type(source.dtype), {source.shape, source.shape + source.ndim});
   if (source.strides) layout.strides = {source.strides, source.strides + source.ndim};
@@ -81,12 +91,11 @@ Tensor consume(py::handle capsule) {
   auto owner = make_owner(managed, [](Managed* held) {
     if (held->deleter) held->deleter(held);
   });
-  std::byte* const first = static_cast<std::byte*>(source.data) + source.byte_offset;
+  const Location first = {source.data, static_cast<int64_t>(source.byte_offset)};
   const int alignment = size_of(layout.dtype) / (is_kind(layout.dtype, kComplex) ? 2 : 1);
-  const Tensor tensor = Tensor::borrow(first, std::move(layout), access, std::move(owner));
-  tensor.storage()->device = device;
-  if (reinterpret_cast<uintptr_t>(first) % alignment == 0) return tensor;
-  if (is_cuda) throw py::buffer_error("the elements are not aligned");
+  const Tensor tensor = adopt(device, first, std::move(layout), access, std::move(owner));
+  if (reinterpret_cast<uintptr_t>(tensor.data()) % alignment == 0) return tensor;
+  if (!is_host(tensor)) throw py::buffer_error("the elements are not aligned");
   return realigned(tensor);
 }
 
@@ -96,17 +105,18 @@ py::object produce(const Tensor& tensor, bool is_copy) {
     Tensor tensor;
     Managed managed = {};
   };
+  const Location first = locate(tensor);
   auto* held = new Export{tensor};
   const Layout& layout = held->tensor.layout();
   Managed& managed = held->managed;
   managed.dl_tensor = {
-      .data = tensor.data(),
+      .data = first.memory,
       .device = {static_cast<DLDeviceType>(describe(tensor.device()).first), tensor.device().index},
       .ndim = layout.rank(),
       .dtype = describe(layout.dtype),
       .shape = const_cast<int64_t*>(layout.shape.data()),
       .strides = const_cast<int64_t*>(layout.strides.data()),
-      .byte_offset = 0};
+      .byte_offset = static_cast<uint64_t>(first.offset)};
   managed.manager_ctx = held;
   managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   if constexpr (kIsVersioned<Managed>) {
@@ -128,10 +138,13 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
   const Pair own = describe(tensor.device());
   if (!stream.is_none() && own == kHost)
     fail(ErrorKind::value, "a tensor on the CPU takes no stream");
-  const bool moves = device.value_or(own) != own;
-  if (moves && (device != kHost || copy == false))
+  const bool leaves = device.value_or(own) != own;
+  if (leaves && device != kHost)
     throw py::buffer_error(cat("cannot export to DLPack device type ", device->first));
-  if (moves) tensor = on_host(tensor);
+  const Tensor shared = leaves ? without_gil([&] { return shared_with_host(tensor); }) : tensor;
+  const bool moves = !shared;
+  if (moves && copy == false) throw py::buffer_error("reaching the host takes a copy");
+  tensor = moves ? on_host(tensor) : shared;
   const bool is_versioned = max_version && max_version->first >= 1;
   const bool needs_copy = !is_versioned && !is_writable(tensor);
   if (needs_copy && copy == false)
@@ -139,12 +152,12 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
   const bool is_copy = moves || needs_copy || copy == true;
   if (is_copy) tensor = tensor.clone();
   if (tensor.device() != Device()) {
-    // -1 asks for no ordering. Any other stream must find the work done.
+    // -1 asks for no ordering. Any other stream, and any Metal queue, must find the work done.
     const auto consumer = stream.is_none() ? kLegacyStream : stream.cast<int64_t>();
     const WithoutGil release;
     const DeviceMemory& memory = memory_of(tensor.device());
-    consumer == kLegacyStream || consumer == -1 ? memory.settle({&tensor, 1})
-                                                : memory.finish({&tensor, 1});
+    const bool is_ordered = own.first == kDLCUDA && (consumer == kLegacyStream || consumer == -1);
+    is_ordered ? memory.settle({&tensor, 1}) : memory.finish({&tensor, 1});
   }
   return is_versioned ? produce<DLManagedTensorVersioned>(tensor, is_copy)
                       : produce<DLManagedTensor>(tensor, is_copy);

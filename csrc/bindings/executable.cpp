@@ -62,7 +62,7 @@ py::tuple describe(const std::vector<Port>& ports) {
 py::tuple describe(const Report& report) {
   const auto step = [](const StepReport& s) {
     return py::make_tuple(s.name, to_string(s.device), describe_all(s.inputs),
-                          describe_all(s.results), s.flops, s.seconds);
+                          describe_all(s.results), s.flops, s.seconds, s.note);
   };
   return py::make_tuple(to_tuple(report.steps, step), report.arena_bytes, report.complete);
 }

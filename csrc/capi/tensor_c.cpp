@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "capi/handles.h"
+#include "core/device_memory.h"
 #include "core/element.h"
 #include "runtime/transfer.h"
 
@@ -94,6 +95,7 @@ struct Tensor {
   Format format;
   Device device;
   std::shared_ptr<alnico::Storage> owned;
+  void* owned_as = nullptr;  // Its address, or its Metal buffer.
   std::vector<OpenMap> maps;
 
   // A description without storage.
@@ -146,19 +148,22 @@ struct Tensor {
   // How far an address lies into the owned storage, or -1 if it is elsewhere.
   int64_t owned_offset(const void* address) const {
     if (!owned) return -1;
+    if (address == owned_as) return 0;
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(owned->data);
     return std::cmp_less(offset, owned->bytes) ? static_cast<int64_t>(offset) : -1;
   }
 
   void allocate(Device where) {
-    owned = alnico::allocate(where, dtype(), {elements()}).storage();
+    const alnico::Tensor zeros = alnico::allocate(where, dtype(), {elements()});
+    owned = zeros.storage();
+    owned_as = alnico::locate(zeros).memory;
     device = where;
     if (owned->bytes == 0) return;
     if (device == Device()) {
-      buffer.host = reinterpret_cast<uint8_t*>(owned->data);
+      buffer.host = static_cast<uint8_t*>(owned_as);
     } else {
-      buffer.device = reinterpret_cast<uintptr_t>(owned->data);
+      buffer.device = reinterpret_cast<uintptr_t>(owned_as);
     }
   }
 
@@ -303,8 +308,11 @@ void* Tensor_map(Tensor* tensor, MapType mapType, DimensionType type) {
     if (!self.memory()) fail(ErrorKind::value, "the tensor has no storage");
     const Formatted data = self.data();
     const alnico::Tensor host = map_to_host(data, format);
-    self.maps.push_back(
-        {mapType, format, host.data(), {data.shape, format, host}, host != data.stored});
+    self.maps.push_back({mapType,
+                         format,
+                         host.data(),
+                         {data.shape, format, host},
+                         host.data() != data.stored.data()});
     return host.data();
   });
 }

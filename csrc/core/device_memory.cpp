@@ -36,6 +36,34 @@ void run_apart(Device device, FunctionRef<void()> work) {
   device == Device() ? work() : memory_of(device).run_apart(work);
 }
 
+Tensor shared_with_host(const Tensor& tensor) {
+  return is_host(tensor) ? tensor : memory_of(tensor.device()).map(tensor);
+}
+
+Location locate(const Tensor& tensor) {
+  void* buffer =
+      is_host(tensor) ? nullptr : memory_of(tensor.device()).buffer_of(*tensor.storage());
+  if (!buffer) return {tensor.data()};
+  return {buffer, tensor.size() == 0 ? 0 : tensor.layout().offset * size_of(tensor.dtype())};
+}
+
+Tensor adopt(Device device, Location first, Layout layout, Access access,
+             std::shared_ptr<void> owner) {
+  if (const auto storage =
+          device == Device() ? nullptr : memory_of(device).storage_of(first.memory, owner)) {
+    const int size = size_of(layout.dtype);
+    if (first.offset % size != 0)
+      fail(ErrorKind::value, "an offset of ", first.offset, " bytes is no multiple of ", size);
+    layout.offset = first.offset / size;
+    storage->access = access;
+    return {storage, std::move(layout)};
+  }
+  const Tensor tensor = Tensor::borrow(static_cast<std::byte*>(first.memory) + first.offset,
+                                       std::move(layout), access, std::move(owner));
+  tensor.storage()->device = device;
+  return tensor;
+}
+
 Tensor to_device(const Tensor& tensor, Device device) {
   if (tensor.device() == device) return tensor;
   const Layout distinct = tensor.layout().without_repeats();

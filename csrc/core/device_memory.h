@@ -34,6 +34,16 @@ class DeviceMemory {
     synchronize();
   }
 
+  // Other libraries name its memory by address, unless it has buffers that are objects. Then these
+  // give a storage's buffer, and the storage of a buffer that `owner` lends.
+  virtual void* buffer_of(const Storage&) const { return nullptr; }
+  virtual std::shared_ptr<Storage> storage_of(void* /*buffer*/,
+                                              std::shared_ptr<void> /*owner*/) const {
+    return nullptr;
+  }
+  // As `shared_with_host`.
+  virtual Tensor map(const Tensor&) const { return {}; }
+
  protected:
   ~DeviceMemory() = default;
 };
@@ -59,5 +69,18 @@ void run_apart(Device device, FunctionRef<void()> work);
 // repeated.
 Tensor to_device(const Tensor& tensor, Device device);
 inline Tensor to_host(const Tensor& tensor) { return to_device(tensor, {}); }
+
+// The same memory as a host tensor, once the work on it is done. Null if the host cannot reach it.
+Tensor shared_with_host(const Tensor& tensor);
+
+// Where a tensor's first element lies, as other libraries name it.
+struct Location {
+  void* memory;        // An address, or a Metal buffer.
+  int64_t offset = 0;  // In bytes.
+};
+Location locate(const Tensor& tensor);
+// A view of memory that `owner`, which may be null, keeps alive.
+Tensor adopt(Device device, Location first, Layout layout, Access access,
+             std::shared_ptr<void> owner);
 
 }  // namespace alnico

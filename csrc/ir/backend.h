@@ -47,8 +47,9 @@ struct StepReport {
   std::string name;  // The fused operations, joined by '+'.
   Device device;
   std::vector<Type> inputs, results;
-  double flops = 0;    // Counted as the operation is defined, whatever method the kernel uses.
-  double seconds = 0;  // Set only by profiling.
+  double flops = 0;       // Counted as the operation is defined, whatever method the kernel uses.
+  double seconds = 0;     // Set only by profiling.
+  std::string note = {};  // Such as why it is not on the executable's device.
 };
 
 // A graph compiled for one set of shapes. Any number of threads may run it at once.
@@ -74,7 +75,11 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Whether it has a kernel for a call. What it declines is expanded into simpler calls.
+  // Why a call or a view must run whole on the CPU, or nothing. Sizes may still be unknown.
+  virtual std::string_view refusal(const Call&, const Types& /*results*/) const { return {}; }
+
+  // Whether it has a kernel for a call that it does not refuse. What it declines is expanded into
+  // simpler calls, but a branch or a loop is then driven by the host.
   virtual bool supports(const Call& call) const = 0;
 
   // Runs one supported call now. Its inputs are tensors with any strides.

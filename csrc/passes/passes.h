@@ -35,8 +35,11 @@ GraphPtr narrow_products(const Graph& graph, DType half);
 
 // Whether `expand` has a way to express a call. What has none, and no kernel, runs on the CPU.
 bool can_expand(const Call& call);
-// Whether a node is such a one for a back end.
-bool is_foreign(const Graph& graph, const Node& node, const Backend& backend);
+// Why a back end leaves a node to the CPU, or nothing if it does not.
+std::string_view why_foreign(const Graph& graph, const Node& node, const Backend& backend);
+// Whether a node needs a stage to itself, though its shapes may not depend on data.
+bool interrupts_program(const Graph& graph, const Node& node, const Backend& backend,
+                        const CompileOptions& options);
 
 // The whole pipeline: once for each executable, and then once for each set of sizes.
 GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options);

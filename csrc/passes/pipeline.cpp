@@ -8,12 +8,22 @@ bool can_expand(const Call& call) {
   return call.op->decompose || std::ranges::any_of(call.inputs, is_half, &Value::dtype);
 }
 
-bool is_foreign(const Graph& graph, const Node& node, const Backend& backend) {
-  if (node.op->view || node.op->decompose || node.is_control() || node.is(ops::constant) ||
-      node.is(ops::placeholder))
-    return false;
+std::string_view why_foreign(const Graph& graph, const Node& node, const Backend& backend) {
+  if (node.is_control() || node.is(ops::constant) || node.is(ops::placeholder)) return {};
   const Call call = graph.call(node);
-  return !can_expand(call) && !backend.supports(call);
+  Types results;
+  for (ValueId id : node.results) results.push_back(graph.type(id));
+  if (const std::string_view reason = backend.refusal(call, results); !reason.empty())
+    return reason;
+  const bool runs = node.op->view || can_expand(call) || backend.supports(call);
+  return runs ? "" : "the device has no kernel for it";
+}
+
+bool interrupts_program(const Graph& graph, const Node& node, const Backend& backend,
+                        const CompileOptions& options) {
+  if (options.device == Device()) return node.is_control();
+  if (!node.is_control()) return !why_foreign(graph, node, backend).empty();
+  return options.optimization_level == 0 || !backend.supports(graph.call(node));
 }
 
 GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options) {

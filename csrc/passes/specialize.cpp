@@ -34,11 +34,12 @@ class Specializer {
     }
     if (node.op->view || node.is_control()) return results;
     const Call placed = graph.call(node);
-    return is_runnable(placed) ? results : expanded(graph, placed, results);
+    const bool stays = is_runnable(placed) ||
+                       (options_.device != Device() && !why_foreign(graph, node, backend_).empty());
+    return stays ? results : expanded(graph, placed, results);
   }
 
   bool is_runnable(const Call& call) const {
-    if (!can_expand(call) && options_.device != Device()) return true;
     return (optimizes() || !call.op->decompose) && backend_.supports(call);
   }
 

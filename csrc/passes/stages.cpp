@@ -16,21 +16,20 @@ class Splitter {
     for (ValueId id : graph.inputs) position_[id] = length_++;
   }
 
-  std::vector<Stage> split(FunctionRef<bool(const Node&)> is_foreign) {
+  std::vector<Stage> split(FunctionRef<bool(const Node&)> interrupts) {
     Nodes invariant, others, run;
     sort_nodes(invariant, others);
     if (!invariant.empty()) add_stage(Stage::Kind::invariant, invariant);
     for (const Node* node : others) {
-      const Stage::Kind kind = node->is_control()  ? Stage::Kind::control
-                               : node->op->dynamic ? Stage::Kind::dynamic
-                               : is_foreign(*node) ? Stage::Kind::foreign
-                                                   : Stage::Kind::planned;
-      if (kind == Stage::Kind::planned) {
+      if (!node->op->dynamic && !interrupts(*node)) {
         run.push_back(node);
         continue;
       }
       if (!run.empty()) add_stage(Stage::Kind::planned, std::exchange(run, {}));
-      add_stage(kind, {node});
+      add_stage(node->is_control()  ? Stage::Kind::control
+                : node->op->dynamic ? Stage::Kind::dynamic
+                                    : Stage::Kind::foreign,
+                {node});
     }
     add_stage(Stage::Kind::planned, run, true);
     return std::move(stages_);
@@ -119,8 +118,8 @@ class Splitter {
 }  // namespace
 
 std::vector<Stage> split_into_stages(const Graph& graph,
-                                     FunctionRef<bool(const Node&)> is_foreign) {
-  return Splitter(graph).split(is_foreign);
+                                     FunctionRef<bool(const Node&)> interrupts) {
+  return Splitter(graph).split(interrupts);
 }
 
 }  // namespace alnico

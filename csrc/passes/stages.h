@@ -23,6 +23,7 @@ struct Stage {
   Types results;
 };
 
-std::vector<Stage> split_into_stages(const Graph& graph, FunctionRef<bool(const Node&)> is_foreign);
+// A node that `interrupts` picks gets a stage to itself.
+std::vector<Stage> split_into_stages(const Graph& graph, FunctionRef<bool(const Node&)> interrupts);
 
 }  // namespace alnico

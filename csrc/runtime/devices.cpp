@@ -56,7 +56,9 @@ void compile_cuda_kernels(GraphPtr graph, CompileOptions options, int architectu
   const auto backend = cuda::dry_backend(architecture);
   options.device = {Device::Kind::cuda};
   graph = specialize(*optimize(graph, *backend, options), {}, *backend, options);
-  const auto interrupts = [&](const Node& node) { return is_foreign(*graph, node, *backend); };
+  const auto interrupts = [&](const Node& node) {
+    return interrupts_program(*graph, node, *backend, options);
+  };
   for (const Stage& stage : split_into_stages(*graph, interrupts)) {
     if (stage.kind == Stage::Kind::planned) backend->compile(stage.graph, options);
   }

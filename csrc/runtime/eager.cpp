@@ -64,6 +64,7 @@ class EagerBuilder final : public Builder {
     const Device device = device_of(call);
     if (!call.regions.empty()) return run_as_graph(std::move(call), device);
     const Backend& backend = backend_for(device);
+    if (!backend.refusal(call, results).empty()) return run_on_host(std::move(call), device);
     if (!backend.supports(call)) {
       const bool falls_back = device != Device() && !can_expand(call);
       return falls_back ? run_on_host(std::move(call), device) : expand(call, results);

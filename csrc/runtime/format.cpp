@@ -1,5 +1,6 @@
 #include "runtime/format.h"
 
+#include "core/device_memory.h"
 #include "runtime/transfer.h"
 
 namespace alnico {
@@ -88,8 +89,9 @@ void convert(const Formatted& target, const Formatted& source) {
 
 Tensor map_to_host(const Formatted& source, Format format) {
   const Tensor& own = source.stored;
-  if (is_stored_as(source, format) && own.device() == Device() && own.layout().is_contiguous())
-    return own;
+  if (is_stored_as(source, format) && own.layout().is_contiguous()) {
+    if (const Tensor shared = shared_with_host(own)) return shared;
+  }
   const Tensor host = Tensor::empty(own.dtype(), stored_shape(source.shape, format));
   convert({source.shape, format, host}, source);
   return host;

@@ -72,7 +72,7 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
   check_outputs(*graph_, sizes, *graph);
   // A composite may have decomposed into a loop, or into something that the device lacks.
   const auto interrupts = [&](const Node& node) {
-    return interrupts_program(*graph, node, options_.device);
+    return interrupts_program(*graph, node, backend, options_);
   };
   const std::shared_ptr<const Program> planned = std::ranges::any_of(graph->nodes(), interrupts)
                                                      ? compile_stages(*graph, options_)

@@ -16,7 +16,8 @@ namespace {
 class EagerRunner final : public NodeRunner {
  public:
   EagerRunner(Stage stage, Device home) : NodeRunner(std::move(stage), home), home_(home) {
-    if (is_foreign(*stage_.graph, node(), backend_for(home))) device_ = Device();
+    note_ = why_foreign(*stage_.graph, node(), backend_for(home));
+    if (!note_.empty()) device_ = Device();
   }
 
  private:
@@ -105,8 +106,9 @@ class StagedProgram final : public Program {
 }  // namespace
 
 Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
+  const Backend& backend = backend_for(options.device);
   const auto interrupts = [&](const Node& node) {
-    return interrupts_program(graph, node, options.device);
+    return interrupts_program(graph, node, backend, options);
   };
   for (ValueId id : graph.outputs) results_.push_back(graph.type(id));
   for (Stage& stage : split_into_stages(graph, interrupts)) {
@@ -186,14 +188,11 @@ Tensors NodeRunner::run(std::span<const Tensor> operands, Bindings& sizes, Repor
 void NodeRunner::explain(const Bindings& sizes, Report& report) const {
   StepReport& step =
       report.steps.emplace_back(StepReport{std::string(node().op->name), device_, {}, {}});
+  step.note = note_;
   Bindings known = sizes;
   for (const Type& type : stage_.results)
     step.results.push_back({type.dtype, known.substitute(type.shape)});
   report.complete = !node().op->dynamic;
-}
-
-bool interrupts_program(const Graph& graph, const Node& node, Device device) {
-  return node.is_control() || (device != Device() && is_foreign(graph, node, backend_for(device)));
 }
 
 std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options) {

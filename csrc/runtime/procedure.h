@@ -69,7 +69,8 @@ class Procedure {
 // Runs a stage of one node, and reports it as one step.
 class NodeRunner : public Runner {
  public:
-  NodeRunner(Stage stage, Device device) : stage_(std::move(stage)), device_(device) {}
+  NodeRunner(Stage stage, Device device)
+      : stage_(std::move(stage)), device_(device) {}
 
   Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const final;
   void explain(const Bindings& sizes, Report& report) const final;
@@ -80,14 +81,13 @@ class NodeRunner : public Runner {
 
   Stage stage_;
   Device device_;
+  std::string note_;
 };
 
 // control.cpp
 std::unique_ptr<Runner> make_control_runner(Stage stage, const CompileOptions& options);
 
-// Whether a node needs a stage to itself, though its shapes do not depend on data.
-bool interrupts_program(const Graph& graph, const Node& node, Device device);
-// A graph of known sizes that has such nodes, as one program.
+// A graph of known sizes that has nodes which interrupt a program, as one program.
 std::unique_ptr<Program> compile_stages(const Graph& graph, const CompileOptions& options);
 
 }  // namespace alnico

@@ -24,11 +24,7 @@ Tensor allocate(Device device, DType dtype, const Shape& shape) {
 }
 
 Tensor attach(Device device, void* memory, DType dtype, const Shape& shape) {
-  backend_for(device);
-  Tensor tensor =
-      Tensor::borrow(memory, Layout::contiguous(dtype, shape), Access::writable, nullptr);
-  tensor.storage()->device = device;
-  return tensor;
+  return adopt(device, {memory}, Layout::contiguous(dtype, shape), Access::writable, nullptr);
 }
 
 void transfer(const Tensor& target, const Tensor& source) {

@@ -27,6 +27,7 @@ class Step(NamedTuple):
     results: tuple[Spec, ...]
     flops: float
     seconds: float
+    note: str = ""
 
     @property
     def gflops(self) -> float:
@@ -66,13 +67,16 @@ def read_steps(rows: Iterable[Any]) -> tuple[Step, ...]:
         return tuple(Spec(*pair) for pair in pairs)
 
     return tuple(
-        Step(name, device, specs(inputs), specs(results), flops, seconds)
-        for name, device, inputs, results, flops, seconds in rows
+        Step(name, device, specs(inputs), specs(results), *rest)
+        for name, device, inputs, results, *rest in rows
     )
 
 
 def explanation(steps: Sequence[Step], arena_bytes: int, complete: bool) -> str:
-    rows = [(step.name, step.device, _signature(step)) for step in steps]
+    rows = [
+        (step.name, step.device, _signature(step) + (step.note and f"  ({step.note})"))
+        for step in steps
+    ]
     lines = [_table([("step", "device", "types"), *rows]), _summary(steps, arena_bytes)]
     if not complete:
         lines.append("Later steps depend on sizes that only a run can tell.")
