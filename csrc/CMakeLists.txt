@@ -8,8 +8,10 @@ function(alnico_layer name folder)
   target_link_libraries(${name} PUBLIC Threads::Threads)
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_link_libraries(alnico PRIVATE ${name})
+  add_dependencies(alnico_objects ${name})
 endfunction()
 
+add_custom_target(alnico_objects) # For a cross build that cannot link.
 add_library(alnico SHARED)
 add_library(alnico::alnico ALIAS alnico)
 set_target_properties(alnico PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -40,6 +42,7 @@ set_source_files_properties(${cold_ops} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Re
 alnico_layer(alnico_passes passes)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
+add_subdirectory(backends/metal)
 alnico_layer(alnico_runtime runtime)
 target_link_libraries(alnico_runtime PRIVATE alnico_json)
 alnico_layer(alnico_capi capi)

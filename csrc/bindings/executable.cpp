@@ -8,6 +8,7 @@
 #include "bindings/tensor.h"
 #include "core/device_memory.h"
 #include "runtime/model_file.h"
+#include "runtime/package.h"
 
 namespace alnico::python {
 namespace {
@@ -37,7 +38,8 @@ py::object compile_async(const Function& function, const Names& names,
                          const CompileOptions& options, py::handle listener) {
   const auto made = std::make_shared<std::shared_ptr<Executable>>();
   return start_job(
-      listener, nullptr, [=] { *made = std::make_shared<Executable>(function, options, names); },
+      listener, nullptr, [=] { *made = std::make_shared<Executable>(function, options, names);
+plan_ahead(**made); },
       [=] { return py::cast(*made); });
 }
 
@@ -195,6 +197,13 @@ void bind_executable(py::module_& module) {
            [](const Executable& self, const std::string& path, bool freeze) {
              run_interruptibly([&] { save_safetensors(path, encode(self, freeze)); });
            })
+      .def("export_package",
+           [](const Executable& self, const py::iterable& objects, const std::string& path,
+              std::string platform, std::string version, bool append) {
+             const std::vector<Shape> shapes = to_shapes(objects);
+             run_interruptibly(
+                 [&] { export_package(self, shapes, path, {platform, version, append}); });
+           })
       .def("to_bytes", [](const Executable& self) {
         return py::bytes(interruptibly([&] { return format_safetensors(encode(self, false)); }));
       });
@@ -202,6 +211,13 @@ void bind_executable(py::module_& module) {
   module.def("compile_async", compile_async);
   module.def("load", [](const std::string& path, const CompileOptions& options, bool map) {
     return interruptibly([&] { return load_file(path, options, map); });
+  });
+  module.def("load_package", [](const std::string& path, const py::iterable& specs,
+                                const CompileOptions& options) {
+    std::vector<Type> types;
+    for (py::handle spec : specs)
+      types.push_back({to_dtype(spec.attr("dtype")), Arguments().sizes(spec.attr("shape"))});
+    return interruptibly([&] { return load_package(path, types, options); });
   });
   module.def("load_bytes", [](std::string_view bytes, const CompileOptions& options) {
     return interruptibly([&] { return load_bytes(bytes, options); });

@@ -39,7 +39,7 @@ void translate(std::exception_ptr thrown) {
 void bind_settings(py::module_& module) {
   module.def("set_thread_count", set_thread_count);
   module.def("thread_count", thread_count);
-  module.def("set_cache_limit", set_cache_limit);
+  module.def("set_cache_limit", limit_caches);
   module.def("trim_cache", trim_devices);
   module.def("cpu_instruction_set", cpu_instruction_set);
   module.def("cpu_instruction_sets", cpu_instruction_sets);

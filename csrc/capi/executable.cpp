@@ -179,11 +179,7 @@ alnico_status alnico_variable_at(const alnico_executable* executable, size_t ind
 alnico_status alnico_specialize(const alnico_executable* executable, const alnico_spec* inputs,
                                 size_t input_count, alnico_spec* outputs, size_t output_count) {
   return guard([&] {
-    std::vector<Shape> shapes;
-    for (const alnico_spec& spec : need_array(inputs, input_count, "inputs")) {
-      const auto sizes = need_array(spec.shape, spec.rank, "shape", kMaxRank);
-      shapes.emplace_back(sizes.begin(), sizes.end());
-    }
+    const std::vector<Shape> shapes = to_shapes(inputs, input_count);
     const std::vector<Type> types = need_executable(executable).specialize(shapes);
     require_room(types.size(), output_count);
     std::ranges::transform(types, need_array(outputs, output_count, "outputs").begin(), to_spec);

@@ -71,6 +71,15 @@ alnico_spec to_spec(const Type& type) {
   return spec;
 }
 
+std::vector<Shape> to_shapes(const alnico_spec* inputs, size_t count) {
+  std::vector<Shape> shapes;
+  for (const alnico_spec& spec : need_array(inputs, count, "inputs")) {
+    const auto sizes = need_array(spec.shape, spec.rank, "shape", kMaxRank);
+    shapes.emplace_back(sizes.begin(), sizes.end());
+  }
+  return shapes;
+}
+
 std::vector<alnico_tensor> copy_handles(Handles handles, size_t count, const char* name) {
   std::vector<alnico_tensor> copies;
   for (const alnico_tensor* handle : need_array(handles, count, name)) {

@@ -56,6 +56,7 @@ DType to_dtype(alnico_dtype dtype);
 void check_sizes(const Shape& shape);
 void check_aligned(const void* address, DType dtype);
 alnico_spec to_spec(const Type& type);
+std::vector<Shape> to_shapes(const alnico_spec* inputs, size_t count);
 
 std::vector<alnico_tensor> copy_handles(Handles handles, size_t count, const char* name);
 Values to_values(Handles handles, size_t count, const char* name);

@@ -3,6 +3,7 @@
 #include "core/threads.h"
 #include "runtime/devices.h"
 #include "runtime/jobs.h"
+#include "runtime/transfer.h"
 
 using namespace alnico;
 using namespace alnico::capi;
@@ -72,6 +73,10 @@ alnico_status alnico_set_device(const char* device) {
   return guard([&] { current_device() = usable_device(device); });
 }
 
+alnico_status alnico_synchronize(const char* device) {
+  return guard([&] { synchronize(usable_device(device), true); });
+}
+
 alnico_status alnico_set_threads(int count) {
   return guard([&] { set_thread_count(count); });
 }
@@ -81,7 +86,7 @@ alnico_status alnico_get_threads(int* count) {
 }
 
 alnico_status alnico_set_cache_limit(int64_t bytes) {
-  return guard([&] { set_cache_limit(bytes); });
+  return guard([&] { limit_caches(bytes); });
 }
 
 void alnico_trim_cache() { guard(trim_devices); }

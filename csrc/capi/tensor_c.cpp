@@ -156,6 +156,7 @@ struct Tensor {
 
   void allocate(Device where) {
     const alnico::Tensor zeros = alnico::allocate(where, dtype(), {elements()});
+    alnico::finish(where, {&zeros, 1});  // Other queues may use the memory at once.
     owned = zeros.storage();
     owned_as = alnico::locate(zeros).memory;
     device = where;

@@ -3,6 +3,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/simd.h"
 #include "backends/cuda/backend.h"
+#include "backends/metal/backend.h"
 #include "core/device_memory.h"
 #include "passes/passes.h"
 #include "passes/stages.h"
@@ -21,14 +22,16 @@ namespace {
 }  // namespace
 
 std::vector<Device> usable_devices() {
-  std::vector<Device> devices = {Device()};
-  for (int index = 0; index < cuda::device_count(); ++index) {
+  std::vector<Device> devices = {Device(), metal::kDevice};
+  for (int index = 0; index < cuda::device_count(); ++index)
+    devices.push_back({Device::Kind::cuda, index});
+  std::erase_if(devices, [](Device device) {
     try {
-      cuda::backend(index);
-      devices.push_back({Device::Kind::cuda, index});
+      return backend_for(device), false;
     } catch (const Error&) {  // Asking for it says why.
+      return true;
     }
-  }
+  });
   return devices;
 }
 
@@ -36,15 +39,21 @@ const Backend& backend_for(Device device) {
   if (device.kind == Device::Kind::cpu) return cpu::backend();
   try {
     if (device.kind == Device::Kind::cuda) return cuda::backend(device.index);
-    fail(ErrorKind::runtime, "this build of alnico has no Metal back end");
+    return metal::backend();
   } catch (Error& error) {
     error.add_context(cat("device '", device, "' is not usable"));
     throw;
   }
 }
 
+void limit_caches(int64_t bytes) {
+  set_cache_limit(bytes);
+  metal::set_cache_limit(bytes);
+}
+
 void trim_devices() {
   trim_cache();
+  metal::trim();
   cuda::trim();
 }
 

@@ -10,6 +10,8 @@ std::vector<Device> usable_devices();
 // Fails, saying what is missing, if the device is not usable.
 const Backend& backend_for(Device device);
 
+// Limits the unused memory that the CPU and Metal each keep.
+void limit_caches(int64_t bytes);
 // Returns the unused memory of every device to the system.
 void trim_devices();
 

@@ -143,6 +143,15 @@ bool is_efficiency(std::string_view profile) {
   return profile == "efficiency";
 }
 
+void plan_ahead(const Executable& executable) {
+  std::vector<Shape> shapes;
+  for (const Port& port : executable.inputs()) {
+    if (!all_known(port.type.shape)) return;
+    shapes.push_back(to_shape(port.type.shape));
+  }
+  if (executable.options().device != Device()) executable.explain(shapes);
+}
+
 Value for_later(const Value& input, bool borrow) {
   if (input.variable()) return borrow ? input : input.variable()->read();
   if (!input.tensor()) fail(ErrorKind::type, "a value of a graph cannot be run asynchronously");

@@ -82,6 +82,9 @@ class Executable {
   mutable std::optional<uint64_t> prepared_version_;
 };
 
+// Lets a compile in the background take in a GPU's planning too, if the inputs' sizes are known.
+void plan_ahead(const Executable& executable);
+
 // An input for a run that starts later. Unless it is borrowed, later writes do not reach it.
 Value for_later(const Value& input, bool borrow);
 

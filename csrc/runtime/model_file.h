@@ -6,6 +6,9 @@
 
 namespace alnico {
 
+// The graph with these values in place of its variables, and without its assignments.
+GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values);
+
 // With `freeze`, variables become constants, and assignments to them are dropped.
 Safetensors encode(const Executable& executable, bool freeze);
 

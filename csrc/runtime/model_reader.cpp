@@ -7,6 +7,7 @@
 #include "core/thread_choice.h"
 #include "ir/builtin.h"
 #include "runtime/model_file.h"
+#include "runtime/package.h"
 
 namespace alnico {
 namespace {
@@ -350,6 +351,7 @@ Model decode(const Safetensors& contents, std::string_view name) try {
 
 std::shared_ptr<Executable> load_file(const std::string& path, const CompileOptions& options,
                                       bool map) {
+  if (is_package(path)) return load_package(path, {}, options);
   const auto read = [&] {
     Safetensors contents = load_safetensors(path, map);
     if (map) contents.metadata.erase("checksum");  // Checking it would read every page.

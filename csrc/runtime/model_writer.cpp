@@ -10,21 +10,6 @@
 namespace alnico {
 namespace {
 
-// The graph with these values in place of its variables, and without its assignments.
-GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values) {
-  const Graph& source = *function.graph;
-  const auto target = std::make_shared<Graph>();
-  Values inputs;
-  for (ValueId id : std::span(source.inputs).first(function.input_count())) {
-    target->inputs.push_back(
-        inputs.emplace_back(target->placeholder(source.type(id), source.name(id))).id());
-  }
-  for (const Tensor& value : values) inputs.push_back(target->adopt(value));
-  for (const Value& output : replay(source, inputs, *target, {}).slice(0, function.output_count()))
-    target->outputs.push_back(target->adopt(output).id());
-  return target;
-}
-
 // safetensors has no complex128, so the last axis holds pairs of float64.
 Tensor storable(const Tensor& tensor) {
   if (tensor.dtype() != DType::complex128) return tensor.contiguous();
@@ -154,6 +139,20 @@ class Writer {
 };
 
 }  // namespace
+
+GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values) {
+  const Graph& source = *function.graph;
+  const auto target = std::make_shared<Graph>();
+  Values inputs;
+  for (ValueId id : std::span(source.inputs).first(function.input_count())) {
+    target->inputs.push_back(
+        inputs.emplace_back(target->placeholder(source.type(id), source.name(id))).id());
+  }
+  for (const Tensor& value : values) inputs.push_back(target->adopt(value));
+  for (const Value& output : replay(source, inputs, *target, {}).slice(0, function.output_count()))
+    target->outputs.push_back(target->adopt(output).id());
+  return target;
+}
 
 Safetensors encode(const Executable& executable, bool freeze) try {
   const Function& function = executable.function();

@@ -103,6 +103,23 @@ class Executable:
         """
         self._compiled.save(os.fsencode(path), freeze)
 
+    def export_package(
+        self,
+        path: _Path,
+        *shapes: Sequence[int],
+        platform: str = "macos",
+        minimum_version: str | None = None,
+        append: bool = False,
+    ) -> None:
+        """Writes an `.mpsgraphpackage` for inputs of these shapes, which `load` reads. Needs Metal.
+
+        `platform` is "macos", "ios", "tvos" or "visionos", and `minimum_version`, such as "14.0",
+        is by default the latest. `append` adds to a package of the same graph that is there.
+        """
+        self._compiled.export_package(
+            self._shapes(shapes), os.fsencode(path), platform, minimum_version or "", append
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._compiled.to_bytes(), self._compiled.options())
 
@@ -161,14 +178,21 @@ class Executable:
         return [port.shape for port in self.inputs]
 
 
-def load(path: _Path, *, mmap: bool = False, **options: Any) -> Executable:
+def load(
+    path: _Path, *, mmap: bool = False, inputs: Sequence[Spec] = (), **options: Any
+) -> Executable:
     """Reads what `Executable.save` wrote, and compiles it with the options of `Graph.compile`.
 
     A truncated, corrupt or newer file raises `ValueError`. The executable owns its weights. With
     `mmap` it reads them from the file as it needs them, and skips the checksum; the file may then
     be replaced, but must not be changed in place.
+
+    An `.mpsgraphpackage` or a Core ML `.mlpackage` loads too, and always runs on Metal. If it does
+    not list the shapes and types of its inputs, give them as `inputs`.
     """
     os.stat(path)  # Raises the specific error, such as FileNotFoundError.
+    if inputs:
+        return Executable(_core.load_package(os.fsencode(path), inputs, compile_options(**options)))
     return Executable(_core.load(os.fsencode(path), compile_options(**options), mmap))
 
 

@@ -15,6 +15,7 @@ function(alnico_table prefix file name)
   target_compile_definitions(alnico_${table} PRIVATE ALNICO_SIMD_TABLE=${table}
                                                      ALNICO_SIMD_NAME="${name}")
   target_compile_options(alnico_${table} PRIVATE ${ARGN})
+  add_dependencies(alnico_objects alnico_${table})
 endfunction()
 
 set(processor ${CMAKE_SYSTEM_PROCESSOR})

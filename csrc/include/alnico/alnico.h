@@ -98,6 +98,8 @@ size_t alnico_device_count(void);
 const char* alnico_device_name(size_t index);
 // Sets where this thread's new tensors, graphs and executables go. At first that is "cpu".
 alnico_status alnico_set_device(const char* device);
+// Waits for a device's work, and gives any error that it met. Reading a result does so too.
+alnico_status alnico_synchronize(const char* device);
 
 // The CPU threads of the whole process. Results do not depend on them.
 alnico_status alnico_set_threads(int count);
@@ -330,6 +332,32 @@ alnico_status alnico_job_outputs(const alnico_job* job, alnico_tensor** outputs,
 alnico_status alnico_job_executable(const alnico_job* job, alnico_executable** result);
 // The job itself goes on. Those that are left when the process exits are cancelled.
 void alnico_job_release(alnico_job* job);
+
+// Metal
+// -----
+
+// A view of an id<MTLBuffer> in shared mode, which it retains. The first element lies `offset`
+// bytes in, and each run along the last axis `row_bytes` after the one before, or if 0, right
+// after.
+alnico_status alnico_metal_wrap(alnico_dtype dtype, const int64_t* shape, size_t rank, void* buffer,
+                                size_t offset, size_t row_bytes, alnico_tensor** result);
+// The id<MTLBuffer> of a row-major tensor, which keeps it, and the bytes before its first element.
+// Work on it may be pending.
+alnico_status alnico_metal_buffer(const alnico_tensor* tensor, void** buffer, size_t* offset);
+// These order alnico's queue against another through an id<MTLSharedEvent>, and return at once. All
+// later work waits until the event reaches `value`, or it is set to `value` after all earlier work.
+alnico_status alnico_metal_wait(void* event, uint64_t value);
+alnico_status alnico_metal_signal(void* event, uint64_t value);
+
+// Writes an .mpsgraphpackage for inputs of these shapes. `platform` is "macos" or NULL, "ios",
+// "tvos" or "visionos", and `minimum_version` is such as "14.0", or NULL for the latest.
+alnico_status alnico_export_package(const alnico_executable* executable, const alnico_spec* inputs,
+                                    size_t input_count, const char* path, const char* platform,
+                                    const char* minimum_version, bool append);
+// As alnico_load does for an .mpsgraphpackage or an .mlpackage, which always runs on Metal.
+// `inputs` describe a package that does not list its own.
+alnico_status alnico_load_package(const char* path, const alnico_spec* inputs, size_t input_count,
+                                  const alnico_options* options, alnico_executable** result);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,117 @@
+#include "backends/metal/queue.h"
+
+#include "core/interrupt.h"
+
+namespace alnico::metal {
+namespace {
+
+constexpr size_t kSmallPiecesInBatch = 32, kMaxBatches = 8;
+
+const Inbox& own_inbox() {
+  thread_local const Inbox inbox = std::make_shared<Inbox::element_type>();
+  return inbox;
+}
+
+// A wait returns normally after a failure, and leaves the results unwritten.
+void require_success(id<MTLCommandBuffer> commands) {
+  if (commands.status == MTLCommandBufferStatusCompleted) return;
+  const Error error = to_error("a Metal command buffer failed", commands.error);
+  const bool lacks_memory = [commands.error code] == NSInteger{MTLCommandBufferErrorOutOfMemory};
+  fail(lacks_memory ? ErrorKind::memory : error.kind(), error.what());
+}
+
+}  // namespace
+
+Queue& Queue::instance() {
+  static Queue& queue = *new Queue;  // Tensors may outlive static objects.
+  return queue;
+}
+
+Queue::Queue() : device_([MTLCreateSystemDefaultDevice() autorelease]) {
+  if (!device()) fail(ErrorKind::runtime, "this Mac offers no Metal device");
+  queue_ = [[device() newCommandQueue] autorelease];
+  // A virtual machine may offer a device that cannot allocate.
+  if (!queue_.get() || !MPSSupportsMTLDevice(device()) ||
+      ![[device() newBufferWithLength:4096 options:MTLResourceStorageModeShared] autorelease])
+    fail(ErrorKind::runtime, "the Metal device '", to_text(device().name), "' does not work");
+}
+
+void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
+  std::unique_lock lock(mutex_);
+  retire();
+  if (batches_.size() > kMaxBatches) wait(lock, 1);
+  if (!open_.get()) {
+    open_ = [MPSCommandBuffer commandBufferFromCommandQueue:queue_.get()];
+    if (!open_.get()) fail(ErrorKind::memory, "cannot make a Metal command buffer");
+    batches_.push_back({completed_ + batches_.size() + 1});
+  }
+  Batch& batch = batches_.back();
+  for (Usage* usage : work.writes) usage->writer = own_inbox();
+  work.reads.append(work.writes);
+  for (Usage* usage : work.reads) usage->last_batch = batch.number;
+  batch.checks.emplace_back(own_inbox(), std::move(work.check));
+  note_part();
+  encode(open_.get());
+  if (!work.is_small || batches_.size() == 1 || batch.checks.size() >= kSmallPiecesInBatch) commit();
+}
+
+void Queue::note_part() {
+  auto& parts = batches_.back().parts;
+  id<MTLCommandBuffer> root = open_.get().rootCommandBuffer;
+  if (parts.empty() || parts.back().get() != root) parts.emplace_back(root);
+}
+
+void Queue::commit() {
+  note_part();
+  [std::exchange(open_, {}).get() commit];
+}
+
+// Takes off the batches that have completed, and posts their errors.
+void Queue::retire() {
+  const auto has_ended = [](const Ref<id<MTLCommandBuffer>>& part) {
+    return part.get().status >= MTLCommandBufferStatusCompleted;
+  };
+  while (batches_.size() > (open_.get() ? 1 : 0) &&
+         std::ranges::all_of(batches_.front().parts, has_ended)) {
+    const Batch& batch = batches_.front();
+    for (const auto& part : batch.parts) [part.get() waitUntilCompleted];  // For its handlers.
+    for (const auto& [inbox, check] : batch.checks) {
+      try {
+        for (const auto& part : batch.parts) require_success(part.get());
+        if (check) check();
+      } catch (const Error& error) {
+        if (!*inbox) *inbox = error;
+      }
+    }
+    completed_ = batch.number;
+    batches_.pop_front();
+  }
+}
+
+// Waits for the oldest batches, which are committed, while other threads go on encoding.
+void Queue::wait(std::unique_lock<std::mutex>& lock, size_t batches) {
+  std::vector<Ref<id<MTLCommandBuffer>>> parts;
+  for (size_t i = 0; i < batches; ++i)
+    parts.insert(parts.end(), batches_[i].parts.begin(), batches_[i].parts.end());
+  lock.unlock();
+  block_on([&] {
+    for (const auto& part : parts) [part.get() waitUntilCompleted];
+  });
+  lock.lock();
+  retire();
+}
+
+void Queue::finish() {
+  std::unique_lock lock(mutex_);
+  if (open_.get()) commit();
+  if (!batches_.empty()) wait(lock, batches_.size());
+}
+
+void Queue::raise(const Usage* read) {
+  const std::lock_guard lock(mutex_);
+  for (const Inbox& inbox : {read ? read->writer : nullptr, own_inbox()}) {
+    if (inbox && *inbox) throw *std::exchange(*inbox, {});
+  }
+}
+
+}  // namespace alnico::metal
