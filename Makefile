@@ -6,17 +6,23 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 
-SOURCES = $(shell find benchmarks csrc examples tests -name '*.cpp' -o -name '*.[ch]')
+SOURCES = $(shell find benchmarks csrc examples tests -name '*.cpp' -o -name '*.mm' -o -name '*.[ch]')
 CROSS_TOOLS = $(and $(shell command -v aarch64-linux-gnu-g++),$(shell command -v qemu-aarch64))
+
+IS_MAC = $(filter Darwin,$(shell uname))
+# Elsewhere, Metal's tests run against a stand-in, which needs Clang and GNUstep.
+METAL_TESTS ?= $(if $(IS_MAC)$(wildcard /usr/include/GNUstep/Foundation),ON,OFF)
+STAND_IN = $(if $(IS_MAC)$(filter OFF,$(METAL_TESTS)),,METAL_STAND_IN=build/native/tests/metal/libmetal_stand_in.so)
 
 # $(call install,EXTRA,STRICT) builds alnico and installs it with one of its extras. A strict build
 # has the C++ tests and treats warnings as errors.
 install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=build-dir=build/native \
 	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
-	--config-settings=cmake.define.ALNICO_TESTS=$(2)
+	--config-settings=cmake.define.ALNICO_TESTS=$(2) \
+	--config-settings=cmake.define.ALNICO_METAL_TESTS=$(if $(filter ON,$(2)),$(METAL_TESTS),OFF)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-models test-installs docs soak sanitize fuzz clean
+.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-macos test-models test-installs docs soak sanitize fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -36,7 +42,7 @@ bench: .venv/build-tools
 docs: install-for-tests
 	$(BIN)/python docs/reference.py
 
-test: lint test-native test-aarch64
+test: lint test-native test-aarch64 test-macos
 
 install-for-tests: .venv/build-tools
 	$(call install,test,ON)
@@ -46,10 +52,11 @@ lint: install-for-tests
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(if $(shell command -v actionlint),actionlint)
 
 test-native: install-for-tests
 	$(BIN)/ctest --test-dir build/native --output-on-failure --no-tests=error
-	$(BIN)/pytest -q
+	$(STAND_IN) $(BIN)/pytest -q -n 2 --dist worksteal
 
 # Published models against ONNX Runtime. The first run downloads and exports them.
 test-models: install-for-tests
@@ -69,6 +76,14 @@ ifneq ($(CROSS_TOOLS)$(REQUIRE_AARCH64),)
 	$(BIN)/ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
 else
 	@echo "Skipping the aarch64 kernel tests, which need aarch64-linux-gnu-g++ and qemu-aarch64."
+endif
+
+# The library's sources, Metal's too, compiled for a Mac.
+test-macos: install-for-tests
+ifeq ($(IS_MAC),)
+	$(BIN)/cmake -S . -B build/macos -G Ninja --toolchain cmake/aarch64-macos.cmake \
+		-DCMAKE_BUILD_TYPE=Check -DALNICO_WERROR=ON
+	$(BIN)/cmake --build build/macos --target alnico_objects
 endif
 
 # The long forms of the endurance tests, which need 12 GB of memory, and many random graphs.

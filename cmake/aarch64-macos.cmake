@@ -10,5 +10,7 @@ execute_process(COMMAND python3 -c "import ziglang; print(*ziglang.__path__)"
 set(apple ${CMAKE_CURRENT_LIST_DIR}/../third_party/apple)
 foreach(language CXX OBJCXX)
   set(CMAKE_${language}_COMPILER ${zig}/zig c++ -target aarch64-macos.14.0)
+  # Without -c, identifying the compiler would build all of libc++.
+  set(CMAKE_${language}_FLAGS_INIT "-c -g0 -fno-sanitize=undefined")
   set(CMAKE_${language}_STANDARD_INCLUDE_DIRECTORIES ${apple}/frameworks ${apple}/darwin)
 endforeach()

@@ -1,9 +1,9 @@
 """Our declarations of Apple's API agree with the table of it, and the stand-in is strict."""
 
 import re
-import sys
 from pathlib import Path
 
+import mpsgraph
 import numpy as np
 import pytest
 
@@ -12,9 +12,6 @@ from test_mpsgraph import API
 ROOT = Path(__file__).parent.parent
 HEADERS = sorted((ROOT / "third_party" / "apple" / "frameworks").glob("*/*.h"))
 ROWS = {(row["kind"], row["class"], row["name"], row["scope"]): row for row in API}
-
-sys.path.insert(0, str(ROOT / "tests" / "metal" / "stand_in"))
-import mpsgraph  # noqa: E402
 
 
 def squeezed(text):

@@ -38,8 +38,11 @@ py::object compile_async(const Function& function, const Names& names,
                          const CompileOptions& options, py::handle listener) {
   const auto made = std::make_shared<std::shared_ptr<Executable>>();
   return start_job(
-      listener, nullptr, [=] { *made = std::make_shared<Executable>(function, options, names);
-plan_ahead(**made); },
+      listener, nullptr,
+      [=] {
+        *made = std::make_shared<Executable>(function, options, names);
+        plan_ahead(**made);
+      },
       [=] { return py::cast(*made); });
 }
 

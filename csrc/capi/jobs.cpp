@@ -162,8 +162,10 @@ alnico_status alnico_compile_async(alnico_graph* graph, Handles inputs, size_t i
   return guard([&] {
     const auto compile =
         plan_compile(graph, inputs, input_count, outputs, output_names, output_count, options);
-    start(schedule, nullptr, job, [=](Product& product) { product.executable = compile();
-plan_ahead(*product.executable.executable); });
+    start(schedule, nullptr, job, [=](Product& product) {
+      product.executable = compile();
+      plan_ahead(*product.executable.executable);
+    });
   });
 }
 

@@ -69,8 +69,7 @@ class Procedure {
 // Runs a stage of one node, and reports it as one step.
 class NodeRunner : public Runner {
  public:
-  NodeRunner(Stage stage, Device device)
-      : stage_(std::move(stage)), device_(device) {}
+  NodeRunner(Stage stage, Device device) : stage_(std::move(stage)), device_(device) {}
 
   Tensors run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const final;
   void explain(const Bindings& sizes, Report& report) const final;

@@ -17,7 +17,10 @@ else()
   target_include_directories(metal_stand_in SYSTEM PUBLIC ${apple}/gnustep ${GNUSTEP_HEADERS})
   target_compile_options(metal_stand_in PUBLIC "$<$<COMPILE_LANGUAGE:OBJCXX>:-O0;-fobjc-runtime=gcc;\
 -fblocks;-fconstant-string-class=NSConstantString;-idirafter${objc_headers};-Werror=objc-method-access>")
-  set_source_files_properties(stand_in/mpsgraph.mm stand_in/support.mm PROPERTIES COMPILE_OPTIONS -O1)
+  target_precompile_headers(metal_stand_in PRIVATE
+                            $<$<COMPILE_LANGUAGE:OBJCXX>:${PROJECT_SOURCE_DIR}/csrc/backends/metal/objc.h>)
+  set_source_files_properties(stand_in/mpsgraph.mm stand_in/support.mm
+                              PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
   target_compile_definitions(metal_stand_in PRIVATE STAND_IN_PYTHON="${Python_EXECUTABLE}"
                              STAND_IN_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/stand_in/mpsgraph.py")
   # GNUstep has a _Block_copy of its own, which loses C++ captures, so the real one comes first.

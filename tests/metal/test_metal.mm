@@ -108,7 +108,8 @@ void test_events() {
   static_cast<float*>([input contents])[1] = 25;
   event.signaledValue = 1;
   while (event.signaledValue < 2) usleep(1000);
-  CHECK(contents(static_cast<id<MTLBuffer>>(output), 6, offset) == Floats({100, 8, 12, 24, 28, 32}));
+  CHECK(contents(static_cast<id<MTLBuffer>>(output), 6, offset) ==
+        Floats({100, 8, 12, 24, 28, 32}));
   CHECK(!alnico_synchronize("metal"));
   REFUSES(alnico_metal_wait(nullptr, 1), "'event' is NULL");
 }

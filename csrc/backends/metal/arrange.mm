@@ -94,8 +94,9 @@ Shape around(const Shape& shape, int first, int last) {
 }
 
 Term iota(MPSGraph* graph, int64_t count) {
-  return Term{graph}.with([graph coordinateAlongAxis:0 withShape:to_numbers({count}) name:nil],
-                          DType::int32, {count});
+  return Term{graph}.with(
+      [graph coordinateAlongAxis : 0 withShape : to_numbers({count}) name : nil], DType::int32,
+      { count });
 }
 
 Term offsets(MPSGraph* graph, const Shape& shape, const Shape& strides) {

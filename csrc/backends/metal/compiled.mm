@@ -5,8 +5,6 @@
 namespace alnico::metal {
 namespace {
 
-
-
 // Holds the first error that a handler is given, on whichever thread.
 class Complaint {
  public:
@@ -46,9 +44,10 @@ MPSGraphTensorData* bind(const Slot& slot, const Tensor& tensor) {
   if (tensor.layout().offset != 0 ||
       std::cmp_less(buffer.length, Layout::contiguous(slot.dtype, slot.shape).bytes()))
     fail(ErrorKind::runtime, "a Metal buffer does not hold ", slot.dtype, slot.shape);
-  MPSGraphTensorData* data = [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
-                                                                     shape:metal::to_mps(slot.shape)
-                                                                  dataType:metal::to_mps(slot.dtype)];
+  MPSGraphTensorData* data =
+      [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
+                                              shape:metal::to_mps(slot.shape)
+                                           dataType:metal::to_mps(slot.dtype)];
   if (!data) fail(ErrorKind::memory, "MPSGraph cannot bind a buffer");
   return [data autorelease];
 }
@@ -84,7 +83,8 @@ void with_descriptor(const CompileOptions& options,
 #endif
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wdeprecated-declarations"  // Nothing has replaced it.
-  if (options.efficiency) descriptor.optimizationProfile = MPSGraphOptimizationProfilePowerEfficiency;
+  if (options.efficiency)
+    descriptor.optimizationProfile = MPSGraphOptimizationProfilePowerEfficiency;
 #pragma clang diagnostic pop
 
   // A failure must be known before a run is encoded. `compile_async` waits on a thread of its own.
@@ -98,7 +98,8 @@ void with_descriptor(const CompileOptions& options,
 }
 
 Compiled::Compiled(Lowering& lowering, const Terms& outputs) : weights_(lowering.weights()) {
-  NSMutableDictionary<MPSGraphTensor*, MPSGraphShapedType*>* feeds = [NSMutableDictionary dictionary];
+  NSMutableDictionary<MPSGraphTensor*, MPSGraphShapedType*>* feeds =
+      [NSMutableDictionary dictionary];
   for (const auto& [placeholder, slot] : lowering.feeds())
     [feeds setObject:shaped_type(slot) forKey:placeholder];
 
@@ -140,10 +141,12 @@ void Compiled::run(std::span<const Tensor> inputs, std::span<const Tensor> outpu
                    bool is_small) const {
   if (!executable()) return;
   Work work = {.is_small = is_small};
-  NSMutableArray<MPSGraphTensorData*>*feeds = [NSMutableArray array], *results = [NSMutableArray array];
+  NSMutableArray<MPSGraphTensorData*>*feeds = [NSMutableArray array],
+  *results = [NSMutableArray array];
   for (const Slot& slot : signature_.feeds) {
     const size_t position = slot.position;
-    const Tensor& x = position < inputs.size() ? inputs[position] : weights_[position - inputs.size()];
+    const Tensor& x =
+        position < inputs.size() ? inputs[position] : weights_[position - inputs.size()];
     [feeds addObject:bind(slot, x)];
     work.reads.push_back(&storage_of(x).usage);
   }
@@ -173,7 +176,5 @@ void Compiled::run(std::span<const Tensor> inputs, std::span<const Tensor> outpu
                     executionDescriptor:descriptor];
   });
 }
-
-
 
 }  // namespace alnico::metal

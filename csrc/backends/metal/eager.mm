@@ -66,7 +66,9 @@ void gather_view(const Tensor& target, const Tensor& source, const Layout& whole
   Layout view = source.layout();
   if (is_feedable(view)) {
     const auto build = [&](Lowering& lowering) { return Terms{lowering.input(0, view)}; };
-    return GraphCache::instance().get({&ops::copy, {view}}, build)->run({&source, 1}, {&target, 1}, true);
+    return GraphCache::instance()
+        .get({&ops::copy, {view}}, build)
+        ->run({&source, 1}, {&target, 1}, true);
   }
   // The offset is a feed, so that a view may move without a new graph.
   const int32_t offset = std::exchange(view.offset, 0);

@@ -20,13 +20,12 @@ class AppleGpu final : public Gpu {
   }
 
   Tensors evaluate(const Call& call, const Types& results) const override {
-    return entered([&] { return (call.op == &package_op ? run_package : metal::evaluate)(call, results); });
+    return entered(
+        [&] { return (call.op == &package_op ? run_package : metal::evaluate)(call, results); });
   }
 
   // MPSGraph fuses and chooses layouts itself.
-  GraphPtr prepare(const Graph& graph) const override {
-    return graph.shared_from_this();
-  }
+  GraphPtr prepare(const Graph& graph) const override { return graph.shared_from_this(); }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
     return entered([&] { return make_program(std::move(graph), options); });

@@ -107,9 +107,8 @@ Term Lowering::fault() {
 Term Lowering::checked(const Term& indices, int64_t size) {
   const Term all = reshape(indices, {indices.size()}), before = fault();
   const Term least = reduce(Reduce::min, all, 0), most = reduce(Reduce::max, all, 0);
-  const Term found = concat({where(most >= size, most, least),
-                             reshape(scalar(graph_, DType::int64, size), {1})},
-                            0);
+  const Term found = concat(
+      {where(most >= size, most, least), reshape(scalar(graph_, DType::int64, size), {1})}, 0);
   fault_ = where(((most >= size) | (least < -size)) & (slice(before, 0, 1, 1) < 0), found, before);
   return maximum(minimum(where(indices < 0, indices + size, indices), size - 1), 0);
 }

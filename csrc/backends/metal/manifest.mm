@@ -39,7 +39,8 @@ std::vector<Manifest::Port> read_ports(const Json& list) {
   return ports;
 }
 
-std::vector<Slot> read_slots(const Json& list, const std::vector<Manifest::Port>& ports, int least) {
+std::vector<Slot> read_slots(const Json& list, const std::vector<Manifest::Port>& ports,
+                             int least) {
   std::vector<Slot> slots;
   for (const int64_t position : list.get<std::vector<int64_t>>()) {
     if (position < least || std::cmp_greater_equal(position, ports.size()) ||

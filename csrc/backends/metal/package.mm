@@ -45,21 +45,25 @@ MPSGraphExecutableSerializationDescriptor* describe(const Deployment& deployment
       {"visionos", MPSGraphDeploymentPlatformVisionOS}};
   const auto& [platform, version, append] = deployment;
   if (!platforms.contains(platform))
-    fail(ErrorKind::value, "expected platform 'macos', 'ios', 'tvos' or 'visionos', got '", platform, "'");
+    fail(ErrorKind::value, "expected platform 'macos', 'ios', 'tvos' or 'visionos', got '",
+         platform, "'");
   auto* descriptor = [[MPSGraphExecutableSerializationDescriptor new] autorelease];
   descriptor.deploymentPlatform = platforms.at(platform);
   descriptor.append = append;
   if (version.empty()) return descriptor;
   // Packages, and some operations that lowering uses, came with these versions.
   const int first = platform == "macos" ? 14 : platform == "visionos" ? 1 : 17;
-  if (!std::regex_match(version, std::regex(R"(\d{1,3}(\.\d{1,3}){1,2})")) || std::stoi(version) < first)
-    fail(ErrorKind::value, "expected a minimum version such as '", first, ".0' or later, got '", version, "'");
+  if (!std::regex_match(version, std::regex(R"(\d{1,3}(\.\d{1,3}){1,2})")) ||
+      std::stoi(version) < first)
+    fail(ErrorKind::value, "expected a minimum version such as '", first, ".0' or later, got '",
+         version, "'");
   descriptor.minimumDeploymentTarget = [NSString stringWithUTF8String:version.c_str()];
   return descriptor;
 }
 
 // Lets `write` fill a new folder, or a copy of the old one, and only then puts it in place.
-void replace_folder(const fs::path& path, bool keeps_contents, FunctionRef<void(const fs::path&)> write) {
+void replace_folder(const fs::path& path, bool keeps_contents,
+                    FunctionRef<void(const fs::path&)> write) {
   std::string name = cat(path.string(), ".XXXXXX");
   if (!mkdtemp(name.data())) fail(ErrorKind::io, "cannot write beside it: ", std::strerror(errno));
   const fs::path scratch = name, fresh = scratch / path.filename();
@@ -87,7 +91,9 @@ MPSGraphExecutable* open_package(const fs::path& path, MPSGraphCompilationDescri
   if (!is_regular_file(path / "Manifest.json")) fail(ErrorKind::value, "it has no Manifest.json");
 #if ALNICO_HAS_SDK(15)
   if (@available(macOS 15.0, *)) {
-    if ([MPSGraphExecutable instancesRespondToSelector:@selector(initWithCoreMLPackageAtURL:compilationDescriptor:)])
+    if ([MPSGraphExecutable
+            instancesRespondToSelector:@selector(
+                                           initWithCoreMLPackageAtURL:compilationDescriptor:)])
       return [[[MPSGraphExecutable alloc] initWithCoreMLPackageAtURL:to_url(path)
                                                compilationDescriptor:descriptor] autorelease];
   }
@@ -113,11 +119,14 @@ void add_port(const Type& type, std::vector<Manifest::Port>& ports, std::vector<
 Manifest discover(MPSGraphExecutable* executable, std::vector<Type> inputs,
                   MPSGraphCompilationDescriptor* descriptor) {
   std::vector<Type> listed;
-  for (MPSGraphTensor* feed in executable.feedTensors) listed.push_back(to_type(feed.shape, feed.dataType));
+  for (MPSGraphTensor* feed in executable.feedTensors)
+    listed.push_back(to_type(feed.shape, feed.dataType));
   if (inputs.empty()) inputs = listed;
   if (inputs.empty()) fail(ErrorKind::value, "it does not list its inputs, so give their types");
   const auto fits = [](const Type& given, const Type& own) {
-    const auto is_open = [](const Dim& size, const Dim& wanted) { return wanted == size || wanted == -1; };
+    const auto is_open = [](const Dim& size, const Dim& wanted) {
+      return wanted == size || wanted == -1;
+    };
     return given.dtype == own.dtype && std::ranges::equal(given.shape, own.shape, is_open);
   };
   if (!listed.empty() && !std::ranges::equal(inputs, listed, fits))
@@ -146,7 +155,8 @@ const Op package_op({
     .infer =
         [](Call& call) {
           Types types;
-          for (const Manifest::Port& port : loaded(call).manifest.outputs) types.push_back(port.type);
+          for (const Manifest::Port& port : loaded(call).manifest.outputs)
+            types.push_back(port.type);
           return types;
         },
     .is_public = false,
@@ -197,7 +207,8 @@ void export_package(const Packaged& contents, const CompileOptions& options,
   manifest.signature = compiled.signature();
   const bool appends = deployment.append && exists(path);
   if (appends && read_manifest(path) != manifest)
-    fail(ErrorKind::value, "the package that is there takes other tensors, or has them in another order");
+    fail(ErrorKind::value,
+         "the package that is there takes other tensors, or has them in another order");
   replace_folder(path, appends, [&](const fs::path& folder) {
     [compiled.executable() serializeToMPSGraphPackageAtURL:to_url(folder) descriptor:descriptor];
     if (!is_graph_package(folder)) fail(ErrorKind::io, "MPSGraph wrote nothing");
@@ -221,7 +232,8 @@ Packaged load_package(const std::string& path, const std::vector<Type>& inputs,
       std::make_shared<Loaded>(*manifest, Compiled(executable, manifest->signature, options));
 
   const auto graph = std::make_shared<Graph>();
-  Call call = {&package_op, {}, {{"package", Tensor(storage, Layout::contiguous(DType::uint8, {0}))}}};
+  Call call = {
+      &package_op, {}, {{"package", Tensor(storage, Layout::contiguous(DType::uint8, {0}))}}};
   for (const auto& [name, type] : manifest->inputs)
     graph->inputs.push_back(call.inputs.emplace_back(graph->placeholder(type, name)).id());
   const Scope inside(*graph);

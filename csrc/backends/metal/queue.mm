@@ -52,7 +52,8 @@ void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
   batch.checks.emplace_back(own_inbox(), std::move(work.check));
   note_part();
   encode(open_.get());
-  if (!work.is_small || batches_.size() == 1 || batch.checks.size() >= kSmallPiecesInBatch) commit();
+  if (!work.is_small || batches_.size() == 1 || batch.checks.size() >= kSmallPiecesInBatch)
+    commit();
 }
 
 void Queue::note_part() {

@@ -58,7 +58,8 @@ std::string_view refusal(const Call& call, const Types& results) {
 
 bool supports(const Call& call) {
   const Rule* rule = find_rule(*call.op);
-  return rule && (rule->takes_halves || std::ranges::none_of(call.inputs, is_half, &Value::dtype)) &&
+  return rule &&
+         (rule->takes_halves || std::ranges::none_of(call.inputs, is_half, &Value::dtype)) &&
          (!rule->accepts || rule->accepts(call));
 }
 

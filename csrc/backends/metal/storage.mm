@@ -115,8 +115,8 @@ Tensor allocate(const Layout& layout, Writer first_writer) {
 void trim_pool(int64_t bytes) { BufferPool::instance().trim(bytes); }
 
 std::shared_ptr<Storage> borrow(id<MTLBuffer> buffer, std::shared_ptr<void> lender) {
-  if (buffer && (buffer.storageMode != MTLStorageModeShared ||
-                 buffer.device != Queue::instance().device()))
+  if (buffer &&
+      (buffer.storageMode != MTLStorageModeShared || buffer.device != Queue::instance().device()))
     fail(ErrorKind::value, "expected a buffer in shared mode, from the system's default device");
   const auto storage = std::make_shared<BufferStorage>();
   storage->device = kDevice;
@@ -160,7 +160,8 @@ void blit(const Tensor& target, const Tensor& source) {
     }
     [encoder endEncoding];
   };
-  Queue::instance().submit({.reads = {&from.usage}, .writes = {&to.usage}, .is_small = true}, encode);
+  Queue::instance().submit({.reads = {&from.usage}, .writes = {&to.usage}, .is_small = true},
+                           encode);
 }
 
 }  // namespace alnico::metal

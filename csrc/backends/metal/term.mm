@@ -60,7 +60,8 @@ Term bitcast(const Term& x, DType dtype) {
   if (x.dtype == dtype) return x;
   Shape shape = x.shape;
   if (!shape.empty()) shape.back() = shape.back() * size_of(x.dtype) / size_of(dtype);
-  return x.with([x.graph reinterpretCastTensor:x.tensor toType:to_mps(dtype) name:nil], dtype, shape);
+  return x.with([x.graph reinterpretCastTensor:x.tensor toType:to_mps(dtype) name:nil], dtype,
+                shape);
 }
 
 Term real(const Term& x) {
@@ -93,7 +94,8 @@ std::tuple<Term, Term, Shape> align(const Operand& a, const Operand& b) {
   const Term x = a.number ? scalar(b.term.graph, b.term.dtype, a.number) : a.term;
   const Term y = b.number ? scalar(x.graph, x.dtype, b.number) : b.term;
   if (x.dtype != y.dtype || !x.tensor || !y.tensor)
-    fail(ErrorKind::runtime, "MPSGraph cannot combine ", x.dtype, x.shape, " and ", y.dtype, y.shape);
+    fail(ErrorKind::runtime, "MPSGraph cannot combine ", x.dtype, x.shape, " and ", y.dtype,
+         y.shape);
   return {x, y, common_shape(x.shape, y.shape)};
 }
 

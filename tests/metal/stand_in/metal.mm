@@ -150,11 +150,14 @@ void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<
   }
   work.clear();
   used.clear();
-  change([&] { state = failure.get() ? MTLCommandBufferStatusError : MTLCommandBufferStatusCompleted; });
+  change([&] {
+    state = failure.get() ? MTLCommandBufferStatusError : MTLCommandBufferStatusCompleted;
+  });
 }
 - (void)waitUntilCompleted {
   if (state >= MTLCommandBufferStatusCompleted) return;
-  if (!expect(state == MTLCommandBufferStatusCommitted, "a wait before the commit never ends")) return;
+  if (!expect(state == MTLCommandBufferStatusCommitted, "a wait before the commit never ends"))
+    return;
   change([&] { is_awaited = true; });
   wait_until([&] { return state >= MTLCommandBufferStatusCompleted; });
 }
@@ -177,11 +180,14 @@ void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<
               toBuffer:(id<MTLBuffer>)target
      destinationOffset:(NSUInteger)to
                   size:(NSUInteger)size {
-  if (expect((from | to | size) % 4 == 0 && size < NSUInteger{1} << 32, "a blit is unaligned or too large") &&
-      expect(from + size <= source.length && to + size <= target.length, "a blit overruns a buffer") &&
+  if (expect((from | to | size) % 4 == 0 && size < NSUInteger{1} << 32,
+             "a blit is unaligned or too large") &&
+      expect(from + size <= source.length && to + size <= target.length,
+             "a blit overruns a buffer") &&
       expect(source != target || from + size <= to || to + size <= from, "a blit overlaps itself"))
     add(self, @[ source, target ], [=] {
-      std::memcpy(static_cast<char*>([target contents]) + to, static_cast<char*>([source contents]) + from, size);
+      std::memcpy(static_cast<char*>([target contents]) + to,
+                  static_cast<char*>([source contents]) + from, size);
     });
 }
 @end

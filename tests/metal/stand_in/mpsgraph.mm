@@ -114,7 +114,8 @@ Tensors new_tensors(MPSGraph* graph, NSUInteger count) {
 
 Tensors add_operation(MPSGraph* graph, SEL selector, Json arguments, NSUInteger result_count) {
   Tensors results = new_tensors(graph, result_count);
-  state(graph).scopes.back().push_back({keywords(selector)[0], std::move(arguments), to_json(results)});
+  state(graph).scopes.back().push_back(
+      {keywords(selector)[0], std::move(arguments), to_json(results)});
   return results;
 }
 
@@ -128,7 +129,9 @@ Json trace(MPSGraph* graph, NSUInteger count, const std::function<Tensors(Tensor
   }
   Json operations = std::move(state(graph).scopes.back());
   state(graph).scopes.pop_back();
-  return {{"feeds", to_json(arguments)}, {"operations", std::move(operations)}, {"targets", to_json(results)}};
+  return {{"feeds", to_json(arguments)},
+          {"operations", std::move(operations)},
+          {"targets", to_json(results)}};
 }
 
 // Another order than the one given.
@@ -148,8 +151,9 @@ void finish_compiling(MPSGraphExecutable* executable, MPSGraphCompilationDescrip
 
 MPSGraphShapedType* to_type(const Json& type) {
   const std::vector<int64_t> sizes = type["shape"];
-  return [[[MPSGraphShapedType alloc] initWithShape:alnico::metal::to_numbers({sizes.begin(), sizes.end()})
-                                           dataType:type["dataType"].get<MPSDataType>()] autorelease];
+  return [[[MPSGraphShapedType alloc]
+      initWithShape:alnico::metal::to_numbers({sizes.begin(), sizes.end()})
+           dataType:type["dataType"].get<MPSDataType>()] autorelease];
 }
 
 size_t bytes_of(const Json& type) {
@@ -169,13 +173,15 @@ bool run(const Json::binary_t& program, NSArray* inputs, NSArray* outputs) {
     fed.back()["bytes"] = Json::binary({contents(data), contents(data) + bytes_of(fields(data))});
   }
   Json results = evaluate(program, fed);
-  if (results.is_null() || !expect(results.size() == [outputs count], "the count of results is wrong"))
+  if (results.is_null() ||
+      !expect(results.size() == [outputs count], "the count of results is wrong"))
     return false;
   for (NSUInteger i = 0; i < results.size(); ++i) {
     MPSGraphTensorData* data = [outputs objectAtIndex:i];
     const Json::binary_t bytes = std::move(results[i]["bytes"].get_binary());
     results[i].erase("bytes");
-    if (!expect(results[i] == fields(data), results[i].dump() + " is bound to " + fields(data).dump()))
+    if (!expect(results[i] == fields(data),
+                results[i].dump() + " is bound to " + fields(data).dump()))
       return false;
     std::ranges::copy(bytes, contents(data));
   }
@@ -233,7 +239,7 @@ bool run(const Json::binary_t& program, NSArray* inputs, NSArray* outputs) {
 }
 @end
 
-#define PLAIN(name)      \
+#define PLAIN(name)    \
   @implementation name \
   @end
 PLAIN(MPSGraphTensor)
@@ -269,11 +275,14 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
 @end
 
 @implementation MPSGraphTensorData
-- (instancetype)initWithMTLBuffer:(id<MTLBuffer>)buffer shape:(MPSShape*)shape dataType:(MPSDataType)type {
+- (instancetype)initWithMTLBuffer:(id<MTLBuffer>)buffer
+                            shape:(MPSShape*)shape
+                         dataType:(MPSDataType)type {
   [static_cast<id>(self) initWithShape:shape dataType:type];
   state(self).first = buffer;
   const size_t bytes = bytes_of(fields(self));
-  if (expect([shape count] > 0 && bytes > 0 && bytes <= buffer.length, "a tensor is empty or exceeds its buffer"))
+  if (expect([shape count] > 0 && bytes > 0 && bytes <= buffer.length,
+             "a tensor is empty or exceeds its buffer"))
     return self;
   [self release];
   return nil;
@@ -286,7 +295,8 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   Json arguments = arguments_of(call);
   const std::vector<std::string> words = keywords([call selector]);
   if (words.back() == "name") arguments.erase(arguments.size() - 1);
-  const bool is_lstm = words[0].starts_with("LSTM"), is_list = is_lstm || words[0].starts_with("singleGate");
+  const bool is_lstm = words[0].starts_with("LSTM"),
+             is_list = is_lstm || words[0].starts_with("singleGate");
   const NSUInteger count = is_lstm ? 1 + arguments.back().value("produceCell", 0) : 1;
   Tensors results = add_operation(self, [call selector], std::move(arguments), count);
   id result = is_list ? results : [results lastObject];
@@ -340,10 +350,11 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   State& own = state(executable);
   own.first = fed;
   own.second = shuffled(targets);
-  own.program = std::make_shared<Json::binary_t>(Json::to_msgpack({{"feeds", to_json(fed)},
-                                                                   {"types", to_json(types)},
-                                                                   {"operations", state(self).scopes[0]},
-                                                                   {"targets", to_json(own.second.get())}}));
+  own.program =
+      std::make_shared<Json::binary_t>(Json::to_msgpack({{"feeds", to_json(fed)},
+                                                         {"types", to_json(types)},
+                                                         {"operations", state(self).scopes[0]},
+                                                         {"targets", to_json(own.second.get())}}));
   finish_compiling(executable, descriptor);
   return executable;
 }
@@ -361,7 +372,8 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
 - (NSArray<MPSGraphTensorData*>*)encodeToCommandBuffer:(MPSCommandBuffer*)commands
                                            inputsArray:(NSArray<MPSGraphTensorData*>*)inputs
                                           resultsArray:(NSArray<MPSGraphTensorData*>*)results
-                                   executionDescriptor:(MPSGraphExecutableExecutionDescriptor*)descriptor {
+                                   executionDescriptor:
+                                       (MPSGraphExecutableExecutionDescriptor*)descriptor {
   count("runs");
   std::map<uint8_t*, int> uses;
   for (MPSGraphTensorData* data in inputs) uses[contents(data)] = 1;
@@ -385,9 +397,11 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   const std::filesystem::path folder = [[url path] UTF8String];
   const Json::binary_t& program = *state(self).program;
   create_directory(folder);
-  std::ofstream(folder / "manifest.plist", fields(descriptor).value("append", 0) ? std::ios::app : std::ios::out)
+  std::ofstream(folder / "manifest.plist",
+                fields(descriptor).value("append", 0) ? std::ios::app : std::ios::out)
       << fields(descriptor) << "\n";
-  std::ofstream(folder / "program").write(reinterpret_cast<const char*>(program.data()), program.size());
+  std::ofstream(folder / "program")
+      .write(reinterpret_cast<const char*>(program.data()), program.size());
 }
 
 - (instancetype)initWithMPSGraphPackageAtURL:(NSURL*)url
@@ -397,7 +411,8 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
     [self release];
     return nil;
   }
-  state(self).program = std::make_shared<Json::binary_t>(std::vector<uint8_t>(std::istreambuf_iterator(file), {}));
+  state(self).program =
+      std::make_shared<Json::binary_t>(std::vector<uint8_t>(std::istreambuf_iterator(file), {}));
   finish_compiling(self, descriptor);
   return self;
 }
@@ -415,11 +430,13 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
 
 - (NSArray<MPSGraphShapedType*>*)getOutputTypesWithDevice:(MPSGraphDevice*)device
                                                inputTypes:(NSArray<MPSGraphType*>*)types
-                                    compilationDescriptor:(MPSGraphCompilationDescriptor*)descriptor {
+                                    compilationDescriptor:
+                                        (MPSGraphCompilationDescriptor*)descriptor {
   Json zeros = to_json(types);
   for (Json& type : zeros) type["bytes"] = Json::binary(std::vector<uint8_t>(bytes_of(type)));
   NSMutableArray* found = [NSMutableArray array];
-  for (const Json& result : evaluate(*state(self).program, zeros)) [found addObject:to_type(result)];
+  for (const Json& result : evaluate(*state(self).program, zeros))
+    [found addObject:to_type(result)];
   return found;
 }
 @end

@@ -88,9 +88,12 @@ UNARY = {
     INTEGER: {"bitwiseNOT": np.invert},
     "i" + FLOAT: {"absolute": np.abs},
     FLOAT: {
-        **{name: getattr(np, name) for name in "negative floor ceil rint sin cos tan".split()},
+        **{
+            name: getattr(np, name)
+            for name in ["negative", "floor", "ceil", "rint", "sin", "cos", "tan"]
+        },
         **{name: getattr(np, name) for name in ("sinh", "cosh", "tanh")},
-        **{f"a{f}": getattr(np, f"arc{f}") for f in "sin cos tan sinh cosh tanh".split()},
+        **{f"a{f}": getattr(np, f"arc{f}") for f in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
         "truncate": np.trunc,
         "squareRoot": np.sqrt,
         "exponent": np.exp,
@@ -386,7 +389,10 @@ def grouped(subscripts, options, a, b):
         return x.reshape(*x.shape[:i], groups, -1, *x.shape[i + 1 :])
 
     first, second, result = subscripts.replace("->", ",").split(",")
-    y, i = np.einsum(subscripts, split(a, first), split(b, second), optimize=True), result.index("g")
+    y, i = (
+        np.einsum(subscripts, split(a, first), split(b, second), optimize=True),
+        result.index("g"),
+    )
     y = y.reshape(*y.shape[:i], -1, *y.shape[i + 2 :])
     expect(max(y.shape) <= 65536, "a convolution with an axis beyond 65536")
     return y
@@ -457,7 +463,9 @@ def resize(x, sizes, center, corners, layout):
     def sources(old, new):
         expect(not corners or min(old, new) > 1, "corners of a single pixel")
         i = np.arange(new)
-        return i * (old - 1) / (new - 1) if corners else ((i + 0.5) * old / new - 0.5).clip(0, old - 1)
+        return (
+            i * (old - 1) / (new - 1) if corners else ((i + 0.5) * old / new - 0.5).clip(0, old - 1)
+        )
 
     rows, columns = np.meshgrid(*map(sources, x.shape[2:], sizes), indexing="ij")
     return bilinear(x, rows[None], columns[None])
@@ -465,7 +473,9 @@ def resize(x, sizes, center, corners, layout):
 
 @operation("sampleGridWithSourceTensor", FLOAT, 2)
 def sample_grid(x, grid, layout, normalized, relative, corners, padding, mode, fill):
-    expect((layout, normalized, relative, padding, mode, fill) == (0, 1, 0, 0, 1, 0), "other options")
+    expect(
+        (layout, normalized, relative, padding, mode, fill) == (0, 1, 0, 0, 1, 0), "other options"
+    )
     expect((abs(grid) < 1e6).all(), "a point that is no number, or very far")
     sizes = np.array([x.shape[3], x.shape[2]])
     points = (grid + 1) / 2 * (sizes - 1) if corners else ((grid + 1) * sizes - 1) / 2

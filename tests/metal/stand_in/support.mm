@@ -91,7 +91,9 @@ Json evaluate(const Json::binary_t& program, const Json& inputs) {
 }
 
 NSError* make_error(NSInteger code, NSString* text) {
-  return [NSError errorWithDomain:@"stand-in" code:code userInfo:@{NSLocalizedDescriptionKey : text}];
+  return [NSError errorWithDomain:@"stand-in"
+                             code:code
+                         userInfo:@{NSLocalizedDescriptionKey : text}];
 }
 
 extern "C" {

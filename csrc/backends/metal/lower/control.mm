@@ -3,15 +3,21 @@
 
 #include "backends/metal/lowering.h"
 #include "passes/passes.h"
+#include "passes/rewriter.h"
 
 namespace alnico::metal {
 namespace {
 
 using Array = NSArray<MPSGraphTensor*>*;
 
-// Expanded into what the back end supports.
+// Expanded into what the back end supports. Its constants are folded on the CPU, where an index
+// out of range leaves the node alone, and fails only if the body runs.
 GraphPtr expanded(const Graph& region, const CompileOptions& options) {
-  return specialize(region, {}, backend(), options);
+  const GraphPtr body = rewrite(region, [&](Rewriter&, const Node& node) -> Values {
+    const Tensor* tensor = region.constant(node.result());
+    return tensor && !is_host(*tensor) ? Values{as_node(to_host(*tensor))} : Values();
+  });
+  return specialize(*body, {}, backend(), options);
 }
 
 Types types_of(const Graph& graph, const std::vector<ValueId>& values) {
@@ -95,7 +101,7 @@ class Blocks {
     Terms terms;
     for (const Term& type : site_.results)
       terms.push_back(type.with([tensors objectAtIndex:terms.size()]));
-    lowering_.set_fault(Term{lowering_.graph()}.with([tensors lastObject], DType::int64, {2}));
+    lowering_.set_fault(Term{lowering_.graph()}.with([tensors lastObject], DType::int64, { 2 }));
     return terms;
   }
 
@@ -114,7 +120,8 @@ class Blocks {
       failure_ = std::current_exception();
     }
     Terms zeros;
-    for (const Term& x : site_.results) zeros.push_back(broadcast(scalar(x.graph, x.dtype, 0), x.shape));
+    for (const Term& x : site_.results)
+      zeros.push_back(broadcast(scalar(x.graph, x.dtype, 0), x.shape));
     lowering_.set_fault({});
     return pack(zeros);
   }
@@ -138,7 +145,13 @@ Terms lower_cond(const Site& site) {
     return blocks.guarded([&] { return blocks.apply(region, {}, 1); });
   };
   return blocks.finish([site.lowering.graph() ifWithPredicateTensor:site[0].tensor
-      thenBlock:^{ return branch(0); } elseBlock:^{ return branch(1); } name:nil]);
+      thenBlock:^{
+        return branch(0);
+      }
+      elseBlock:^{
+        return branch(1);
+      }
+      name:nil]);
 }
 
 Terms lower_while(const Site& site) {
@@ -160,8 +173,13 @@ Terms lower_while(const Site& site) {
   };
   return blocks.finish([site.lowering.graph()
       whileWithInitialInputs:blocks.pack(site.inputs.slice(0, carried))
-      before:^(Array given, NSMutableArray<MPSGraphTensor*>* passed_on) { return test(given, passed_on); }
-      after:^(Array given) { return step(given); } name:nil]);
+      before:^(Array given, NSMutableArray<MPSGraphTensor*>* passed_on) {
+        return test(given, passed_on);
+      }
+      after:^(Array given) {
+        return step(given);
+      }
+      name:nil]);
 }
 
 Terms lower_for(const Site& site) {
@@ -180,9 +198,13 @@ Terms lower_for(const Site& site) {
       return blocks.apply(0, arguments, parts.captures);
     });
   };
-  return blocks.finish([graph forLoopWithNumberOfIterations:count.tensor
-      initialBodyArguments:blocks.pack(site.inputs.slice(0, parts.sequences))
-      body:^(MPSGraphTensor* counter, Array given) { return step(counter, given); } name:nil]);
+  return blocks.finish([graph
+      forLoopWithNumberOfIterations:count.tensor
+               initialBodyArguments:blocks.pack(site.inputs.slice(0, parts.sequences))
+                               body:^(MPSGraphTensor* counter, Array given) {
+                                 return step(counter, given);
+                               }
+                               name:nil]);
 }
 
 const Registration registration = {

@@ -80,8 +80,9 @@ std::pair<Term, Term> divide_down(T a, T b) {
   const Term rest =
       where(is_plain, ALNICO_BINARY(modulo)(a, b), where(is_inf(b) & (abs(a) < HUGE_VAL), a, NAN));
   const Term is_short = not_equal(rest, 0) & ((rest < 0) ^ (b < 0));
-  const Term quotient = where(is_plain, ALNICO_UNARY(rint)((a - rest) / b) - cast(is_short, a.dtype),
-                              ALNICO_UNARY(floor)(a / b));
+  const Term quotient =
+      where(is_plain, ALNICO_UNARY(rint)((a - rest) / b) - cast(is_short, a.dtype),
+            ALNICO_UNARY(floor)(a / b));
   return {where(equal(quotient, 0), copysign(quotient, a / b), quotient),
           where(equal(rest, 0), copysign(rest, b), where(is_short, rest + b, rest))};
 }
@@ -123,7 +124,8 @@ Term convert(T x, DType dtype) {
                highest = alnico::cast(HUGE_VAL, dtype).tensor();
   const Term is_low = x <= lowest.item(), is_high = x >= highest.item();
   const Term inside = cast(where(is_low | is_high | is_nan(x), 0, x), dtype);
-  return where(is_high, constant(x.graph, highest), where(is_low, constant(x.graph, lowest), inside));
+  return where(is_high, constant(x.graph, highest),
+               where(is_low, constant(x.graph, lowest), inside));
 }
 
 Terms lower_bitcast(const Site& site) {
@@ -157,10 +159,12 @@ const Registration registration = {
     {ops::bitwise_xor, map(kIntegral, [](T a, T b) { return a ^ b; })},
     {ops::bitwise_invert, map(kIntegral, [](T x) { return ~x; })},
     {ops::bitwise_left_shift,
-     map(kInteger, [](T x, T count) { return shifted(ALNICO_BINARY(bitwiseLeftShift), x, count); })},
+     map(kInteger,
+         [](T x, T count) { return shifted(ALNICO_BINARY(bitwiseLeftShift), x, count); })},
     {ops::bitwise_right_shift, map(kInteger, shift_right)},
     {ops::negative, exact(kNumeric, [](T x) { return -x; })},
-    {ops::abs, exact(kAnyKind, [](T x) { return x.is(kComplex) ? hypot(real(x), imag(x)) : abs(x); })},
+    {ops::abs,
+     exact(kAnyKind, [](T x) { return x.is(kComplex) ? hypot(real(x), imag(x)) : abs(x); })},
     {ops::floor, rounding(ALNICO_UNARY(floor))},
     {ops::ceil, rounding(ALNICO_UNARY(ceil))},
     {ops::round, rounding(ALNICO_UNARY(rint))},  // MPSGraph's round sends ties away from zero.

@@ -14,16 +14,22 @@ Terms lower_softmax(const Site& site) {
 
 Term normalize(const Site& site, const Term& x, MPSGraphTensor* mean, MPSGraphTensor* variance,
                MPSGraphTensor* weight = nil, MPSGraphTensor* bias = nil) {
-  return x.with([x.graph normalizationWithTensor:x.tensor meanTensor:mean varianceTensor:variance
-                                     gammaTensor:weight betaTensor:bias
-                                         epsilon:site.attr("eps").real() name:nil]);
+  return x.with([x.graph normalizationWithTensor:x.tensor
+                                      meanTensor:mean
+                                  varianceTensor:variance
+                                     gammaTensor:weight
+                                      betaTensor:bias
+                                         epsilon:site.attr("eps").real()
+                                            name:nil]);
 }
 
 Terms lower_layer_norm(const Site& site) {
   const Term x = reshape(site[0], around(site[0].shape, site.axis(), site[0].rank()).slice(0, 2));
   MPSGraphTensor* mean = [x.graph meanOfTensor:x.tensor axes:to_numbers({1}) name:nil];
-  MPSGraphTensor* variance =
-      [x.graph varianceOfTensor:x.tensor meanTensor:mean axes:to_numbers({1}) name:nil];
+  MPSGraphTensor* variance = [x.graph varianceOfTensor:x.tensor
+                                            meanTensor:mean
+                                                  axes:to_numbers({1})
+                                                  name:nil];
   Term y = reshape(normalize(site, x, mean, variance), site[0].shape);
   if (site.inputs.size() > 1) y = y * site[1];
   return {site.inputs.size() > 2 ? y + site[2] : y};
@@ -44,7 +50,8 @@ bool accepts_steps(const Call& call) {
 
 MPSGraphRNNActivation to_mps(ops::Activation activation) {
   constexpr MPSGraphRNNActivation kAll[] = {MPSGraphRNNActivationNone, MPSGraphRNNActivationRelu,
-                                            MPSGraphRNNActivationTanh, MPSGraphRNNActivationSigmoid};
+                                            MPSGraphRNNActivationTanh,
+                                            MPSGraphRNNActivationSigmoid};
   return kAll[static_cast<int>(activation)];
 }
 
@@ -54,8 +61,11 @@ NSArray<MPSGraphTensor*>* run_cells(const Site& site, const ops::CellOptions& op
   if (site.call.op == &ops::rnn_steps) {
     MPSGraphSingleGateRNNDescriptor* descriptor = [MPSGraphSingleGateRNNDescriptor descriptor];
     descriptor.activation = activation(0);
-    return [z.graph singleGateRNNWithSourceTensor:z.tensor recurrentWeight:weight.tensor
-                                        initState:site[2].tensor descriptor:descriptor name:nil];
+    return [z.graph singleGateRNNWithSourceTensor:z.tensor
+                                  recurrentWeight:weight.tensor
+                                        initState:site[2].tensor
+                                       descriptor:descriptor
+                                             name:nil];
   }
   MPSGraphLSTMDescriptor* descriptor = [MPSGraphLSTMDescriptor descriptor];
   descriptor.inputGateActivation = activation(0);
@@ -64,8 +74,12 @@ NSArray<MPSGraphTensor*>* run_cells(const Site& site, const ops::CellOptions& op
   descriptor.outputGateActivation = activation(3);
   descriptor.activation = activation(4);
   descriptor.produceCell = YES;
-  return [z.graph LSTMWithSourceTensor:z.tensor recurrentWeight:weight.tensor initState:site[2].tensor
-                              initCell:site[3].tensor descriptor:descriptor name:nil];
+  return [z.graph LSTMWithSourceTensor:z.tensor
+                       recurrentWeight:weight.tensor
+                             initState:site[2].tensor
+                              initCell:site[3].tensor
+                            descriptor:descriptor
+                                  name:nil];
 }
 
 // Gates and steps are put in MPSGraph's default order here, so that its options play no part.

@@ -56,7 +56,7 @@ bool accepts_attention(const Call& call) {
                               call[3].size(-2).value() > call[0].size(-2).value();
   return call.inputs.back().dtype() != DType::bool_ && !call.attr("causal").flag() &&
          call.attr("zero_rows").text() != "nan" && call[0].size(-1) == call[2].size(-1) &&
-         !mask_adds_rows  && std::ranges::none_of(call.inputs, has_long_side);
+         !mask_adds_rows && std::ranges::none_of(call.inputs, has_long_side);
 }
 
 Term attend(const Site& site, const Shape& batch, const Term& mask) {
@@ -67,7 +67,8 @@ Term attend(const Site& site, const Shape& batch, const Term& mask) {
 #if ALNICO_HAS_SDK(15)
   if (@available(macOS 15.0, *)) {
     if (!site.lowering.is_for_package() &&
-        [graph respondsToSelector:@selector(scaledDotProductAttentionWithQueryTensor:keyTensor:valueTensor:maskTensor:scale:name:)])
+        [graph respondsToSelector:@selector(scaledDotProductAttentionWithQueryTensor:keyTensor:
+                                            valueTensor:maskTensor:scale:name:)])
       return query.with([graph scaledDotProductAttentionWithQueryTensor:query.tensor
                                                               keyTensor:key.tensor
                                                             valueTensor:value.tensor
@@ -90,7 +91,8 @@ Terms lower_attention(const Site& site) {
   // What MPSGraph makes of a row that is hidden whole is not documented.
   const Term is_hidden = equal(reduce(Reduce::max, mask, 3), -HUGE_VAL);
   const double instead = site.attr("zero_rows").text() == "masked" ? 0 : NAN;
-  return {cast(where(is_hidden, instead, attend(site, batch, where(is_hidden, 0, mask))), site[0].dtype)};
+  return {cast(where(is_hidden, instead, attend(site, batch, where(is_hidden, 0, mask))),
+               site[0].dtype)};
 }
 
 Terms lower_dft(const Site& site) {
@@ -108,7 +110,8 @@ const Registration registration = {
     {ops::matmul,
      {.lower = lower_matmul, .kinds = kInexact, .takes_halves = true, .refusal = refuse_matmul}},
     {ops::integer_matmul, {.kinds = Kinds()}},  // The CPU's kernel beats the decomposition.
-    {ops::attention, {.lower = lower_attention, .takes_halves = true, .accepts = accepts_attention}},
+    {ops::attention,
+     {.lower = lower_attention, .takes_halves = true, .accepts = accepts_attention}},
     {ops::dft, {.lower = lower_dft}},
 };
 

@@ -14,7 +14,8 @@ Rule moving(Term (*function)(S)) {
 }
 
 Term lower_slice(S site) {
-  const auto [start, length, step] = ops::resolve_slice(site[0].shape[site.axis()], site.call.attrs);
+  const auto [start, length, step] =
+      ops::resolve_slice(site[0].shape[site.axis()], site.call.attrs);
   return slice(site[0], site.axis(), start.value(), length.value(), step);
 }
 
@@ -75,8 +76,8 @@ Term lower_scatter(S site) {
 std::string_view refuse_scatter(const Call& call, const Types&) {
   const DType dtype = call[0].dtype();
   const std::string& how = call.attr("reduce").text();
-  const bool is_wide = is_kind(dtype, kComplex) ? how != "sum"
-                                                : size_of(dtype) > 4 || dtype == DType::uint32;
+  const bool is_wide =
+      is_kind(dtype, kComplex) ? how != "sum" : size_of(dtype) > 4 || dtype == DType::uint32;
   return is_wide && how != "none" ? "MPSGraph combines duplicates only in int32 and float32" : "";
 }
 

@@ -14,8 +14,8 @@ Reduce kind_of(const Call& call) {
 std::string_view refuse(const Call& call, const Types&) {
   const DType dtype = call[0].dtype();
   const Reduce how = kind_of(call);
-  const bool is_lacking = is_kind(dtype, kComplex) ? how == Reduce::prod
-                                                   : dtype == DType::uint64 && how >= Reduce::min;
+  const bool is_lacking =
+      is_kind(dtype, kComplex) ? how == Reduce::prod : dtype == DType::uint64 && how >= Reduce::min;
   return is_lacking ? "MPSGraph lacks it for this type" : "";
 }
 

@@ -20,8 +20,10 @@ Term keys_of(const Term& x) {
 
 Term order_of(const Term& keys, int axis) {
   const Term lines = transpose(around(keys, axis), {0, 2, 1});
-  const Term order =
-      lines.with([lines.graph argSortWithTensor:lines.tensor axis:2 descending:NO name:nil]);
+  const Term order = lines.with([lines.graph argSortWithTensor:lines.tensor
+                                                          axis:2
+                                                    descending:NO
+                                                          name:nil]);
   return reshape(transpose(order, {0, 2, 1}), keys.shape);
 }
 

@@ -35,21 +35,39 @@ Shape as_image(Shape shape) {
 Term as_image(const Term& x) { return reshape(x, as_image(x.shape)); }
 
 MPSGraphConvolution2DOpDescriptor* describe_2d(const Window& w) {
-  return [MPSGraphConvolution2DOpDescriptor descriptorWithStrideInX:w.strides[2]
-      strideInY:w.strides[1] dilationRateInX:w.dilations[2] dilationRateInY:w.dilations[1]
-      groups:w.groups paddingLeft:w.before[2] paddingRight:w.after[2] paddingTop:w.before[1]
-      paddingBottom:w.after[1] paddingStyle:MPSGraphPaddingStyleExplicit
-      dataLayout:MPSGraphTensorNamedDataLayoutNCHW weightsLayout:MPSGraphTensorNamedDataLayoutOIHW];
+  return
+      [MPSGraphConvolution2DOpDescriptor descriptorWithStrideInX:w.strides[2]
+                                                       strideInY:w.strides[1]
+                                                 dilationRateInX:w.dilations[2]
+                                                 dilationRateInY:w.dilations[1]
+                                                          groups:w.groups
+                                                     paddingLeft:w.before[2]
+                                                    paddingRight:w.after[2]
+                                                      paddingTop:w.before[1]
+                                                   paddingBottom:w.after[1]
+                                                    paddingStyle:MPSGraphPaddingStyleExplicit
+                                                      dataLayout:MPSGraphTensorNamedDataLayoutNCHW
+                                                   weightsLayout:MPSGraphTensorNamedDataLayoutOIHW];
 }
 
 MPSGraphConvolution3DOpDescriptor* describe_3d(const Window& w) {
-  return [MPSGraphConvolution3DOpDescriptor descriptorWithStrideInX:w.strides[2]
-      strideInY:w.strides[1] strideInZ:w.strides[0] dilationRateInX:w.dilations[2]
-      dilationRateInY:w.dilations[1] dilationRateInZ:w.dilations[0]
-      groups:w.groups paddingLeft:w.before[2] paddingRight:w.after[2] paddingTop:w.before[1]
-      paddingBottom:w.after[1] paddingFront:w.before[0] paddingBack:w.after[0]
-      paddingStyle:MPSGraphPaddingStyleExplicit dataLayout:MPSGraphTensorNamedDataLayoutNCDHW
-      weightsLayout:MPSGraphTensorNamedDataLayoutOIDHW];
+  return [MPSGraphConvolution3DOpDescriptor
+      descriptorWithStrideInX:w.strides[2]
+                    strideInY:w.strides[1]
+                    strideInZ:w.strides[0]
+              dilationRateInX:w.dilations[2]
+              dilationRateInY:w.dilations[1]
+              dilationRateInZ:w.dilations[0]
+                       groups:w.groups
+                  paddingLeft:w.before[2]
+                 paddingRight:w.after[2]
+                   paddingTop:w.before[1]
+                paddingBottom:w.after[1]
+                 paddingFront:w.before[0]
+                  paddingBack:w.after[0]
+                 paddingStyle:MPSGraphPaddingStyleExplicit
+                   dataLayout:MPSGraphTensorNamedDataLayoutNCDHW
+                weightsLayout:MPSGraphTensorNamedDataLayoutOIDHW];
 }
 
 Terms lower_convolution(const Site& site) {
@@ -59,18 +77,26 @@ Terms lower_convolution(const Site& site) {
   MPSGraphTensor* result;
   if (site.call.op == &ops::conv_transpose) {
     result = [a.graph convolution2DDataGradientWithIncomingGradientTensor:a.tensor
-        weightsTensor:b.tensor outputShape:to_mps(shape)
-        forwardConvolutionDescriptor:describe_2d(window) name:nil];
+                                                            weightsTensor:b.tensor
+                                                              outputShape:to_mps(shape)
+                                             forwardConvolutionDescriptor:describe_2d(window)
+                                                                     name:nil];
   } else if (site.call.op == &ops::conv_weight_gradient) {
     result = [a.graph convolution2DWeightsGradientWithIncomingGradientTensor:b.tensor
-        sourceTensor:a.tensor outputShape:to_mps(shape)
-        forwardConvolutionDescriptor:describe_2d(window) name:nil];
+                                                                sourceTensor:a.tensor
+                                                                 outputShape:to_mps(shape)
+                                                forwardConvolutionDescriptor:describe_2d(window)
+                                                                        name:nil];
   } else if (a.rank() == 4) {
-    result = [a.graph convolution2DWithSourceTensor:a.tensor weightsTensor:b.tensor
-        descriptor:describe_2d(window) name:nil];
+    result = [a.graph convolution2DWithSourceTensor:a.tensor
+                                      weightsTensor:b.tensor
+                                         descriptor:describe_2d(window)
+                                               name:nil];
   } else {
-    result = [a.graph convolution3DWithSourceTensor:a.tensor weightsTensor:b.tensor
-        descriptor:describe_3d(window) name:nil];
+    result = [a.graph convolution3DWithSourceTensor:a.tensor
+                                      weightsTensor:b.tensor
+                                         descriptor:describe_3d(window)
+                                               name:nil];
   }
   return {cast(a.with(result, shape), site[0].dtype)};
 }
@@ -106,11 +132,19 @@ bool accepts_pool(const Call& call) {
 }
 
 MPSGraphPooling2DOpDescriptor* describe_pool(const Window& w) {
-  return [MPSGraphPooling2DOpDescriptor descriptorWithKernelWidth:w.kernel[2]
-      kernelHeight:w.kernel[1] strideInX:w.strides[2] strideInY:w.strides[1] dilationRateInX:1
-      dilationRateInY:1 paddingLeft:w.before[2] paddingRight:w.after[2] paddingTop:w.before[1]
-      paddingBottom:w.after[1] paddingStyle:MPSGraphPaddingStyleExplicit
-      dataLayout:MPSGraphTensorNamedDataLayoutNCHW];
+  return
+      [MPSGraphPooling2DOpDescriptor descriptorWithKernelWidth:w.kernel[2]
+                                                  kernelHeight:w.kernel[1]
+                                                     strideInX:w.strides[2]
+                                                     strideInY:w.strides[1]
+                                               dilationRateInX:1
+                                               dilationRateInY:1
+                                                   paddingLeft:w.before[2]
+                                                  paddingRight:w.after[2]
+                                                    paddingTop:w.before[1]
+                                                 paddingBottom:w.after[1]
+                                                  paddingStyle:MPSGraphPaddingStyleExplicit
+                                                    dataLayout:MPSGraphTensorNamedDataLayoutNCHW];
 }
 
 Terms lower_max_pool(const Site& site) {
@@ -123,7 +157,9 @@ Terms lower_max_pool(const Site& site) {
     w.after[i] = std::max<int64_t>(end - w.before[i] - x.shape[i + 1], 0);
   }
   const auto pool = [&](const Term& y) {
-    return y.with([y.graph maxPooling2DWithSourceTensor:y.tensor descriptor:describe_pool(w) name:nil],
+    return y.with([y.graph maxPooling2DWithSourceTensor:y.tensor
+                                             descriptor:describe_pool(w)
+                                                   name:nil],
                   shape);
   };
   return {where(pool(cast(is_nan(x), DType::float16)) > 0, NAN, pool(x))};
@@ -143,7 +179,9 @@ Terms lower_avg_pool(const Site& site) {
     };
     x = concat({zeros(w.before[i]), x, zeros(w.after[i])}, i + 1);
   }
-  return {x.with([x.graph avgPooling2DWithSourceTensor:x.tensor descriptor:describe_pool(w) name:nil],
+  return {x.with([x.graph avgPooling2DWithSourceTensor:x.tensor
+                                            descriptor:describe_pool(w)
+                                                  name:nil],
                  as_image(site.shape()))};
 }
 
