@@ -25,7 +25,9 @@ class AppleGpu final : public Gpu {
   }
 
   // MPSGraph fuses and chooses layouts itself.
-  GraphPtr prepare(const Graph& graph) const override { return graph.shared_from_this(); }
+  GraphPtr prepare(const Graph& graph, const CompileOptions&) const override {
+    return graph.shared_from_this();
+  }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
     return entered([&] { return make_program(std::move(graph), options); });
