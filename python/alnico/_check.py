@@ -43,6 +43,18 @@ def _bits(a: al.Tensor, b: al.Tensor) -> Any:
     return a // b, a % b, a << b, a >> b, a & b, a ^ b, al.bitwise_count(a)
 
 
+def _with_nan(function: Callable[..., Any], shape: tuple[int, ...]) -> Case:
+    return lambda x: function(al.where(x > 2, al.nan, al.round(x * 4))), [shape]
+
+
+def _high_bits(dtype: al.DType) -> Case:
+    def function(a: al.Tensor, b: al.Tensor) -> Any:
+        a, b = ~_ints(a, 100, dtype), _ints(b, 7, dtype)
+        return a >> b, a * a, a > b, al.max(a, axis=0), al.astype(a >> 3, al.float32), a[::-1, 1:]
+
+    return function, [_M, _M]
+
+
 def _gradient(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
     wrt = tuple(range(len(shapes)))
     return al.grad(lambda *inputs: al.sum(al.sin(function(*inputs))), argnums=wrt), list(shapes)
@@ -65,6 +77,15 @@ def _families() -> dict[str, dict[str, Case]]:
             "integers": (_bits, [_M, _M]),
         },
         "types": {name: _in_type(getattr(al, name)) for name in types.split()},
+        "edge cases": {
+            **{f"uint{n}": _high_bits(getattr(al, f"uint{n}")) for n in (8, 16, 32, 64)},
+            **_each("remainder floor_divide copysign hypot nextafter", _M, _M),
+            "saturation": _with_nan(lambda x: al.astype(x * 40, al.int8), _M),
+            "ties and NaN in a sort": _with_nan(lambda x: al.argsort(x, axis=0), (300, 5)),
+            "NaN in extremes": _with_nan(lambda x: (al.argmax(x, axis=1), *al.cummin(x, 1)), _M),
+            "NaN in pooling": _with_nan(lambda x: nn.max_pool2d(x, 3, 2, 1), _IMAGES),
+            "duplicate indices": (lambda x, i: al.scatter(x, 1, _ints(i, 9), i), [_M, _M]),
+        },
         "reductions": {
             **_each("sum mean max min var argmax argmin", _IMAGES, axis=1),
             **_each("prod std nanmax", _IMAGES, axis=-1),
@@ -114,6 +135,7 @@ def _families() -> dict[str, dict[str, Case]]:
         },
         "attention": {
             **_each("scaled_dot_product_attention", *[_HEADS] * 3, space=nn, is_causal=True),
+            "biased": (nn.scaled_dot_product_attention, [*[_HEADS] * 3, (19, 19)]),
             "masked": (
                 lambda q, k, m: nn.scaled_dot_product_attention(q, k, k, m > -1),
                 [_HEADS, _HEADS, (19, 19)],
@@ -154,6 +176,7 @@ def _families() -> dict[str, dict[str, Case]]:
                 lambda x: al.while_loop(lambda s: al.max(s) < 50, lambda s: s * 2, x),
                 [_M],
             ),
+            "for_loop": (lambda x: al.for_loop(0, 5, lambda i, y: y / 2 + x[i], x[0]), [_M]),
             "scan": (lambda s, x: al.scan(lambda s, x: (s / 2 + x, s), s, x), [(70,), _M]),
         },
         "gradients": {

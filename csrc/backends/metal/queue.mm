@@ -49,9 +49,10 @@ void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
   for (Usage* usage : work.writes) usage->writer = own_inbox();
   work.reads.append(work.writes);
   for (Usage* usage : work.reads) usage->last_batch = batch.number;
-  batch.checks.emplace_back(own_inbox(), std::move(work.check));
+  auto& check = batch.checks.emplace_back(own_inbox(), nullptr).second;
   note_part();
   encode(open_.get());
+  check = std::move(work.check);  // Only now, since it reads what the work writes.
   if (!work.is_small || batches_.size() == 1 || batch.checks.size() >= kSmallPiecesInBatch)
     commit();
 }

@@ -1,8 +1,8 @@
 """What MPSGraph's operations mean, from Apple's documentation, in NumPy.
 
 Each is a function of the method's arguments, under the first word of its selector. Where MPSGraph
-is known to abort or to go wrong, or is not documented, a function raises `Violation`. Where the back
-end may discard such a result afterwards, it gives a wrong one instead.
+is known to abort or to go wrong, or is not documented, a function raises `Violation`. Where the
+back end may discard such a result afterwards, it gives a wrong one instead.
 
 As a program, it answers the stand-in's requests on standard input and output.
 """
@@ -79,7 +79,7 @@ def shift(function):
 
 
 def modulo(a, b):
-    return np.where(np.isfinite(a) & np.isfinite(b) & (b != 0), np.fmod(a, b), JUNK)
+    return np.where(np.isfinite(a) & np.isfinite(b) & (a >= 0) & (b > 0), np.fmod(a, b), JUNK)
 
 
 UNARY = {

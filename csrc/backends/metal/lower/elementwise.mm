@@ -74,11 +74,11 @@ Term divide(T a, T b) {
                  where(is_zero, y / abs(c), (y - x * ratio) / size));
 }
 
-// Python's divmod, for floats. Only finite operands and a nonzero divisor are left to MPSGraph.
+// Python's divmod, for floats. MPSGraph's remainder is certain only for finite, positive operands.
 std::pair<Term, Term> divide_down(T a, T b) {
   const Term is_plain = (abs(a) < HUGE_VAL) & (abs(b) < HUGE_VAL) & not_equal(b, 0);
-  const Term rest =
-      where(is_plain, ALNICO_BINARY(modulo)(a, b), where(is_inf(b) & (abs(a) < HUGE_VAL), a, NAN));
+  const Term rest = where(is_plain, copysign(ALNICO_BINARY(modulo)(abs(a), abs(b)), a),
+                          where(is_inf(b) & (abs(a) < HUGE_VAL), a, NAN));
   const Term is_short = not_equal(rest, 0) & ((rest < 0) ^ (b < 0));
   const Term quotient =
       where(is_plain, ALNICO_UNARY(rint)((a - rest) / b) - cast(is_short, a.dtype),
