@@ -67,6 +67,7 @@ class Value:
     function: Callable | None = None  # Inputs have none.
     operands: tuple[int, ...] = ()
     text: str = "input"
+    noise: float = 0  # Of the coarsest type that has rounded it.
 
     shape = property(lambda self: self.runs[0].shape)
     ndim = property(lambda self: self.runs[0].ndim)
@@ -210,7 +211,8 @@ class Program:
             noise = NOISE[dtype] * max(1, *map(peak, arrays))
             runs[1:] = (np.asarray(x + noise * self.rng.uniform(-1, 1, x.shape)) for x in runs[1:])
         places = tuple(next(i for i, v in enumerate(self.values) if v is x) for x in operands)
-        value = Value(runs, dtype, is_exact, function, places, text)
+        coarsest = 0 if is_exact else max(NOISE[dtype], *(x.noise for x in operands))
+        value = Value(runs, dtype, is_exact, function, places, text, coarsest)
         need(is_exact or value.spread <= 0.02 * max(1, peak(runs[0])))
         self.values.append(value)
         return value
@@ -485,7 +487,7 @@ def _check_values(program, inputs, device):
                 if wanted.is_exact:
                     assert np.array_equal(found, wanted.runs[0]), (i, found, wanted.runs[0])
                 else:
-                    bound = 4 * wanted.spread + NOISE[wanted.dtype] * max(1, peak(wanted.runs[0]))
+                    bound = 4 * wanted.spread + wanted.noise * max(1, peak(wanted.runs[0]))
                     error = peak(found - wanted.runs[0])
                     assert error <= bound, (i, error, bound)
 
