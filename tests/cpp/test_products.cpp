@@ -87,6 +87,21 @@ TEST(matmul_crosses_blocks) {
   check_matmul(1, 20, 17, 1100);
 }
 
+TEST(rows_that_share_cache_sets) {
+  const Tensor a = random_tensor({149, 512}), b = random_tensor({512, 515}),
+               out = random_tensor({149, 515});
+  const Tensor packed = random_tensor({packed_size(512, 515)});
+  pack_matrices(packed.data<float>(), b.view());
+  matmul_packed(a.view(), packed.data<float>(), out.view(), {});
+  // A sample of the results, since emulation is slow.
+  for (int64_t i = 0; i < out.size(); i += 37) {
+    double sum = 0;
+    for (int64_t k = 0; k < 512; ++k) sum += 1.0 * at(a, {i / 515, k}) * at(b, {k, i % 515});
+    if (!(std::abs(out.data<float>()[i] - sum) < 2e-4))
+      fail(ErrorKind::runtime, "at ", i, ": expected ", sum);
+  }
+}
+
 TEST(vector_times_matrix) {
   for (int i = 0; i < 6; ++i) {
     check_matmul(3, 1, pick(1, 40), pick(1, 200));

@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/gemm.h"
 
+#include <vector>
+
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
 
@@ -10,6 +12,8 @@ constexpr int64_t kResidentBytes = 256 << 10;  // What each operand may keep in 
 constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a panel from L2.
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
+
+constexpr int64_t kCopiedDepth = 256, kCopiedPitch = kCopiedDepth + 16, kCopiedColumns = 2048;
 
 struct PatchSize {
   int64_t depth, columns;
@@ -63,6 +67,13 @@ DepthBlocks split_depth(const Gemm& g, int64_t limit) {
   return blocks;
 }
 
+// A narrow panel stays in L1, unless rows of `a` that share a few of its sets push it out. Blocks
+// of such rows are copied closer together, if enough panels pass over them to pay for that.
+bool copies_rows(const Gemm& g, const Simd& set) {
+  return set.panel <= 16 && g.segments == 1 && g.depth % 512 == 0 && g.depth > 0 && !g.pack &&
+         g.rows >= 3 * kMinRows && g.columns >= 32 * set.panel;
+}
+
 // Cuts a product into tasks, each a block of the result, and runs them.
 class Blocking {
  public:
@@ -70,7 +81,8 @@ class Blocking {
       : g_(g),
         set_(simd()),
         microkernel_(g.elements == Elements::pairs ? pair_kernels().gemm : set_.gemm),
-        depth_blocks_(split_depth(g, set_.depth_block)),
+        copies_rows_(copies_rows(g, set_)),
+        depth_blocks_(split_depth(g, copies_rows(g, set_) ? kCopiedDepth : set_.depth_block)),
         shares_rows_(g.batch > 1 && g.member(1).c_offset < g.c_stride) {
     // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
     // as L2 allows, since each one reads b from memory again.
@@ -88,7 +100,9 @@ class Blocking {
     const int64_t panels = ceil_div(g.columns, set_.panel);
     const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts()) * set_.panel;
     const int64_t block_panels = g.pack ? patch_size(g).columns / set_.panel
-                                        : std::max<int64_t>(kResidentBytes / block_bytes, 1);
+                                 : copies_rows_
+                                     ? kCopiedColumns / set_.panel
+                                     : std::max<int64_t>(kResidentBytes / block_bytes, 1);
     column_blocks_ = {panels, ceil_div(panels, block_panels)};
 
     const int64_t threads = available_threads();
@@ -128,7 +142,15 @@ class Blocking {
             ? Buffer(packed_size(g_.segments * depth_blocks_[0].depth, task.right - task.left) * 4)
             : Buffer();
 
+    const Buffer copies = copies_rows_ ? Buffer(rows * kCopiedPitch * sizeof(float)) : Buffer();
+    std::vector<const float*> copied(copies_rows_ ? rows : 0);
+    for (size_t r = 0; r < copied.size(); ++r) copied[r] = copies.data<float>() + r * kCopiedPitch;
+
     for (const DepthBlock& block : depth_blocks_) {
+      const int64_t a_offset = task.member.a_offset + block.offset;
+      if (copies_rows_)
+        set_.gather_rows(copies.data<float>(), kCopiedPitch, starts.data<const float*>(), a_offset,
+                         rows, block.depth);
       if (g_.pack)
         (*g_.pack)(patch.data<float>(),
                    {task.member.b_offset, task.left, task.right, block.offset, block.depth});
@@ -141,9 +163,9 @@ class Blocking {
 
       for (int64_t column = task.left; column < task.right; column += set_.panel) {
         GemmTile tile;
-        tile.a = starts.data<const float*>() + block.segment * rows;
+        tile.a = copies_rows_ ? copied.data() : starts.data<const float*>() + block.segment * rows;
         tile.a_stride = rows;
-        tile.a_offset = task.member.a_offset + block.offset;
+        tile.a_offset = copies_rows_ ? 0 : a_offset;
         tile.segments = block.segments;
         tile.depth = block.depth;
         tile.b = g_.pack ? patch.data<float>() + (column - task.left) * block.segments * block.depth
@@ -214,6 +236,7 @@ class Blocking {
   const Gemm& g_;
   const Simd& set_;
   void (*microkernel_)(const GemmTile&);
+  bool copies_rows_;
   DepthBlocks depth_blocks_;
   // The members lie side by side in c, as a convolution's groups do, so one thread takes them all.
   bool shares_rows_;

@@ -49,7 +49,7 @@ struct Gemm {
   bool packs_rows = false;
 };
 
-// The order of the additions depends on the depth alone, never on the thread count.
+// The order of the additions depends on the shapes alone, never on the thread count.
 void gemm(const Gemm& product, const Epilogue& epilogue);
 
 }  // namespace alnico::cpu

@@ -65,14 +65,18 @@ void WindowLocator::locate(int64_t first, int64_t count, const float** cells) co
       for (int64_t j = 0; j < h.kernel; ++j) {
         const bool row_inside =
             is_inside(d, z + i * d.dilation) && is_inside(h, y + j * h.dilation);
-        const uint64_t width = row_inside ? w.size : 0;
         for (int64_t k = 0; k < w.kernel; ++k, ++tap) {
           const float** line = cells + tap * count + done;
-          const int64_t step = w.stride, jump = step * w.pitch;
-          int64_t at = x + k * w.dilation, offset = origin + offsets_[tap];
-          for (int64_t p = 0; p < length; ++p, at += step, offset += jump) {
-            line[p] = static_cast<uint64_t>(at) < width ? data_ + offset : outside_;
-          }
+          // The pixels from `low` to `high` have this tap inside.
+          const int64_t at = x + k * w.dilation, jump = w.stride * w.pitch;
+          int64_t low = 0, high = row_inside ? length : 0;
+          while (low < high && at + low * w.stride < 0) ++low;
+          while (low < high && at + (high - 1) * w.stride >= w.size) --high;
+          std::fill(line, line + low, outside_);
+          for (int64_t p = low, offset = origin + offsets_[tap] + low * jump; p < high;
+               ++p, offset += jump)
+            line[p] = data_ + offset;
+          std::fill(line + high, line + length, outside_);
         }
       }
     }
