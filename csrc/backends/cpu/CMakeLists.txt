@@ -45,6 +45,10 @@ function(alnico_tables prefix file)
   endforeach()
 endfunction()
 alnico_tables(simd table.cpp ${sets})
+if(TARGET alnico_simd_avx2)
+  # GCC's usual allocator moves the microkernel's sums between registers, and no issue slot is spare.
+  target_compile_options(alnico_simd_avx2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fira-algorithm=priority>)
+endif()
 
 # Products of bytes have tables of their own, since the instructions for them came later.
 list(APPEND flags_avx512 -mavx512bw)

@@ -21,7 +21,7 @@ struct PatchSize {
 
 // With few rows, reading b sets the pace, and that is quickest in long runs.
 PatchSize patch_size(const Gemm& g) {
-  return g.packs_rows && g.rows <= 4 * kTileRows ? PatchSize{32, 1024} : PatchSize{288, 256};
+  return g.source && g.rows <= 4 * kTileRows ? PatchSize{32, 1024} : PatchSize{288, 256};
 }
 
 // The length of a panel's rows, given the columns that remain.
@@ -82,7 +82,7 @@ class Blocking {
         set_(simd()),
         microkernel_(g.elements == Elements::pairs ? pair_kernels().gemm : set_.gemm),
         copies_rows_(copies_rows(g, set_)),
-        depth_blocks_(split_depth(g, copies_rows(g, set_) ? kCopiedDepth : set_.depth_block)),
+        depth_blocks_(split_depth(g, copies_rows_ ? kCopiedDepth : set_.depth_block)),
         shares_rows_(g.batch > 1 && g.member(1).c_offset < g.c_stride) {
     // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
     // as L2 allows, since each one reads b from memory again.
@@ -98,11 +98,11 @@ class Blocking {
     tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
     row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
     const int64_t panels = ceil_div(g.columns, set_.panel);
-    const int64_t block_bytes = 4 * ceil_div(g.rows, row_blocks_.parts()) * set_.panel;
-    const int64_t block_panels = g.pack ? patch_size(g).columns / set_.panel
-                                 : copies_rows_
-                                     ? kCopiedColumns / set_.panel
-                                     : std::max<int64_t>(kResidentBytes / block_bytes, 1);
+    const int64_t column_bytes = 4 * ceil_div(g.rows, row_blocks_.parts());
+    const int64_t block_columns = g.pack         ? patch_size(g).columns
+                                  : copies_rows_ ? kCopiedColumns
+                                                 : kResidentBytes / column_bytes;
+    const int64_t block_panels = std::max<int64_t>(block_columns / set_.panel, 1);
     column_blocks_ = {panels, ceil_div(panels, block_panels)};
 
     const int64_t threads = available_threads();
@@ -110,16 +110,11 @@ class Blocking {
     const auto wanted = static_cast<int64_t>(
         std::min<double>(threads == 1 ? 1 : threads * kTasksPerThread, work / kMinTaskWork));
     // Threads that share out the rows keep them in their own caches, from one product to the next.
-    // Each then packs all of b, which pays only if `a` is too large for a cache.
-    const bool splits_rows =
-        g.pack ? g.rows >= 2 * kMinRows * threads && g.rows * g.depth > kResidentBytes
-               : g.rows >= kMinRows * threads;
-    if (!b_stays && g.batch == 1 && splits_rows)
+    if (!b_stays && !g.pack && g.batch == 1 && g.rows >= kMinRows * threads)
       refine(row_blocks_, std::min(wanted, threads * column_blocks_.parts()), threads);
     // Wide patches read `a` fewer times, and `b` in longer runs.
     if (!b_stays)
-      refine(column_blocks_,
-             g.pack ? std::min(wanted, (splits_rows || g.packs_rows ? 1 : 2) * threads) : wanted,
+      refine(column_blocks_, g.pack ? std::min(wanted, (g.source ? 1 : 2) * threads) : wanted,
              threads);
     refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
   }
@@ -141,7 +136,6 @@ class Blocking {
         g_.pack
             ? Buffer(packed_size(g_.segments * depth_blocks_[0].depth, task.right - task.left) * 4)
             : Buffer();
-
     const Buffer copies = copies_rows_ ? Buffer(rows * kCopiedPitch * sizeof(float)) : Buffer();
     std::vector<const float*> copied(copies_rows_ ? rows : 0);
     for (size_t r = 0; r < copied.size(); ++r) copied[r] = copies.data<float>() + r * kCopiedPitch;
@@ -160,6 +154,10 @@ class Blocking {
       Finish finish = is_first ? epilogue.finish : Finish{nullptr, g_.c};
       finish.low = is_last ? epilogue.finish.low : Finish().low;
       finish.high = is_last ? epilogue.finish.high : Finish().high;
+
+      // Each tile fetches one row of the next patch.
+      int64_t next_row = block.offset + block.depth;
+      const int64_t last_row = g_.source && !is_last ? next_row + (&block)[1].depth : 0;
 
       for (int64_t column = task.left; column < task.right; column += set_.panel) {
         GemmTile tile;
@@ -182,9 +180,14 @@ class Blocking {
           tile.rows = height;
           tile.c = g_.c + offset;
           tile.finish = finish.at(task.member.bias_offset + column, offset);
+          if (next_row < last_row) {
+            tile.prefetch = reinterpret_cast<const char*>(
+                g_.source + task.member.b_offset + next_row++ * g_.source_stride + task.left);
+            tile.prefetch_step = ceil_div(4 * (task.right - task.left), block.depth);
+          }
           microkernel_(tile);
           tile.a += height;
-          tile.prefetch += tile.prefetch_step * block.segments * block.depth;
+          tile.prefetch += prefetch_step * block.segments * block.depth;
           offset += height * g_.c_stride;
         }
       }

@@ -45,8 +45,9 @@ struct Gemm {
   // If it is set, `b` is not, and each task packs what it needs.
   std::optional<FunctionRef<void(float* panels, const Patch&)>> pack = {};
   Elements elements = Elements::floats;
-  // Whether `pack` reads a row-major matrix.
-  bool packs_rows = false;
+  // If `pack` reads a row-major matrix: its first element, and the distance between its rows.
+  const float* source = nullptr;
+  int64_t source_stride = 0;
 };
 
 // The order of the additions depends on the shapes alone, never on the thread count.

@@ -55,7 +55,10 @@ void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const fl
                member,       b,           out.data<float>(), columns};
   if (unpacked) product.pack = pack;
   product.elements = elements;
-  product.packs_rows = unpacked && unpacked->strides.back() == 1;
+  if (unpacked && unpacked->strides.back() == 1) {
+    product.source = unpacked->data<float>();
+    product.source_stride = unpacked->strides[unpacked->rank() - 2];
+  }
   gemm(product, epilogue);
 }
 
