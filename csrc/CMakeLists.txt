@@ -37,7 +37,7 @@ alnico_layer(alnico_ops ops)
 # Most of this layer runs once for each node of a graph, so only what eager calls lean on is
 # optimised for speed.
 file(GLOB cold_ops ops/*.cpp)
-list(FILTER cold_ops EXCLUDE REGEX "/(elementwise|shape|subscript)\\.cpp$")
+list(FILTER cold_ops EXCLUDE REGEX "/(elementwise|joining|shape|subscript)\\.cpp$")
 set_source_files_properties(${cold_ops} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 alnico_layer(alnico_passes passes)
 add_subdirectory(backends/cpu)
