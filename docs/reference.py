@@ -2,12 +2,16 @@
 
 import importlib
 import inspect
+import pkgutil
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = ["", ".nn", ".fft", ".random", ".image", ".sparse", ".optim", ".onnx", ".onnx.backend"]
+
+# Types that users meet as results, and need not name.
+RESULTS = ["_jit.Jitted", "_executable.Port", "_report.Profile", "_report.Step"]
 
 PREAMBLE = """# API reference
 
@@ -65,10 +69,26 @@ def section(name: str) -> Iterator[str]:
     yield ""
 
 
+def results() -> Iterator[str]:
+    yield from (
+        "## Results",
+        "",
+        "`jit`, `Executable.inputs` and `Executable.profile` give these.",
+        "",
+    )
+    for path in RESULTS:
+        kind = pkgutil.resolve_name(f"alnico.{path}")
+        _, *lines = entry(kind.__name__, kind)
+        fields = signature(kind) if hasattr(kind, "_fields") else ""
+        yield from (f"- **`{kind.__name__}{fields}`**", *lines)
+    yield ""
+
+
 def render() -> str:
     names = [f"alnico{suffix}" for suffix in MODULES]
     links = " · ".join(f"[{name}](#{name.replace('.', '')})" for name in names)
-    return "\n".join([PREAMBLE, links, "", *(line for name in names for line in section(name))])
+    sections = (line for name in names for line in section(name))
+    return "\n".join([PREAMBLE, links, "", *sections, *results()])
 
 
 if __name__ == "__main__":

@@ -152,9 +152,7 @@ def jit(
     other than tensors, arrays and NumPy scalars are static, and must be hashable. Writes to
     arguments are copied back. Tensors that the function captures are read once, when it is traced,
     and variables on every call. Its assignments always run, in the order written. It runs on
-    `device`, or else on that of its arguments.
-
-
+    `device`, or else on that of its arguments. The result's `compile` gives an `Executable`.
     """
     if function is None:
         return functools.partial(jit, optimization_level=optimization_level, device=device)
