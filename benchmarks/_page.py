@@ -65,7 +65,8 @@ def _draw(page: str) -> None:
     axes = figure.subplots()
     for title, ratios in groups.items():
         label = f"{title}: geometric mean {statistics.geometric_mean(ratios.values()):.2f}x"
-        axes.bar_label(axes.barh(list(ratios), list(ratios.values()), label=label), fmt=" %.2f")
+        bars = axes.barh(list(ratios), list(ratios.values()), label=label)
+        axes.bar_label(bars, fmt="%.2f", padding=-26, color="white")
     axes.axvline(1, color="black", linewidth=1, zorder=0)
     axes.set(ylim=(count - 0.4, -0.6), xlim=(0, max(1.1, axes.get_xlim()[1] + 0.05)))
     axes.set_xlabel("alnico's time over the faster peer's (shorter is better)")
