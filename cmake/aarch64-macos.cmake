@@ -4,6 +4,7 @@ set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_INSTALL_NAME_TOOL true)
+set(ALNICO_PRECOMPILE ON) # Reading the headers is nearly half of this build.
 
 execute_process(COMMAND python3 -c "import ziglang; print(*ziglang.__path__)"
                 OUTPUT_VARIABLE zig OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

@@ -9,6 +9,9 @@ function(alnico_layer name folder)
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_link_libraries(alnico PRIVATE ${name})
   add_dependencies(alnico_objects ${name})
+  if(ALNICO_PRECOMPILE AND NOT folder MATCHES "core|kernels")
+    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc/ir/op.h)
+  endif()
 endfunction()
 
 add_custom_target(alnico_objects) # For a cross build that cannot link.

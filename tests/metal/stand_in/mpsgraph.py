@@ -253,7 +253,9 @@ def along(name, kinds, function):
     def run(x, axis, *more):
         expect(x.ndim <= 4, "a rank above 4")
         expect(x.dtype in ("int32", "int64", "float32"), f"an operand of type {x.dtype}")
-        return function(*alike(kinds, x), axis, *more).astype(x.dtype)
+        (wide,) = alike(kinds, x)
+        # A GPU adds in a tree, so its sums are nearly exact. Its products overflow as float32's do.
+        return function(x if "Product" in name else wide, axis, *more).astype(x.dtype)
 
     operation(name)(run)
 
