@@ -2,6 +2,7 @@
 
 import pytest
 
+import alnico as al
 from random_graphs import check_graph
 
 
@@ -9,3 +10,9 @@ from random_graphs import check_graph
 def test_random_graphs(first):
     for seed in range(first, first + 50):
         check_graph(seed)
+
+
+@pytest.mark.parametrize("device", al.devices())
+def test_random_graphs_on_each_device(device):
+    for seed in range(300, 340):
+        check_graph(seed, device)

@@ -100,12 +100,12 @@ void serve() {
     changed.wait_for(lock, std::chrono::milliseconds(2), [] {
       return std::ranges::any_of(committed, [](auto& x) { return x.get()->is_awaited.load(); });
     });
-    const Ref<Commands*> next = committed.front();
-    committed.pop_front();
+    Commands* next = committed.front().get();
     lock.unlock();
     @autoreleasepool {
-      [next.get() execute];
+      [next execute];
     }
+    change([] { committed.pop_front(); });
   }
 }
 
@@ -118,6 +118,10 @@ void add(Commands* commands, NSArray* used, std::function<void()> work) {
 }
 
 }  // namespace
+
+void stand_in::wait_until_idle() {
+  wait_until([] { return committed.empty(); });
+}
 
 void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<void()> work) {
   Commands* commands = static_cast<Commands*>(given);

@@ -36,6 +36,8 @@ Json evaluate(const Json::binary_t& program, const Json& inputs);
 
 NSError* make_error(NSInteger code, NSString* text);
 
+void wait_until_idle();
+
 // Adds work to a command buffer, which retains `used` until it completes.
 void enqueue(id<MTLCommandBuffer> commands, NSArray* used, std::function<void()> work);
 

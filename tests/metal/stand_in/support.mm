@@ -101,6 +101,7 @@ extern "C" {
 // As JSON, valid until the next call. It forgets the violations that it reports.
 const char* stand_in_status() {
   static std::string text;
+  wait_until_idle();
   const std::lock_guard lock(books.mutex);
   text = books.status.dump();
   books.status["violations"].clear();
