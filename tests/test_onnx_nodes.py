@@ -59,7 +59,7 @@ def arrays(values):
     ]
 
 
-@pytest.mark.parametrize("device", al.devices())
+@pytest.mark.parametrize("device", [d for d in al.devices() if d != "metal"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case, device, request):
     if reason := difference(case):

@@ -54,11 +54,14 @@ endif()
 list(APPEND flags_avx512 -mavx512bw)
 set(flags_avx_vnni ${flags_avx2} -mavxvnni)
 set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
-set(flags_neon_dot -march=armv8.2-a+dotprod)
+set(flags_neon_dot $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>) # Every Mac has them.
 alnico_tables(bytes bytes.cpp ${sets} ${dot_sets})
 
 # So have products of bfloat16 pairs. The sets without an instruction for them emulate it.
 set(flags_avx512_bf16 ${flags_avx512} -mavx512bf16)
 set(flags_neon_bf16 -march=armv8.2-a+bf16)
+if(APPLE)
+  set(flags_neon_bf16 "SHELL:-Xclang -target-feature -Xclang +bf16") # Zig reads -march differently.
+endif()
 alnico_tables(pairs pairs.cpp ${sets} ${pair_sets})
 target_link_libraries(alnico PRIVATE alnico_simd)
