@@ -42,7 +42,10 @@ bench: .venv/build-tools
 docs: install-for-tests
 	$(BIN)/python docs/reference.py
 
-test: lint test-native test-aarch64 test-macos
+# The cross builds use the core that is idle while pip installs.
+test: .venv/zig
+	$(MAKE) test-aarch64 test-macos & cross=$$!; \
+		$(MAKE) lint test-native; native=$$?; wait $$cross && exit $$native
 
 install-for-tests: .venv/build-tools
 	$(call install,test,ON)
@@ -79,11 +82,11 @@ else
 endif
 
 # The library's sources, Metal's too, compiled for a Mac.
-test-macos: install-for-tests
+test-macos: .venv/zig
 ifeq ($(IS_MAC),)
 	$(BIN)/cmake -S . -B build/macos -G Ninja --toolchain cmake/aarch64-macos.cmake \
 		-DCMAKE_BUILD_TYPE=Check -DALNICO_WERROR=ON
-	$(BIN)/cmake --build build/macos --target alnico_objects
+	$(BIN)/cmake --build build/macos --target alnico_objects -- --quiet
 endif
 
 # The long forms of the endurance tests, which need 12 GB of memory, and many random graphs.
@@ -110,6 +113,10 @@ fuzz: install-for-tests
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet cmake ninja $$($(BIN)/python -c "import tomllib; \
 		print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
+	touch $@
+
+.venv/zig: .venv/build-tools
+	$(if $(IS_MAC),,$(BIN)/pip install --quiet --no-compile ziglang==0.17.1)
 	touch $@
 
 clean:
