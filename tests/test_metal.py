@@ -187,6 +187,12 @@ def test_a_bad_index_ends_a_loop():
         compiled(endless, (2,), ((), al.int64))(np.float32([0, 0]), 2)[0].item()
 
 
+def test_planning_a_branch_loses_no_earlier_error():
+    wrong = al.take(gpu(np.float32([1, 2])), gpu([0, 7]))
+    with pytest.raises(IndexError, match="index 7"):
+        al.cond(gpu(True), lambda: wrong + 1, lambda: wrong - 1).numpy()
+
+
 def test_an_index_error_reaches_its_thread_or_the_reader():
     table = gpu(np.float32([1, 2]))
     with ThreadPoolExecutor(1) as other:

@@ -10,14 +10,13 @@ namespace {
 
 using Array = NSArray<MPSGraphTensor*>*;
 
-// Expanded into what the back end supports. Its constants are folded on the CPU, where an index
-// out of range leaves the node alone, and fails only if the body runs.
-GraphPtr expanded(const Graph& region, const CompileOptions& options) {
-  const GraphPtr body = rewrite(region, [&](Rewriter&, const Node& node) -> Values {
+// A body's constants are folded on the CPU, where an index out of range leaves the node alone, and
+// so fails only if the body runs.
+GraphPtr with_host_constants(const Graph& region) {
+  return rewrite(region, [&](Rewriter&, const Node& node) -> Values {
     const Tensor* tensor = region.constant(node.result());
     return tensor && !is_host(*tensor) ? Values{as_node(to_host(*tensor))} : Values();
   });
-  return specialize(*body, {}, backend(), options);
 }
 
 Types types_of(const Graph& graph, const std::vector<ValueId>& values) {
@@ -28,7 +27,12 @@ Types types_of(const Graph& graph, const std::vector<ValueId>& values) {
 
 bool runs_whole(const Graph& region, const Types& inputs, const Types& outputs) {
   const CompileOptions options = {kDevice};
-  const GraphPtr body = expanded(region, options);
+  GraphPtr body = with_host_constants(region);
+  try {
+    body = specialize(*body, {}, backend(), options);
+  } catch (const Error&) {  // A body that these sizes do not suit fails only if it runs.
+    return false;
+  }
   const std::vector<int> uses = body->use_counts();
   const auto interrupts = [&](const Node& node) {
     return is_live(node, uses) && interrupts_program(*body, node, backend(), options);
@@ -55,7 +59,7 @@ bool has_unknown_sizes(const Call& call) {
   return found || !std::ranges::all_of(call.inputs, all_known, &Value::shape);
 }
 
-bool accepts_control(const Call& call) try {
+bool accepts_control(const Call& call) {
   if (std::ranges::any_of(call.regions, depends_on_data)) return false;
   if (has_unknown_sizes(call)) return true;  // It is asked again once they are known.
   Types operands;
@@ -81,8 +85,6 @@ bool accepts_control(const Call& call) try {
   }
   operands.insert(0, {DType::int64, {}});
   return runs_whole(last, operands, carried);
-} catch (const Error&) {  // A body that these sizes do not suit fails only if it runs.
-  return false;
 }
 
 // Builds the blocks of one node. They pass on its results, and the fault with them.
@@ -101,14 +103,16 @@ class Blocks {
     Terms terms;
     for (const Term& type : site_.results)
       terms.push_back(type.with([tensors objectAtIndex:terms.size()]));
-    lowering_.set_fault(Term{lowering_.graph()}.with([tensors lastObject], DType::int64, { 2 }));
+    lowering_.set_fault(
+        Term{lowering_.graph()}.with([tensors lastObject], DType::int64, Shape(1, 2)));
     return terms;
   }
 
   // Applies a region to `arguments`, followed by the node's operands from `captures` on.
   Terms apply(int region, Terms arguments, int captures) const {
     arguments.append(site_.inputs.slice(captures, site_.inputs.size()));
-    return lowering_.lower_region(*expanded(*site_.call.regions[region], lowering_.options()),
+    const GraphPtr body = with_host_constants(*site_.call.regions[region]);
+    return lowering_.lower_region(*specialize(*body, {}, backend(), lowering_.options()),
                                   arguments);
   }
 
