@@ -270,11 +270,15 @@ del endless"""
     assert result.stdout.count(b"CancelledError") == 3
 
 
-def interrupted(work):
-    timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        work()
+def interrupted(work, handler=signal.default_int_handler):
+    # A process that a shell starts in the background ignores SIGINT until it has a handler.
+    previous = signal.signal(signal.SIGINT, handler)
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_ctrl_c():
@@ -299,9 +303,5 @@ def test_a_ctrl_c_handler_may_save_the_state(tmp_path):
         executable.save(tmp_path / "checkpoint.alnico")
         raise KeyboardInterrupt
 
-    previous = signal.signal(signal.SIGINT, save_and_stop)
-    try:
-        interrupted(lambda: executable(-1))
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    interrupted(lambda: executable(-1), save_and_stop)
     assert al.load(tmp_path / "checkpoint.alnico").variables["runs"].item() == 0
