@@ -2,9 +2,9 @@
 
 #include <numbers>
 
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -145,7 +145,7 @@ const Op prelu({
       }
       Dims shape(x.rank(), 1);
       if (x.rank() > 1) shape[1] = count;
-      return {where({less({0, x}), x, x * reshape({call[1]}, {{"shape", shape}})})};
+      return {where({less({0, x}), x, x * with_shape(call[1], shape)})};
     },
 });
 

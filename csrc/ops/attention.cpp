@@ -4,12 +4,12 @@
 
 #include "ir/builder.h"
 #include "ops/activation.h"
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/linalg.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -63,8 +63,8 @@ Value weights_of(const Call& call, int most_masks = 1) {
                                           : scores + mask;
   }
   if (call.attr("causal").flag()) {
-    const Value rows = expand_dims({iota({}, {{"count", scores.size(-2)}})}, {{"axes", 1}});
-    scores = where({less_equal({iota({}, {{"count", scores.size(-1)}}), rows}), scores, -HUGE_VAL});
+    const Value rows = expand_dims({counting(scores.size(-2))}, {{"axes", 1}});
+    scores = where({less_equal({counting(scores.size(-1)), rows}), scores, -HUGE_VAL});
   }
   Value weights = softmax({scores});
   const std::string& rows = call.attr("zero_rows").text();
@@ -105,7 +105,7 @@ Values decompose_attention_gradient(const Call& call) {
   Dims queries = scores.shape();
   queries.back() = call[0].size(-1);
   return {matmul({scores, call[1]}),
-          matmul({matrix_transpose({scores}), stretch(call[0], queries)}),
+          matmul({matrix_transpose({scores}), spread_to(call[0], queries)}),
           matmul({matrix_transpose({weights}), g})};
 }
 

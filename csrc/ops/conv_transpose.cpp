@@ -1,13 +1,13 @@
 // The two adjoints of a convolution: with respect to its input, and to its weight.
 #include <numeric>
 
+#include "ops/arrange.h"
 #include "ops/convolution.h"
 #include "ops/gradient.h"
 #include "ops/indexing.h"
 #include "ops/linalg.h"
 #include "ops/manipulation.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 #include "ops/window.h"
 
 namespace alnico::ops {
@@ -51,8 +51,7 @@ Value swap_channels(const Value& weight, int64_t groups) {
   split[0] = merged[1] = floor_div(split[0], groups);
   merged[0] = split[1] * groups;
   split.insert(0, groups);
-  return reshape({swapaxes({reshape({weight}, {{"shape", split}})}, {{"first", 1}, {"second", 2}})},
-                 {{"shape", merged}});
+  return with_shape(swapaxes({with_shape(weight, split)}, {{"first", 1}, {"second", 2}}), merged);
 }
 
 // Along one axis: the outputs first, first + stride, ... are a convolution of stride 1 with the
@@ -141,8 +140,7 @@ Values decompose_weight_gradient(const Call& call) {
   const Dim groups = columns.size(1);
   const Value rows = reshape(
       {g}, {{"shape", Dims{g.size(0), groups, floor_div(shape[0], groups), columns.size(3)}}});
-  return {reshape({sum({matmul({rows, matrix_transpose({columns})})}, {{"axes", 0}})},
-                  {{"shape", shape}})};
+  return {with_shape(sum({matmul({rows, matrix_transpose({columns})})}, {{"axes", 0}}), shape)};
 }
 
 Attrs window_of(const Attrs& attrs) {

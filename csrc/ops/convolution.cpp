@@ -1,8 +1,8 @@
 #include "ops/convolution.h"
 
+#include "ops/arrange.h"
 #include "ops/gradient.h"
 #include "ops/linalg.h"
-#include "ops/shape.h"
 #include "ops/window.h"
 
 namespace alnico::ops {
@@ -17,7 +17,7 @@ Values decompose_conv(const Call& call) {
   const Dim groups = columns.size(1);
   const Value filters = reshape(
       {weight}, {{"shape", Dims{groups, floor_div(weight.size(0), groups), columns.size(2)}}});
-  return {reshape({matmul({filters, columns})}, {{"shape", result}})};
+  return {with_shape(matmul({filters, columns}), result)};
 }
 
 }  // namespace

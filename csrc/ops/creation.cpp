@@ -64,8 +64,7 @@ Values decompose_arange(const Call& call) {
   const auto is = [](const Value& x, double value) {
     return x.tensor() && x.tensor().item() == value;
   };
-  Value range =
-      cast(iota({}, {{"count", has_float ? count_floats(call) : count_integers(call)}}), wide);
+  Value range = cast(counting(has_float ? count_floats(call) : count_integers(call)), wide);
   if (!is(call[2], 1)) range = range * widen(call[2]);
   if (!is(call[0], 0)) range = range + widen(call[0]);
   return {cast(range, dtype)};
@@ -79,7 +78,7 @@ Values decompose_linspace(const Call& call) {
   const Value start = cast(call[0], wide), stop = cast(call[1], wide);
   const Dim& count = call.attr("count").dim();
   const Dim steps = alnico::max(count - call.attr("endpoint").flag(), 1);
-  const Value position = iota({}, {{"count", count}});
+  const Value position = counting(count);
   // The ends are exact, even if the distance between them overflows.
   const Value inner = start + cast(position, DType::float64) * ((stop - start) / steps);
   return {cast(where({equal({position, 0}), start, where({equal({position, steps}), stop, inner})}),
@@ -89,8 +88,8 @@ Values decompose_linspace(const Call& call) {
 // Compares each column of a matrix with the one in which its row meets diagonal k.
 Value against_diagonal(const Op& relation, const Dim& rows, const Dim& columns, const Attr& k) {
   const Dim offset = k.dim().known() ? std::clamp(k.integer(), -kLongest, kLongest) : k.dim();
-  const Value diagonal = expand_dims({iota({}, {{"count", rows}}) + offset}, {{"axes", 1}});
-  return relation({iota({}, {{"count", columns}}), diagonal});
+  const Value diagonal = expand_dims({counting(rows) + offset}, {{"axes", 1}});
+  return relation({counting(columns), diagonal});
 }
 
 template <const Op& relation>
@@ -108,7 +107,7 @@ OpRecord triangle(std::string_view name) {
 Value positions_along(const Value& x, int axis) {
   Dims shape(x.rank(), 1);
   shape[axis] = x.size(axis);
-  return reshape({iota({}, {{"count", shape[axis]}})}, {{"shape", shape}});
+  return with_shape(counting(shape[axis]), shape);
 }
 
 const Op iota({

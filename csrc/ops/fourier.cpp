@@ -1,9 +1,9 @@
 #include "ops/fourier.h"
 
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/manipulation.h"
 #include "ops/options.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -16,7 +16,7 @@ enum class Form { complex, from_real, to_real };
 Value with_size(const Value& x, int axis, const Dim& size) {
   Dims shape = x.shape();
   shape[axis] = size;
-  return reshape({x}, {{"shape", shape}});
+  return with_shape(x, shape);
 }
 
 // x, cut or padded with zeros.

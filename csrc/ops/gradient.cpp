@@ -1,9 +1,9 @@
 #include "ops/gradient.h"
 
 #include "ir/builtin.h"
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -14,7 +14,7 @@ Value sum_repeats(const Value& x, const Dims& shape) {
   for (int axis = extra; axis < x.rank(); ++axis) {
     if (shape[axis - extra] != x.size(axis)) axes.push_back(axis);
   }
-  return reshape({axes.empty() ? x : sum({x}, {{"axes", axes}})}, {{"shape", shape}});
+  return with_shape(axes.empty() ? x : sum({x}, {{"axes", axes}}), shape);
 }
 
 }  // namespace
@@ -39,7 +39,9 @@ const Op sum_to({
     .decompose = [](const Call& call) -> Values {
       return {sum_repeats(call[0], call.attr("shape").dims())};
     },
-    .gradient = [](const Backward& b) -> Values { return {stretch(b.cotangent(), b[0].shape())}; },
+    .gradient = [](const Backward& b) -> Values {
+      return {spread_to(b.cotangent(), b[0].shape())};
+    },
 });
 
 Value sum_to_shape(const Value& x, const Dims& shape) {
@@ -52,12 +54,8 @@ Value sum_to_shape(const Value& x, const Dims& shape) {
   return sum_repeats(x, shape);
 }
 
-Value stretch(const Value& x, const Dims& shape) {
-  return x.shape() == shape ? x : broadcast_to({x}, {{"shape", shape}});
-}
-
 Value zeros(const Type& type) {
-  return stretch(constant({}, {{"value", cast(0, type.dtype).tensor()}}), type.shape);
+  return spread_to(constant({}, {{"value", cast(0, type.dtype).tensor()}}), type.shape);
 }
 
 Value conjugate(const Value& x) { return is_kind(x.dtype(), kComplex) ? conj({x}) : x; }

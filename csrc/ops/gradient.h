@@ -8,9 +8,8 @@ namespace alnico::ops {
 extern const Op stop_gradient;  // x: a view of it, which counts as a constant
 extern const Op sum_to;         // x; shape, which broadcasts to that of x
 
-// These do nothing if the shape is surely the same.
+// Does nothing if the shape is surely the same.
 Value sum_to_shape(const Value& x, const Dims& shape);
-Value stretch(const Value& x, const Dims& shape);
 
 // A node, and a view of one element.
 Value zeros(const Type& type);

@@ -1,10 +1,10 @@
 #include "ops/indexing.h"
 
 #include "ir/builder.h"
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 
@@ -30,7 +30,7 @@ Types infer_take_along_axis(Call& call) {
   source[axis] = result[axis];
   source = result = broadcast_shapes(source, result);
   source[axis] = call[0].size(axis);
-  call.inputs = {stretch(call[0], source), stretch(call[1], result)};
+  call.inputs = {spread_to(call[0], source), spread_to(call[1], result)};
   return {{call[0].dtype(), result}};
 }
 
@@ -69,7 +69,7 @@ Values decompose_slice_scatter(const Call& call) {
   const Attr& axis = call.attr("axis");
   const auto [start, length, step] = resolve_slice(x.size(axis.integer()), call.attrs);
   if (step != 1) {
-    const Value positions = iota({}, {{"count", length}}) * step + start;
+    const Value positions = counting(length) * step + start;
     return {index_reduce({x, positions, call[1]}, {{"axis", axis}})};
   }
   const Value before = slice({x}, {{"axis", axis}, {"stop", start}});
@@ -81,7 +81,7 @@ Values differentiate_take(const Backward& b) {
   const Value indices = flatten(b[1]);
   Dims shape = b[0].shape();
   shape[b.attr("axis").integer()] = indices.size(0);
-  return {index_reduce({zeros_like(b[0]), indices, reshape({b.cotangent()}, {{"shape", shape}})},
+  return {index_reduce({zeros_like(b[0]), indices, with_shape(b.cotangent(), shape)},
                        {{"axis", b.attr("axis")}, {"reduce", "sum"}})};
 }
 
@@ -97,8 +97,7 @@ Values differentiate_scatter(const Backward& b) {
       if (i != axis && whole.size(i) != indices.size(i))
         whole = slice({whole}, {{"axis", i}, {"stop", indices.size(i)}});
     }
-    return reshape({take_along_axis({whole, indices}, {{"axis", axis}})},
-                   {{"shape", indices.shape()}});
+    return with_shape(take_along_axis({whole, indices}, {{"axis", axis}}), indices.shape());
   };
 
   const std::string& reduce = b.attr("reduce").text();
@@ -131,7 +130,7 @@ Value block_positions(const Value& start, const Dim& length, const Dim& size) {
   require_rank("a start", start, 0, 0);
   // An empty block may start at the end.
   const Value first = wrap_indices({start}, {{"size", length == 0 ? size + 1 : size}});
-  return iota({}, {{"count", length}}) + first;
+  return counting(length) + first;
 }
 
 Shape block_axes(const Call& call, int first_start) {
@@ -170,7 +169,7 @@ Call scatter_slices(const Value& x, const Value& indices, const Value& values, c
   require_rank("indices", indices, 1, 1);
   Dims line(x.rank(), 1), shape = x.shape();
   line[axis] = shape[axis] = indices.size(0);
-  const Value spread = stretch(reshape({as_indices(indices)}, {{"shape", line}}), shape);
+  const Value spread = spread_to(with_shape(as_indices(indices), line), shape);
   return {&scatter, {x, spread, conform(values, {x.dtype(), shape})}, attrs};
 }
 
@@ -186,7 +185,7 @@ Value conform(const Value& values, const Type& target) {
     }
     result = squeeze({result}, {{"axes", axis_range(0, excess)}});
   }
-  return stretch(result, target.shape);
+  return spread_to(result, target.shape);
 }
 
 const Op take({

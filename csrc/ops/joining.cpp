@@ -1,4 +1,5 @@
 // The operations of shape.h that put parts together.
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
@@ -91,8 +92,7 @@ const Op concat({
         const Dim stop = start + input.size(b.attr("axis").integer());
         const Value part =
             slice({b.cotangent()}, {{"axis", b.attr("axis")}, {"start", start}, {"stop", stop}});
-        parts.push_back(
-            part.shape() == input.shape() ? part : reshape({part}, {{"shape", input.shape()}}));
+        parts.push_back(part.shape() == input.shape() ? part : with_shape(part, input.shape()));
         start = stop;
       }
       return parts;

@@ -1,11 +1,11 @@
 #include "ops/linalg.h"
 
 #include "ir/graph.h"
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/manipulation.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 
@@ -27,8 +27,7 @@ struct Flattened {
     kept = select(x.shape(), order);
     summed = select(x.shape(), axes);
     order.append(axes);
-    matrix = reshape({permute_dims({x}, {{"axes", order}})},
-                     {{"shape", Dims{product(kept), product(summed)}}});
+    matrix = with_shape(permute_dims({x}, {{"axes", order}}), {product(kept), product(summed)});
   }
 };
 
@@ -39,7 +38,7 @@ Values decompose_tensordot(const Call& call) {
   }
   Dims shape = a.kept;
   shape.append(b.kept);
-  return {reshape({matmul({a.matrix, matrix_transpose({b.matrix})})}, {{"shape", shape}})};
+  return {with_shape(matmul({a.matrix, matrix_transpose({b.matrix})}), shape)};
 }
 
 // Moves both operands' vectors to the last axis, and gives the type of their elementwise product.
@@ -66,8 +65,7 @@ Values decompose_cross(const Call& call) {
     const auto part = [&](int operand, int index) {
       Dims shape = aligned[operand].shape();
       shape.back() = 3;  // An unknown length is checked once it is known.
-      return pick({reshape({aligned[operand]}, {{"shape", shape}})},
-                  {{"axis", -1}, {"index", index}});
+      return pick({with_shape(aligned[operand], shape)}, {{"axis", -1}, {"index", index}});
     };
     return part(0, i) * part(1, j) - part(0, j) * part(1, i);
   };
@@ -91,8 +89,8 @@ Values differentiate_matmul(const Backward& b) {
   Value of_left = matmul({g, flipped(right)});
   if (right.rank() == 2 && left.rank() > 2) {  // The batch joins the sum of one product.
     const Dim rows = product(left.shape().slice(0, left.rank() - 1));
-    left = reshape({left}, {{"shape", Dims{rows, left.size(-1)}}});
-    g = reshape({g}, {{"shape", Dims{rows, g.size(-1)}}});
+    left = with_shape(left, {rows, left.size(-1)});
+    g = with_shape(g, {rows, g.size(-1)});
   }
   // A weight that is used transposed gets its gradient in its own order.
   Value of_right =

@@ -20,8 +20,8 @@ Value replicate(const Value& x, const Dims& counts, bool each_slice) {
     wide.append(each_slice ? Dims{size, count} : Dims{count, size});
     result.push_back(size * count);
   }
-  const Value repeated = broadcast_to({reshape({x}, {{"shape", narrow}})}, {{"shape", wide}});
-  return reshape({copy({repeated})}, {{"shape", result}});
+  const Value repeated = broadcast_to({with_shape(x, narrow)}, {{"shape", wide}});
+  return with_shape(copy({repeated}), result);
 }
 
 Value roll_axis(const Value& x, int axis, const Dim& shift) {
@@ -30,7 +30,7 @@ Value roll_axis(const Value& x, int axis, const Dim& shift) {
   const Dim cut = x.size(axis) - shift % alnico::max(x.size(axis), 1);
   const Value rolled =
       concat({between(x, axis, cut, {}), between(x, axis, {}, cut)}, {{"axis", axis}});
-  return reshape({rolled}, {{"shape", x.shape()}});  // Unknown sizes keep their simple form.
+  return with_shape(rolled, x.shape());  // Unknown sizes keep their simple form.
 }
 
 Values decompose_roll(const Call& call) {
@@ -39,7 +39,7 @@ Values decompose_roll(const Call& call) {
   if (call.attr("axes").is_none()) {
     Dim total;
     for (const Dim& shift : shifts) total = total + shift;
-    return {reshape({roll_axis(flatten(x), 0, total)}, {{"shape", x.shape()}})};
+    return {with_shape(roll_axis(flatten(x), 0, total), x.shape())};
   }
   Shape axes = call.attr("axes").integers();
   if (shifts.size() == 1) shifts.resize(axes.size(), Dim(shifts[0]));
@@ -177,7 +177,7 @@ const Op tile({
       Dims shape = call[0].shape(), counts = call.attr("repetitions").dims();
       while (shape.size() < counts.size()) shape.insert(0, 1);
       while (counts.size() < shape.size()) counts.insert(0, 1);
-      return {replicate(reshape({call[0]}, {{"shape", shape}}), counts, false)};
+      return {replicate(with_shape(call[0], shape), counts, false)};
     },
 });
 

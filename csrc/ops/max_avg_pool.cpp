@@ -1,12 +1,12 @@
 #include <cmath>
 
+#include "ops/arrange.h"
 #include "ops/convolution.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/indexing.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 #include "ops/window.h"
 
 namespace alnico::ops {
@@ -60,20 +60,19 @@ Values decompose_max_pool_gradient(const Call& call) {
   const Dim positions = product(g.shape().slice(2, g.rank())), area = product(plane);
   const auto cells_of = [&](const Value& map, const Value& fill) {
     const Value all = pooling_windows(map, fill, call.attrs);
-    return reshape({all}, {{"shape", Dims{map.size(0), map.size(1), positions, product(kernel)}}});
+    return with_shape(all, {map.size(0), map.size(1), positions, product(kernel)});
   };
   Dims one_plane = {1, 1};
   one_plane.append(plane);
-  const Value origins =
-      cells_of(reshape({iota({}, {{"count", area}})}, {{"shape", one_plane}}), area);
+  const Value origins = cells_of(with_shape(counting(area), one_plane), area);
   const Value cells = cells_of(stop_gradient({x}), -HUGE_VAL);
   const Value hits = bitwise_or({equal({cells, reduce_keeping(max, cells, -1)}), isnan({cells})});
   // One more place takes the cotangents of windows that hold only padding.
   const Value sums = scatter({zeros({g.dtype(), {x.size(0), x.size(1), area + 1}}),
                               min({where({hits, origins, area})}, {{"axes", -1}}),
-                              reshape({g}, {{"shape", Dims{x.size(0), x.size(1), positions}}})},
+                              with_shape(g, {x.size(0), x.size(1), positions})},
                              {{"axis", 2}, {"reduce", "sum"}});
-  return {reshape({slice({sums}, {{"axis", 2}, {"stop", area}})}, {{"shape", x.shape()}})};
+  return {with_shape(slice({sums}, {{"axis", 2}, {"stop", area}}), x.shape())};
 }
 
 std::vector<AttrSpec> pool_attributes(std::vector<AttrSpec> more) {

@@ -1,10 +1,10 @@
 #include "ops/normalization.h"
 
 #include "ir/builder.h"
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/reduction.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 
@@ -61,7 +61,7 @@ Values decompose_layer_norm_gradient(const Call& call) {
 }
 
 Values differentiate_layer_norm(const Backward& b) {
-  const Value &g = b.cotangent(), x = stretch(b[0], g.shape());
+  const Value &g = b.cotangent(), x = spread_to(b[0], g.shape());
   const int row_rank = b[0].rank() - b.attr("axis").integer();
   const Attrs attrs = {{"axis", -row_rank}, {"eps", b.attr("eps")}};
   if (b.inputs.size() == 1) return {layer_norm_gradient({x, g}, attrs)};
@@ -123,7 +123,7 @@ const Op layer_norm_gradient({
       const Type whole{call.promote(kFloat), call[0].shape()};
       const Type row{whole.dtype, whole.shape.slice(call.axis(whole.rank()), whole.rank())};
       require_cotangent(call);
-      if (call.inputs.size() > 2) call.inputs[2] = stretch(call[2], row.shape);
+      if (call.inputs.size() > 2) call.inputs[2] = spread_to(call[2], row.shape);
       return {whole, row, row};
     },
     .decompose = decompose_layer_norm_gradient,

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -52,7 +52,7 @@ Value unreduced(const Value& result, const Call& call) {
 }
 
 Values differentiate_sum(const Backward& b) {
-  return {stretch(unreduced(b.cotangent(), b), b[0].shape())};
+  return {spread_to(unreduced(b.cotangent(), b), b[0].shape())};
 }
 
 // Ties share equally.
@@ -126,7 +126,7 @@ OpRecord position(std::string_view name) {
     const Value first =
         min({where({hits, positions_along(x, axis), x.size(axis)})}, {{"axes", axis}});
     Call canonical = call;
-    return {reshape({first}, {{"shape", infer_position(canonical)[0].shape}})};
+    return {with_shape(first, infer_position(canonical)[0].shape)};
   };
   return {.name = name,
           .inputs = {1},
@@ -146,7 +146,7 @@ const Op mean = reduction(
     "mean", infer_reduction<kInexact, true>,
     [](const Call& call) -> Values { return {sum({call[0]}, call.attrs) / reduced_count(call)}; },
     [](const Backward& b) -> Values {
-      return {stretch(unreduced(b.cotangent(), b) / reduced_count(b), b[0].shape())};
+      return {spread_to(unreduced(b.cotangent(), b) / reduced_count(b), b[0].shape())};
     });
 
 const Op variance = spread("var", decompose_variance);

@@ -1,11 +1,11 @@
 #include "ops/sets.h"
 
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/manipulation.h"
 #include "ops/scan.h"
-#include "ops/shape.h"
 #include "ops/sorting.h"
 
 namespace alnico::ops {
@@ -45,7 +45,7 @@ Values decompose_isin(const Call& call) {
     const Value labels = Runs(take({both, order})).labels(order);
     const Dim count = members.size(0);
     members = slice({labels}, {{"axis", 0}, {"stop", count}});
-    x = reshape({slice({labels}, {{"axis", 0}, {"start", count}})}, {{"shape", x.shape()}});
+    x = with_shape(slice({labels}, {{"axis", 0}, {"start", count}}), x.shape());
   }
   const Value sorted = sort({members});
   return {equal({x, take({sorted, minimum({searchsorted({sorted, x}), sorted.size(0) - 1})})})};
@@ -83,7 +83,7 @@ const Op unique_all({
       const Runs runs(sorted);
       const Value starts = runs.starts();
       return {take({sorted, starts}), take({order, starts}),
-              reshape({runs.labels(order)}, {{"shape", call[0].shape()}}), runs.lengths(starts)};
+              with_shape(runs.labels(order), call[0].shape()), runs.lengths(starts)};
     },
 });
 

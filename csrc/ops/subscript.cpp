@@ -1,9 +1,9 @@
 #include "ops/subscript.h"
 
 #include "ir/builder.h"
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
-#include "ops/shape.h"
 
 namespace alnico::ops {
 namespace {
@@ -99,7 +99,7 @@ void Selection::add_array(Value array, int axis) {
     fail(ErrorKind::index, "a mask of shape ", array.shape(), " does not fit axes of sizes ",
          covered);
   }
-  if (array.shape() != covered) array = reshape({array}, {{"shape", covered}});  // Checked later.
+  if (array.shape() != covered) array = with_shape(array, covered);  // Checked later.
   arrays_.push_back({array, axis, array.rank()});
 }
 
@@ -108,8 +108,7 @@ Value Selection::merged() const {
       std::ranges::is_sorted(order_) ? view_ : permute_dims({view_}, {{"axes", order_}});
   if (consumed_.size() == 1) return permuted;
   const Dim size = product(select(view_.shape(), consumed_));
-  return reshape({permuted},
-                 {{"shape", spliced(permuted.shape(), axis_, consumed_.size(), {size})}});
+  return with_shape(permuted, spliced(permuted.shape(), axis_, consumed_.size(), {size}));
 }
 
 Value Selection::positions() const {
@@ -146,15 +145,14 @@ Selection::Write Selection::write(const Value& values, const std::string& reduce
   const Value target = merged(), selected = positions(), listed = flatten(selected);
   const Value spread =
       conform(values, {target.dtype(), spliced(target.shape(), axis_, 1, selected.shape())});
-  const Value slices =
-      reshape({spread}, {{"shape", spliced(target.shape(), axis_, 1, listed.shape())}});
+  const Value slices = with_shape(spread, spliced(target.shape(), axis_, 1, listed.shape()));
   return {scatter_slices(target, listed, slices, {{"axis", axis_}, {"reduce", reduce}}), target};
 }
 
 Value Selection::after(const Write& write) const {
   const Value result = emit(write.call)[0];
   if (write.call.op == &where) return result;
-  const Value permuted = reshape({result}, {{"shape", select(view_.shape(), order_)}});
+  const Value permuted = with_shape(result, select(view_.shape(), order_));
   return permute_dims({permuted}, {{"axes", inverse_order(order_)}});
 }
 
@@ -167,7 +165,7 @@ const Op index_put({
       const Selection selection(call[0], key);
       const Value result = selection.after(
           selection.write(call[1], call.attr("accumulate").flag() ? "sum" : "none"));
-      return {reshape({result}, {{"shape", call[0].shape()}})};
+      return {with_shape(result, call[0].shape())};
     },
 });
 

@@ -1,6 +1,6 @@
 #include "ops/window.h"
 
-#include "ops/shape.h"
+#include "ops/arrange.h"
 
 namespace alnico::ops {
 
@@ -76,7 +76,7 @@ Value conv_columns(const Value& x, const Dims& weight, const Attrs& attrs, const
   const Value patches = windows(pad_spatial(x, 0, attrs["pads"].dims()), 0, kernel, attrs, result);
   const Dims shape = {x.size(0), attrs["groups"].dim(), weight[1] * product(kernel),
                       product(result.slice(2, rank))};
-  return reshape({permute_dims({patches}, {{"axes", order}})}, {{"shape", shape}});
+  return with_shape(permute_dims({patches}, {{"axes", order}}), shape);
 }
 
 std::vector<AttrSpec> conv_attributes(std::vector<AttrSpec> more) {

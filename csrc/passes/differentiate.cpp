@@ -1,5 +1,6 @@
 #include "passes/differentiate.h"
 
+#include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
@@ -185,7 +186,7 @@ Values gradients(const Values& outputs, const Values& cotangents, const Values& 
   for (int i = 0; i < targets.size(); ++i) {
     const Value& target = targets[i];
     const Value seed = cast(cotangents[i] ? cotangents[i] : Value(1), target.dtype());
-    sweep.add(target.id(), ops::stretch(as_node(resolve(seed)), target.shape()));
+    sweep.add(target.id(), ops::spread_to(as_node(resolve(seed)), target.shape()));
   }
   sweep.run();
   for (Value& source : sources)
