@@ -18,15 +18,13 @@ class DeviceMemory {
   virtual void copy(const Tensor& target, const Tensor& source) const = 0;
   // Waits for all work, and raises any error that it met.
   virtual void synchronize() const = 0;
-  // The same, but only if some of that work could fail.
-  virtual void raise_errors() const = 0;
 
   // A device that can tell which work failed overrides the next two, so that an error reaches only
   // those who use the results. This waits until the tensors are written, and raises the errors of
   // the work behind them.
   virtual void finish(std::span<const Tensor>) const { synchronize(); }
   // The same, but it waits only if that work could fail or other threads could not yet rely on it.
-  virtual void settle(std::span<const Tensor>) const { raise_errors(); }
+  virtual void settle(std::span<const Tensor>) const { synchronize(); }
 
   // Calls `work` and waits for all that it gave the device, which may run beside other threads'.
   virtual void run_apart(FunctionRef<void()> work) const {

@@ -43,6 +43,18 @@ inline int64_t element_count(const Shape& shape) {
   return count;
 }
 
+constexpr size_t hash_combine(size_t seed, size_t value) {
+  const size_t mixed = (seed ^ value) * 0x9e3779b97f4a7c15 + seed;
+  return mixed ^ (mixed >> 29);
+}
+
+// Continues a hash with some numbers.
+template <class Numbers = Shape>
+size_t hash_numbers(size_t seed, const Numbers& numbers) {
+  for (int64_t number : numbers) seed = hash_combine(seed, number);
+  return seed;
+}
+
 // The axes first, first + 1, ..., last - 1.
 inline Shape axis_range(int first, int last) {
   Shape axes;

@@ -63,4 +63,10 @@ void Attrs::substitute(Bindings& sizes) {
   }
 }
 
+size_t Attrs::hash() const {
+  size_t hash = 0;
+  for (const Entry& entry : entries_) hash = hash_combine(hash, entry.value.hash());
+  return hash;
+}
+
 }  // namespace alnico

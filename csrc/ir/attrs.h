@@ -66,6 +66,7 @@ class Attrs {
   void for_each_symbol(FunctionRef<void(const Dim&)> visit) const;
   void substitute(Bindings& sizes);
 
+  size_t hash() const;
   bool operator==(const Attrs&) const = default;
 
  private:

@@ -71,11 +71,6 @@ struct DimHash {
   size_t operator()(const Dim& dim) const { return dim.hash(); }
 };
 
-constexpr size_t hash_combine(size_t seed, size_t value) {
-  const size_t mixed = (seed ^ value) * 0x9e3779b97f4a7c15 + seed;
-  return mixed ^ (mixed >> 29);
-}
-
 using Dims = SmallVector<Dim, 5>;
 
 inline Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }

@@ -17,8 +17,7 @@ std::string_view bytes_of(const Tensor& contiguous) {
 
 // Reads only a sample, so that a pass over a large model does not read all its weights.
 size_t fingerprint(const Tensor& tensor) {
-  size_t hash = static_cast<size_t>(tensor.dtype());
-  for (int64_t size : tensor.shape()) hash = hash_combine(hash, size);
+  const size_t hash = hash_numbers(static_cast<size_t>(tensor.dtype()), tensor.shape());
   if (!is_host(tensor) || !tensor.layout().is_contiguous())
     return hash_combine(hash, reinterpret_cast<uintptr_t>(tensor.data()));
   return hash_combine(hash,
@@ -49,6 +48,11 @@ void Node::for_each_symbol(FunctionRef<void(const Dim&)> visit) const {
         seen.insert(region->type(id).shape.begin(), region->type(id).shape.end());
     }
   }
+}
+
+void Graph::reserve_like(const Graph& other) {
+  nodes_.reserve(other.nodes_.size());
+  values_.reserve(other.values_.size());
 }
 
 Value Graph::placeholder(const Type& type, std::string name) {

@@ -52,6 +52,9 @@ class Graph final : public Builder, public std::enable_shared_from_this<Graph> {
   Kind kind() const { return kind_; }
   bool is_region() const override { return kind_ == Kind::region; }
 
+  // Makes room for as many nodes as another graph has.
+  void reserve_like(const Graph& other);
+
   Value placeholder(const Type& type, std::string name = {});
   // The same value in this graph. A tensor becomes a constant that holds a snapshot of it.
   Value adopt(const Value& value);

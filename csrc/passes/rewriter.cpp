@@ -66,6 +66,7 @@ Value as_node(const Value& value) {
 
 GraphPtr rewrite(const Graph& source, Rule rule, Bindings sizes) {
   const auto target = std::make_shared<Graph>();
+  target->reserve_like(source);
   Rewriter rewriter(source, *target, std::move(sizes));
   const Scope inside(*target);
   for (ValueId id : source.inputs) {

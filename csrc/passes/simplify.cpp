@@ -92,31 +92,48 @@ bool is_identity(const Call& call) {
 
 }  // namespace
 
-size_t Simplifier::Hash::operator()(const Call& call) const {
-  size_t hash = reinterpret_cast<uintptr_t>(call.op);
-  for (const Value& input : call.inputs) hash = hash_combine(hash, input.id());
-  for (const auto& entry : call.attrs) hash = hash_combine(hash, entry.value.hash());
-  return hash;
+Simplifier::Key::Key(const Call& call) : op(call.op), attrs(call.attrs), regions(call.regions) {
+  for (const Value& input : call.inputs) inputs.push_back(input.id());
+  hash = hash_numbers(hash_combine(std::hash<const Op*>()(op), attrs.hash()), inputs);
 }
 
-bool Simplifier::Same::operator()(const Call& a, const Call& b) const {
-  return a.op == b.op && a.attrs == b.attrs && a.regions == b.regions &&
-         std::ranges::equal(a.inputs, b.inputs, {}, &Value::id, &Value::id);
+const Values* Simplifier::find(const Key& key) const {
+  for (size_t i = key.hash;; ++i) {
+    const auto [hash, entry] = slots_[i & (slots_.size() - 1)];
+    if (entry < 0) return nullptr;
+    if (hash == key.hash && entries_[entry].key == key) return &entries_[entry].results;
+  }
+}
+
+void Simplifier::add(Key key, const Values& results) {
+  const auto place = [&](Slot slot) {
+    size_t i = slot.hash;
+    while (slots_[i &= slots_.size() - 1].entry >= 0) ++i;
+    slots_[i] = slot;
+  };
+  if (2 * entries_.size() == slots_.size()) {
+    for (Slot slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.entry >= 0) place(slot);
+    }
+  }
+  place({key.hash, static_cast<int>(entries_.size())});
+  entries_.push_back({std::move(key), results});
 }
 
 Values Simplifier::operator()(Call call, FunctionRef<Values(Call)> emit) {
   reduce_strength(call);
   if (is_identity(call)) return {call[0]};
-  Values& results = emitted_[call];
-  if (!results.empty()) return results;
+  Key key(call);
+  if (const Values* known = find(key)) return *known;
   // A concatenation that adds one part to an earlier one builds on it, and so can share its memory.
   if (call.op == &ops::concat && call.inputs.size() > 2) {
     Call shorter = call;
     shorter.inputs.pop_back();
-    if (const auto found = emitted_.find(shorter); found != emitted_.end())
-      call.inputs = {found->second[0], call.inputs.back()};
+    if (const Values* start = find(Key(shorter))) call.inputs = {(*start)[0], call.inputs.back()};
   }
-  return results = emit(std::move(call));
+  Values results = emit(std::move(call));
+  add(std::move(key), results);
+  return results;
 }
 
 GraphPtr simplify(const Graph& graph) {

@@ -1,6 +1,8 @@
 // Simplifying calls one by one, as they are emitted into a graph.
 #pragma once
 
+#include <deque>
+
 #include "ir/graph.h"
 
 namespace alnico {
@@ -11,13 +13,31 @@ class Simplifier {
   Values operator()(Call call, FunctionRef<Values(Call)> emit);
 
  private:
-  struct Hash {
-    size_t operator()(const Call& call) const;
+  struct Key {
+    explicit Key(const Call& call);
+    bool operator==(const Key&) const = default;
+
+    uint32_t hash;
+    const Op* op;
+    ValueIds inputs;
+    Attrs attrs;
+    Regions regions;
   };
-  struct Same {
-    bool operator()(const Call& a, const Call& b) const;
+  struct Entry {
+    Key key;
+    Values results;
   };
-  std::unordered_map<Call, Values, Hash, Same> emitted_;
+  struct Slot {
+    uint32_t hash = 0;
+    int entry = -1;
+  };
+
+  const Values* find(const Key& key) const;
+  void add(Key key, const Values& results);
+
+  // Open addressing, since a map's scattered nodes would slow a large graph down by cache misses.
+  std::deque<Entry> entries_;
+  std::vector<Slot> slots_ = std::vector<Slot>(64);  // A power of two, and at most half full.
 };
 
 }  // namespace alnico

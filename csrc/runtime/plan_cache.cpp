@@ -2,14 +2,11 @@
 
 #include <cstdio>
 
-#include "core/locks.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 
 namespace alnico {
 namespace {
-
-constexpr size_t kMaxPlans = 128;
 
 void append_steps(Report& report, const Program& program, std::span<const double> seconds = {}) {
   std::vector<StepReport> steps = program.steps();
@@ -53,20 +50,13 @@ void PlanCache::explain(const Bindings& sizes, Report& report) const {
   append_steps(report, *program(sizes));
 }
 
-std::shared_ptr<const Program> PlanCache::find(const Shape& key) const {
-  const std::lock_guard lock(mutex_of(this));
-  const auto found = std::ranges::find(plans_, key, &Plan::key);
-  if (found == plans_.end()) return nullptr;
-  plans_.splice(plans_.begin(), plans_, found);
-  return found->program;
-}
-
 std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
   Shape key;
   for (const Dim& symbol : symbols_) key.push_back(sizes.find(symbol)->value());
-  if (auto cached = find(key)) return cached;
+  return plans_.get(key, [&] { return plan(sizes); });
+}
 
-  // Without the lock, so that planning holds no other caller up.
+std::shared_ptr<const Program> PlanCache::plan(const Bindings& sizes) const {
   const Backend& backend = backend_for(options_.device);
   const GraphPtr graph = specialize(*graph_, sizes, backend, options_);
   check_outputs(*graph_, sizes, *graph);
@@ -85,10 +75,6 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
                    .c_str(),
                stderr);
   }
-  std::list<Plan> dropped;  // Destroyed without the lock.
-  const std::lock_guard lock(mutex_of(this));
-  plans_.push_front({key, planned});
-  if (plans_.size() > kMaxPlans) dropped.splice(dropped.end(), plans_, std::prev(plans_.end()));
   return planned;
 }
 

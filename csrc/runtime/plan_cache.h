@@ -1,7 +1,6 @@
 #pragma once
 
-#include <list>
-
+#include "core/cache.h"
 #include "runtime/procedure.h"
 
 namespace alnico {
@@ -17,18 +16,18 @@ class PlanCache final : public Runner {
   std::shared_ptr<const Program> program(const Bindings& sizes) const override;
 
  private:
-  struct Plan {
-    Shape key;
-    std::shared_ptr<const Program> program;
+  static constexpr size_t kMaxPlans = 128;
+
+  struct Hash {
+    size_t operator()(const Shape& sizes) const { return hash_numbers(0, sizes); }
   };
 
-  std::shared_ptr<const Program> find(const Shape& key) const;
+  std::shared_ptr<const Program> plan(const Bindings& sizes) const;
 
   GraphPtr graph_;
   CompileOptions options_;
   std::vector<Dim> symbols_;
-  // Guarded by `mutex_of(this)`.
-  mutable std::list<Plan> plans_;  // Most recent first.
+  mutable Cache<Shape, std::shared_ptr<const Program>, Hash> plans_{kMaxPlans};
 };
 
 }  // namespace alnico

@@ -5,11 +5,6 @@
 #include "core/device_memory.h"
 
 namespace alnico::cuda {
-namespace {
-
-constexpr size_t kMostRecentPlans = 1024;
-
-}  // namespace
 
 void Eager::Key::add(const Tensor& operand) {
   const auto& [dtype, shape, strides, offset] = operand.layout();
@@ -26,10 +21,7 @@ void Eager::Key::add(const Tensor& operand) {
 }
 
 size_t Eager::Hash::operator()(const Key& key) const {
-  size_t hash = std::hash<const Op*>()(key.op);
-  for (const auto& entry : key.attrs) hash = hash * 1000003 + entry.value.hash();
-  for (int64_t number : key.numbers) hash = hash * 1000003 + number;
-  return hash;
+  return hash_numbers(hash_combine(std::hash<const Op*>()(key.op), key.attrs.hash()), key.numbers);
 }
 
 Tensors Eager::evaluate(Call call, Types results) {
@@ -44,36 +36,17 @@ Tensors Eager::evaluate(Call call, Types results) {
     key.add(input.tensor());
   }
   for (const Dim& size : results[0].shape) key.numbers.push_back(size.value());
-  return plan(key, [&] { return schedule_call(call, results); })(inputs);
+  const auto plan = [&] { return make_eager_plan(context_, schedule_call(call, results)); };
+  return plans_.get(key, plan)(inputs);
 }
 
 void Eager::copy(const Tensor& target, const Tensor& source) {
   Key key{nullptr, {}};
   key.add(target);
   key.add(source);
-  plan(key, [&] { return schedule_copy(target, source); })({source, target});
+  const auto plan = [&] { return make_eager_plan(context_, schedule_copy(target, source)); };
+  plans_.get(key, plan)({source, target});
   context_.hand_on({&source, 1}, {&target, 1});
-}
-
-// A plan lasts until twice the limit of others have been made without its being used.
-EagerPlan Eager::plan(const Key& key, FunctionRef<Schedule()> schedule) {
-  Plans dropped;
-  std::unique_lock lock(mutex_);
-  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
-  auto old = older_.extract(key);
-  lock.unlock();
-  const EagerPlan made = old ? old.mapped() : make_eager_plan(context_, schedule());
-  lock.lock();
-  if (recent_.size() == kMostRecentPlans)
-    dropped = std::exchange(older_, std::exchange(recent_, {}));
-  recent_.emplace(key, made);
-  return made;
-}
-
-void Eager::clear() {
-  const std::lock_guard lock(mutex_);
-  recent_.clear();
-  older_.clear();
 }
 
 }  // namespace alnico::cuda

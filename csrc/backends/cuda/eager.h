@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/program.h"
+#include "core/cache.h"
 
 namespace alnico::cuda {
 
@@ -13,9 +14,11 @@ class Eager {
   Tensors evaluate(Call call, Types results);
   void copy(const Tensor& target, const Tensor& source);
 
-  void clear();
+  void clear() { plans_.clear(); }
 
  private:
+  static constexpr size_t kMaxPlans = 2048;
+
   // All that a plan depends on.
   struct Key {
     const Op* op;  // Null for a copy.
@@ -28,13 +31,9 @@ class Eager {
   struct Hash {
     size_t operator()(const Key& key) const;
   };
-  using Plans = std::unordered_map<Key, EagerPlan, Hash>;
-
-  EagerPlan plan(const Key& key, FunctionRef<Schedule()> schedule);
 
   Context& context_;
-  std::mutex mutex_;
-  Plans recent_, older_;
+  Cache<Key, EagerPlan, Hash> plans_{kMaxPlans};
 };
 
 }  // namespace alnico::cuda

@@ -1,9 +1,8 @@
 #include "backends/metal/eager.h"
 
-#include <list>
-
 #include "backends/metal/compiled.h"
 #include "backends/metal/storage.h"
+#include "core/cache.h"
 #include "ops/shape.h"
 
 namespace alnico::metal {
@@ -18,44 +17,28 @@ struct Key {
   bool operator==(const Key&) const = default;
 };
 
-class GraphCache {
- public:
-  static GraphCache& instance() {
-    static GraphCache& cache = *new GraphCache;
-    return cache;
+struct Hash {
+  size_t operator()(const Key& key) const {
+    size_t hash = hash_combine(std::hash<const Op*>()(key.op), key.attrs.hash());
+    for (const Layout& layout : key.layouts) hash = hash_numbers(hash, layout.shape);
+    return hash;
   }
-
-  std::shared_ptr<const Compiled> get(const Key& key, FunctionRef<Terms(Lowering&)> build) {
-    std::unique_lock lock(mutex_);
-    if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) {
-      entries_.splice(entries_.begin(), entries_, found);
-      return found->compiled;
-    }
-    lock.unlock();  // Compiling holds no other caller up.
-    Lowering lowering({kDevice}, key.layouts.size());
-    const auto compiled = std::make_shared<const Compiled>(lowering, build(lowering));
-    lock.lock();
-    entries_.push_front({key, compiled});
-    if (entries_.size() > kMaxGraphs) entries_.pop_back();
-    return compiled;
-  }
-
-  void clear() {
-    const std::lock_guard lock(mutex_);
-    entries_.clear();
-  }
-
- private:
-  static constexpr size_t kMaxGraphs = 512;
-
-  struct Entry {
-    Key key;
-    std::shared_ptr<const Compiled> compiled;
-  };
-
-  std::mutex mutex_;
-  std::list<Entry> entries_;  // Most recently used first.
 };
+
+auto& graphs() {
+  constexpr size_t kMaxGraphs = 512;
+  static auto& cache = *new Cache<Key, std::shared_ptr<const Compiled>, Hash>(kMaxGraphs);
+  return cache;
+}
+
+void run_graph(const Key& key, FunctionRef<Terms(Lowering&)> build, std::span<const Tensor> inputs,
+               std::span<const Tensor> outputs) {
+  const auto compile = [&] {
+    Lowering lowering({kDevice}, key.layouts.size());
+    return std::make_shared<const Compiled>(lowering, build(lowering));
+  };
+  graphs().get(key, compile)->run(inputs, outputs, true);
+}
 
 bool can_hold(DType dtype, const Shape& shape) {
   return refusal(Type{dtype, to_dims(shape)}).empty();
@@ -66,9 +49,7 @@ void gather_view(const Tensor& target, const Tensor& source, const Layout& whole
   Layout view = source.layout();
   if (is_feedable(view)) {
     const auto build = [&](Lowering& lowering) { return Terms{lowering.input(0, view)}; };
-    return GraphCache::instance()
-        .get({&ops::copy, {view}}, build)
-        ->run({&source, 1}, {&target, 1}, true);
+    return run_graph({&ops::copy, {view}}, build, {&source, 1}, {&target, 1});
   }
   // The offset is a feed, so that a view may move without a new graph.
   const int32_t offset = std::exchange(view.offset, 0);
@@ -79,7 +60,7 @@ void gather_view(const Tensor& target, const Tensor& source, const Layout& whole
     return Terms{gather(lowering.input(0, whole), 0,
                         first + offsets(lowering.graph(), view.shape, view.strides))};
   };
-  GraphCache::instance().get({&ops::copy, {whole, view}}, build)->run(inputs, {&target, 1}, true);
+  run_graph({&ops::copy, {whole, view}}, build, inputs, {&target, 1});
 }
 
 // Returns false, having done nothing, if the GPU has no way to.
@@ -125,7 +106,7 @@ Tensors evaluate(const Call& call, const Types& results) {
     for (const Layout& layout : key.layouts) terms.push_back(lowering.input(terms.size(), layout));
     return lowering.lower(call, terms, results);
   };
-  GraphCache::instance().get(key, build)->run(inputs, outputs, true);
+  run_graph(key, build, inputs, outputs);
   return outputs;
 }
 
@@ -139,6 +120,6 @@ void copy_elements(const Tensor& target, const Tensor& source) {
   copy(to, may_overlap(to, from) ? from.clone() : from);
 }
 
-void forget_graphs() { GraphCache::instance().clear(); }
+void forget_graphs() { graphs().clear(); }
 
 }  // namespace alnico::metal

@@ -48,9 +48,6 @@ class AppleGpu final : public Gpu {
     });
   }
 
-  // Any command buffer can fail, if only for want of memory.
-  void raise_errors() const override { synchronize(); }
-
   void* buffer_of(const Storage& given) const override {
     auto& storage = const_cast<BufferStorage&>(static_cast<const BufferStorage&>(given));
     storage.is_exposed = true;
