@@ -8,6 +8,9 @@ foreach(source IN LISTS tests)
   add_executable(${name} ${source})
   target_compile_options(${name} PRIVATE -std=c99 -pedantic -D_POSIX_C_SOURCE=200809L)
   target_link_libraries(${name} PRIVATE alnico Threads::Threads)
+  if(ALNICO_SANITIZE) # The library needs the C++ half of their run-time libraries.
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 

@@ -414,7 +414,7 @@ static void test_compiling_asynchronously(void) {
   alnico_graph* graph = new_graph();
   alnico_tensor *x = input(graph, NULL, 0), *y = apply("negative", x, NULL, NULL);
   alnico_job* job;
-  alnico_executable* executable;
+  alnico_executable* executable = NULL;
   OK(alnico_compile_async(graph, &x, 1, &y, NULL, 1, NULL, NULL, &job));
   alnico_graph_release(graph);
   CHECK(!alnico_job_wait(job, ALNICO_FOREVER) && !alnico_job_executable(job, &executable));

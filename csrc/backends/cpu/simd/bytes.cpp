@@ -7,7 +7,7 @@ namespace alnico::cpu {
 namespace {
 
 // Unsigned, so that sums may wrap.
-using Sums = uint32_t __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+using Sums = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 // `dot` adds to each lane the products of its four bytes in `a` and in `b`.
 #if defined(__AVX512BW__)
@@ -53,7 +53,11 @@ ALNICO_INLINE Sums dot(Sums sums, Sums a, Sums b) {
 }
 #endif
 
-ALNICO_INLINE Sums load_sums(const void* p) { return *static_cast<const Sums*>(p); }
+ALNICO_INLINE Sums load_sums(const void* p) {
+  Sums x;
+  __builtin_memcpy(&x, p, sizeof x);
+  return x;
+}
 
 template <bool narrow, int Rows = kByteTileRows>
 void gemm(const ByteTile& tile) {
@@ -85,7 +89,7 @@ void gemm(const ByteTile& tile) {
                      load_sums(tile.b_zeros + first) * static_cast<uint32_t>(tile.row_sums[row]);
       int32_t* out = tile.c + row * tile.c_stride + first;
       if (tile.columns - first >= kLanes) {
-        *reinterpret_cast<Sums*>(out) = c;
+        __builtin_memcpy(out, &c, sizeof c);
       } else {
         __builtin_memcpy(out, &c, (tile.columns - first) * sizeof *out);
       }
