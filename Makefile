@@ -30,14 +30,13 @@ demo: .venv/build-tools
 	$(call install,examples,OFF)
 	$(BIN)/python examples/search.py
 
-# These rewrite their tables, and the chart, in docs/performance.md.
-PUBLISHED := benchmarks/models.py benchmarks/zoo.py benchmarks/scaling.py
+# It rewrites the chart and the CPU's tables in docs/performance.md, and prints the GPU's.
 bench: .venv/build-tools
 	$(call install,bench,OFF)
 	$(BIN)/pip install --quiet --no-deps openvino # Its other requirement, besides NumPy, is telemetry.
-	for script in $(PUBLISHED); do $(BIN)/python $$script --publish || exit; done
-	for script in $(filter-out $(PUBLISHED) benchmarks/_%,$(wildcard benchmarks/*.py)); do \
-		$(BIN)/python $$script || exit; done
+	for name in models zoo scaling training recurrent eager embedding; do \
+		$(BIN)/python benchmarks/$$name.py --publish || exit; done
+	$(BIN)/python benchmarks/gpu.py
 
 docs: install-for-tests
 	$(BIN)/python docs/reference.py

@@ -12,6 +12,7 @@ from pathlib import Path
 import alnico as al
 
 THREADS = 2
+RATIO_COLUMNS = ["Work", "alnico", "Peer", "Ratio", "Target", "Met"]
 # Long enough for one library's spinning workers to go to sleep before the next is timed.
 PAUSE_SECONDS = 0.15
 
@@ -60,11 +61,16 @@ def parse_rows(parser: argparse.ArgumentParser, names: Collection[str]) -> argpa
     return args
 
 
+def target_row(work: str, figures: Sequence[str], target: str, is_met: bool) -> list[str]:
+    """The cells of a row that ends with a target and its verdict."""
+    return [work, *figures, target, "yes" if is_met else "NO"]
+
+
 def ratio_row(work: str, ours: float, theirs: float, unit: str, target: float) -> list[str]:
     """The cells that compare two figures with a target for their ratio."""
+    figures = [f"{x:.{1 + (x < 10)}f} {unit}" for x in (ours, theirs)]
     ratio = ours / theirs
-    figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", f"{ratio:.2f}x"]
-    return [work, *figures, f"at most {target}x", "yes" if ratio <= target else "NO"]
+    return target_row(work, [*figures, f"{ratio:.2f}x"], f"at most {target}x", ratio <= target)
 
 
 def format_row(cells: Sequence[str]) -> str:

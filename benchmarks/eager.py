@@ -5,13 +5,15 @@ import functools
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
 
 import alnico as al
-from _timing import THREADS, compare, describe_machine, parse_rows, print_heading, print_row
+from _page import add_publish_option, report
+from _timing import THREADS, compare, describe_machine, parse_rows, target_row
 
 Call = Callable[[], Any]
 # A row: its name, the unit's name and size, alnico's call, and each peer's call and target ratio.
@@ -36,7 +38,7 @@ def small() -> Iterator[Work]:
 
     (_, t, x), (_, u, y) = operands(8), operands(8)
     peers = {"PyTorch": (functools.partial(add_many, t, u), 1.0)}
-    yield "add, 8 elements", ("µs", 1e-6 * SMALL_CALLS), functools.partial(add_many, x, y), peers
+    yield "Add, 8 elements", ("µs", 1e-6 * SMALL_CALLS), functools.partial(add_many, x, y), peers
 
 
 def numpy_softmax(a: np.ndarray) -> np.ndarray:
@@ -51,22 +53,22 @@ def row(name: str, ours: Call, numpy_call: Call, torch_call: Call) -> Work:
 
 def large() -> Iterator[Work]:
     (a, t, x), (b, u, y) = operands(SIDE, SIDE), operands(SIDE, SIDE)
-    yield row("add", lambda: x + y, lambda: a + b, lambda: t + u)
-    yield row("exp", lambda: al.exp(x), lambda: np.exp(a), t.exp)
-    yield row("sum, axis 0", lambda: al.sum(x, axis=0), lambda: a.sum(0), lambda: t.sum(0))
-    yield row("sum, axis 1", lambda: al.sum(x, axis=1), lambda: a.sum(1), lambda: t.sum(1))
-    yield row("transposed copy", lambda: al.ascontiguousarray(x.T), a.T.copy, t.T.contiguous)
-    yield row("softmax", lambda: al.nn.softmax(x), lambda: numpy_softmax(a), lambda: t.softmax(-1))
+    yield row("Add", lambda: x + y, lambda: a + b, lambda: t + u)
+    yield row("`exp`", lambda: al.exp(x), lambda: np.exp(a), t.exp)
+    yield row("`sum`, axis 0", lambda: al.sum(x, axis=0), lambda: a.sum(0), lambda: t.sum(0))
+    yield row("`sum`, axis 1", lambda: al.sum(x, axis=1), lambda: a.sum(1), lambda: t.sum(1))
+    yield row("Transposed copy", lambda: al.ascontiguousarray(x.T), a.T.copy, t.T.contiguous)
+    yield row("Softmax", lambda: al.nn.softmax(x), lambda: numpy_softmax(a), lambda: t.softmax(-1))
 
 
 def sort() -> Iterator[Work]:
     a, t, x = operands(SIDE, SIDE)
-    yield row("sort", lambda: al.sort(x), lambda: np.sort(a), lambda: t.sort().values)
+    yield row("Sort", lambda: al.sort(x), lambda: np.sort(a), lambda: t.sort().values)
 
 
 def matmul() -> Iterator[Work]:
     (a, t, x), (b, u, y) = operands(2048, 2048), operands(2048, 2048)
-    yield row("matmul, 2048", lambda: x @ y, lambda: a @ b, lambda: t @ u)
+    yield row("Matrix product, 2048x2048", lambda: x @ y, lambda: a @ b, lambda: t @ u)
 
 
 def jit() -> Iterator[Work]:
@@ -82,14 +84,19 @@ def jit() -> Iterator[Work]:
         "jax.jit": (lambda: compiled(j).block_until_ready(), 1.0),
     }
     ours = functools.partial(al.jit(formula(al.nn.sigmoid)), x)
-    yield "jit of sigmoid(a*1.5+a)*a-2", MILLISECONDS, ours, peers
+    yield "`jit` of `sigmoid(a*1.5+a)*a-2`", MILLISECONDS, ours, peers
 
 
 def startup() -> Iterator[Work]:
     def run(module: str) -> Call:
         return lambda: subprocess.check_call([sys.executable, "-c", f"import {module}"])
 
-    yield "start Python and import", MILLISECONDS, run("alnico"), {"NumPy": (run("numpy"), 1.3)}
+    yield (
+        "Starting Python and importing",
+        MILLISECONDS,
+        run("alnico"),
+        {"NumPy": (run("numpy"), 1.3)},
+    )
 
 
 GROUPS = {group.__name__: group for group in (small, large, sort, matmul, jit, startup)}
@@ -103,27 +110,27 @@ def measure(work: Work, quick: bool) -> list[str]:
         np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
     calls = [call for call, _ in peers.values()]
     mine, *theirs = compare(ours, *calls, rounds=2 if quick else 5, block_seconds=0.25)
-    cells, is_met = [], True
+    cells, targets, is_met = [], {}, True
     for (peer, (_, target)), seconds in zip(peers.items(), theirs, strict=True):
-        cells.append(
-            f"{peer} {seconds / size:.2f} {unit}: {mine / seconds:.2f}x (target {target}x)"
-        )
+        cells.append(f"{peer} {seconds / size:.1f} {unit}: {mine / seconds:.2f}x")
+        targets[f"{target}x"] = None
         is_met &= mine <= target * seconds
-    return [name, f"{mine / size:.2f} {unit}", "; ".join(cells), "yes" if is_met else "NO"]
+    figures = f"{mine / size:.1f} {unit}", "; ".join(cells)
+    return target_row(name, figures, f"at most {' and '.join(targets)}", is_met)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
+    add_publish_option(parser)
     args = parse_rows(parser, GROUPS)
 
     al.set_num_threads(THREADS)
     torch.set_num_threads(THREADS)
-    print(f"{describe_machine()}; float32, {SIDE}x{SIDE} unless a row says otherwise\n")
-    print_heading(["Work", "alnico", "Peers, and alnico's time over theirs", "Met"])
-    for group in args.rows:
-        for work in GROUPS[group]():
-            print_row(measure(work, args.quick))
+    rows = (measure(work, args.quick) for group in args.rows for work in GROUPS[group]())
+    peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "jax"))
+    heading = ["Work", "alnico", "Peers, and alnico's time over theirs", "Target", "Met"]
+    report("eager", f"{describe_machine()}; {peers}", heading, rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What matters to a program that embeds alnico: loading, small runs, layouts and size."""
 
+import argparse
 import ctypes
 import itertools
 import shutil
@@ -17,7 +18,8 @@ import alnico.onnx
 from _engines import load_onnxruntime
 from _native import build_c
 from _networks import minilm_path, tokens
-from _timing import THREADS, compare, describe_machine, print_heading, print_row
+from _page import add_publish_option, report
+from _timing import RATIO_COLUMNS, THREADS, compare, describe_machine, ratio_row, target_row
 
 HERE = Path(__file__).parent
 LIBRARY = Path(
@@ -35,12 +37,6 @@ print(time.perf_counter() - start)
 """
 
 Row = list[str]
-
-
-def ratio_row(work: str, ours: float, peer: float, target: float) -> Row:
-    verdict = "met" if ours <= target * peer else "missed"
-    times = [f"{1e3 * seconds:.3g} ms" for seconds in (ours, peer)]
-    return [work, *times, f"{ours / peer:.2f}x", f"at most {target}x: {verdict}"]
 
 
 def loading(folder: Path) -> Iterator[Row]:
@@ -61,9 +57,11 @@ def loading(folder: Path) -> Iterator[Row]:
         ("onnxruntime", f"_engines.load_onnxruntime(sys.argv[1], {THREADS})", onnx_path),
     ]
     rounds = [[first_result(*case) for case in cases] for _ in range(9)]
-    read, mapped, peer = map(statistics.median, zip(*rounds, strict=True))
-    yield ratio_row("Load MiniLM and get the first result, beside ONNX Runtime", read, peer, 0.5)
-    yield ratio_row("The same with `mmap`", mapped, peer, 0.5)
+    read, mapped, peer = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
+    yield ratio_row(
+        "Load MiniLM and get the first result, beside ONNX Runtime", read, peer, "ms", 0.5
+    )
+    yield ratio_row("The same with `mmap`", mapped, peer, "ms", 0.5)
 
 
 def small_runs(folder: Path) -> Iterator[Row]:
@@ -71,9 +69,9 @@ def small_runs(folder: Path) -> Iterator[Row]:
     for length, arguments in ("known", []), ("unknown", ["n"]):
         time, allocations = map(float, subprocess.check_output([program, *arguments]).split())
         counted = f"{allocations:g} allocations" if allocations >= 0 else "allocations not counted"
-        verdict = "met" if time < 1000 and allocations <= 0 else "missed"
         work = f"Add 16 floats from C into a buffer, {length} length"
-        yield [work, f"{time:.0f} ns, {counted}", "", "", f"under 1000 ns, none: {verdict}"]
+        figures = f"{time:.0f} ns, {counted}", "", ""
+        yield target_row(work, figures, "under 1 µs, none", time < 1000 and allocations <= 0)
 
 
 class ElementType(ctypes.Structure):
@@ -106,8 +104,8 @@ def conversions() -> Iterator[Row]:
             rounds=5,
             block_seconds=0.1,
         )
-        work = f"{LAYOUTS[a]} to {LAYOUTS[b]}, 1x64x224x224 float32, 1 thread, beside `memcpy`"
-        yield ratio_row(work, ours, peer, 2)
+        work = f"{LAYOUTS[a]} to {LAYOUTS[b]}, beside `memcpy`"
+        yield ratio_row(work, ours * 1e3, peer * 1e3, "ms", 2)
         for tensor in pair:
             library.alnico_Tensor_destroy(tensor)
 
@@ -116,17 +114,21 @@ def size(folder: Path) -> Iterator[Row]:
     stripped = Path(shutil.copy(LIBRARY, folder))
     subprocess.run(["strip", "-x", stripped], check=True)
     megabytes = stripped.stat().st_size / 1e6
-    verdict = "met" if megabytes < 10 else "missed"
-    yield ["Stripped `libalnico`", f"{megabytes:.1f} MB", "", "", f"under 10 MB: {verdict}"]
+    figures = f"{megabytes:.1f} MB", "", ""
+    yield target_row("Stripped `libalnico`", figures, "under 10 MB", megabytes < 10)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_publish_option(parser)
+    args = parser.parse_args()
+
+    al.set_num_threads(THREADS)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        rows = itertools.chain(loading(folder), small_runs(folder), conversions(), size(folder))
+        report("embedding", describe_machine(), RATIO_COLUMNS, rows, args.publish)
 
 
 if __name__ == "__main__":
-    al.set_num_threads(THREADS)
-    print(describe_machine(), end="\n\n")
-    print_heading(["Work", "alnico", "Peer", "Ratio", "Target"])
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for row in itertools.chain(
-            loading(folder), small_runs(folder), conversions(), size(folder)
-        ):
-            print_row(row)
+    main()

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import alnico as al
-from _timing import compare, parse_rows, print_heading, print_row, ratio_row, seconds
+from _timing import RATIO_COLUMNS, compare, parse_rows, print_heading, print_row, ratio_row, seconds
 from _trainers import Trainer, batch
 from alnico import nn
 
@@ -327,7 +327,7 @@ def main() -> None:
     import torch
 
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n")
-    print_heading(["Work", "alnico", "Peer", "Ratio", "Target", "Met"])
+    print_heading(RATIO_COLUMNS)
     for name in args.rows:
         for row in BENCHMARKS[name](args):
             print_row(row)

@@ -18,7 +18,7 @@ from _engines import ENGINES, load_openvino
 from _networks import images, minilm_path, resnet50_path, tokens
 from _page import add_publish_option, report
 from _race import COLUMNS, caption, race
-from _timing import THREADS, parse_rows, ratio_row, seconds
+from _timing import THREADS, parse_rows, ratio_row, seconds, target_row
 
 Row = list[str]
 Inputs = dict[str, np.ndarray]
@@ -26,7 +26,7 @@ Inputs = dict[str, np.ndarray]
 
 def limit_row(work: str, ours: float, theirs: float, unit: str, limit: float) -> Row:
     figures = [f"{ours:.1f} {unit}", f"{theirs:.1f} {unit}", "", ""]
-    return [work, *figures, f"at most {limit} {unit}", "yes" if ours <= limit else "NO"]
+    return target_row(work, figures, f"at most {limit} {unit}", ours <= limit)
 
 
 def speed(
@@ -35,7 +35,7 @@ def speed(
     models = [load(path, args.threads) for load in (*ENGINES.values(), load_openvino)]
     for size, inputs in cases.items():
         cells, ratio = race(models, inputs, rounds=2 if args.quick else 9, block_seconds=0.3)
-        yield [f"{name}, {size}", *cells, f"at most {target}x", "yes" if ratio <= target else "NO"]
+        yield target_row(f"{name}, {size}", cells, f"at most {target}x", ratio <= target)
         if args.profile:
             print(f"\n{models[0].profile(*inputs.values(), repeats=5 if args.quick else 20)}\n")
 

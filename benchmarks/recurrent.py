@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 import alnico as al
-from _timing import THREADS, compare, describe_machine, print_heading, print_row
+from _page import add_publish_option, report
+from _timing import RATIO_COLUMNS, THREADS, compare, describe_machine, ratio_row
 
 LAYERS, WIDTH, STEPS = 2, 256, 200
-TARGET = 1.0
 
 
 def ported(network: torch.nn.LSTM) -> Callable[[al.Tensor], al.Tensor]:
@@ -34,22 +34,21 @@ def measure(batch: int, quick: bool) -> list[str]:
     x = al.asarray(inputs.numpy(), copy=True)
     np.testing.assert_allclose(run(x).numpy(), network(inputs)[0].numpy(), rtol=0, atol=1e-5)
     ours, theirs = compare(lambda: run(x), lambda: network(inputs), rounds=3 if quick else 7)
-    cells = [f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{ours / theirs:.2f}x"]
-    return [str(batch), *cells, "yes" if ours <= TARGET * theirs else "NO"]
+    return ratio_row(f"Batch {batch}", ours * 1e3, theirs * 1e3, "ms", 1.0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("batches", nargs="*", type=int, default=[1, 4, 16, 64], help="batch sizes")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
+    add_publish_option(parser)
     args = parser.parse_args()
 
     al.set_num_threads(THREADS)
     torch.set_num_threads(THREADS)
-    print(f"{describe_machine()}; float32 LSTM, {LAYERS} layers of {WIDTH}, {STEPS} steps\n")
-    print_heading(["Batch", "alnico", "PyTorch", f"Ratio (target {TARGET}x)", "Met"])
-    for batch in args.batches:
-        print_row(measure(batch, args.quick))
+    rows = (measure(batch, args.quick) for batch in args.batches)
+    caption = f"{describe_machine()}; PyTorch {torch.__version__}"
+    report("recurrent", caption, RATIO_COLUMNS, rows, args.publish)
 
 
 if __name__ == "__main__":

@@ -22,13 +22,13 @@ import alnico.onnx
 from _engines import peak_resident_bytes
 from _networks import images, minilm_path, resnet50_path, tokens
 from _page import add_publish_option, report
-from _timing import THREADS, compare, describe_machine, parse_rows, seconds
+from _timing import THREADS, compare, describe_machine, parse_rows, seconds, target_row
 
 Row = list[str]
 
 
 def row(work: str, result: str, target: str, is_met: bool) -> Row:
-    return [work, result, target, "yes" if is_met else "NO"]
+    return target_row(work, [result], target, is_met)
 
 
 def processes(count: int = 1) -> ProcessPoolExecutor:

@@ -13,15 +13,8 @@ import torch
 
 import _trainers
 import alnico as al
-from _timing import (
-    THREADS,
-    compare,
-    describe_machine,
-    parse_rows,
-    print_heading,
-    print_row,
-    ratio_row,
-)
+from _page import add_publish_option, report
+from _timing import RATIO_COLUMNS, THREADS, compare, describe_machine, parse_rows, ratio_row
 from _trainers import LIBRARIES, Trainer, batch
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
@@ -77,7 +70,7 @@ def gpt2(args: argparse.Namespace) -> Iterator[Row]:
         "GPT-2, a token, against one read of its weights", token * 1e3, min(read) * 1e3, "ms", 1.3
     )
     yield ratio_row(
-        "GPT-2, a token, against transformers", token * 1e3, their_token * 1e3, "ms", 1.0
+        "GPT-2, a token, against `transformers`", token * 1e3, their_token * 1e3, "ms", 1.0
     )
 
 
@@ -94,15 +87,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=THREADS, help="threads for both libraries")
     parser.add_argument("--profile", action="store_true", help="also print the time of each step")
     parser.add_argument("--quick", action="store_true", help="take fewer samples")
+    add_publish_option(parser)
     args = parse_rows(parser, BENCHMARKS)
 
     al.set_num_threads(args.threads)
     torch.set_num_threads(args.threads)
-    print(f"{describe_machine()}; PyTorch {torch.__version__}\n")
-    print_heading(["Work", "alnico", "Peer", "Ratio", "Target", "Met"])
-    for name in args.rows:
-        for row in BENCHMARKS[name](args):
-            print_row(row)
+    rows = (row for name in args.rows for row in BENCHMARKS[name](args))
+    caption = f"{describe_machine()}; PyTorch {torch.__version__}"
+    report("training", caption, RATIO_COLUMNS, rows, args.publish)
 
 
 if __name__ == "__main__":
