@@ -180,6 +180,13 @@ def test_variance_does_not_cancel(copies):
     check(lambda xp, x: (xp.var(x), xp.std(x, axis=1)), x)
 
 
+@pytest.mark.parametrize("length", [3, 9, 100])
+def test_a_constant_row_normalises_to_zeros(length):
+    # With BERT's epsilon, a mean that is off in its last bit would give ones.
+    x = np.repeat(np.float32([[1000.1], [-77.7], [12345.678]]), length, axis=1)
+    check(lambda xp, x: xp.nn.layer_norm(x, length, eps=1e-12), x, want=np.zeros_like(x))
+
+
 @pytest.mark.parametrize("dtype", ["int32", "float16", "float32", "complex64"])
 def test_products_over_an_empty_axis(dtype):
     a, b = np.ones((2, 0), dtype), np.ones((0, 3), dtype)

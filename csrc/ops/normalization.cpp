@@ -42,8 +42,10 @@ void require_cotangent(const Call& call) {
 
 // x with mean 0 and variance 1 along the trailing axes, and what it was divided by.
 std::pair<Value, Value> standardize(const Call& call, const Shape& axes) {
-  // Centring first keeps the variance from cancelling when the mean is large.
-  const Value centered = call[0] - reduce_keeping(mean, call[0], axes);
+  // Centring first keeps the variance from cancelling when the mean is large. Centring again
+  // removes the mean's own rounding, which a small deviation would magnify.
+  const Value rough = call[0] - reduce_keeping(mean, call[0], axes);
+  const Value centered = rough - reduce_keeping(mean, rough, axes);
   const Value deviation =
       sqrt({reduce_keeping(mean, centered * centered, axes) + call.attr("eps").real()});
   return {centered / deviation, deviation};

@@ -13,7 +13,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    folder, seen, construct = config.option.seeds, set(), al.Executable.__init__
+    folder, seen, construct = config.option.seeds.resolve(), set(), al.Executable.__init__
     folder.mkdir(parents=True, exist_ok=True)
 
     def construct_and_save(self, compiled):

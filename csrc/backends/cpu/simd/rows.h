@@ -122,8 +122,10 @@ struct RowMoments {
 
 ALNICO_INLINE RowMoments row_moments(const float* x, int64_t length, float eps) {
   const auto count = static_cast<float>(length);
-  const Vec mean =
-      fold<add>(length, 0, [&](int64_t i, int64_t lanes) { return load(x + i, lanes); }) / count;
+  // Measured from one of the elements, the mean of a constant row is exact.
+  const Vec offsets = fold<add>(
+      length, 0, [&](int64_t i, int64_t lanes) { return load(x + i, lanes, x[0]) - x[0]; });
+  const Vec mean = offsets / count + x[0];
   const Vec squares = fold<add>(length, 0, [&](int64_t i, int64_t lanes) {
     const Vec centered = load(x + i, lanes, mean[0]) - mean;
     return centered * centered;

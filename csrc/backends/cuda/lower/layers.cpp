@@ -39,6 +39,7 @@ std::vector<Operand> add_rows(Lowering& lowering, Writer& w, const Site& site,
         store($y + row * length + at, pack);
       }
     };
+    const auto head = [&] { return wide(load<N>($x + row * length).at[0]); };
     const auto total = [&](auto term) {
       float sum = 0;
       each([&](float x) { sum += term(x); });
@@ -66,6 +67,7 @@ std::vector<Operand> lower_softmax(Lowering& lowering, Site& site) {
   )");
 }
 
+// The mean is measured from the row's first element, as on the CPU.
 std::vector<Operand> lower_layer_norm(Lowering& lowering, Site& site) {
   Writer w(lowering);
   const auto apply = [&](size_t index, const char* sign) {
@@ -76,7 +78,7 @@ std::vector<Operand> lower_layer_norm(Lowering& lowering, Site& site) {
   };
   return add_rows(lowering, w, site,
                   fill(R"(
-    const float mean = total([](float x) { return x; }) / length;
+    const float origin = head(), mean = origin + total([&](float x) { return x - origin; }) / length;
     const float scale = 1 / sqrt(total([&](float x) { return (x - mean) * (x - mean); }) / length + $eps);
     write([&](float x, Index at, int k) { return (x - mean) * scale $weight $bias; });
   )",

@@ -24,7 +24,9 @@ Term normalize(const Site& site, const Term& x, MPSGraphTensor* mean, MPSGraphTe
 }
 
 Terms lower_layer_norm(const Site& site) {
-  const Term x = reshape(site[0], around(site[0].shape, site.axis(), site[0].rank()).slice(0, 2));
+  const Term rows =
+      reshape(site[0], around(site[0].shape, site.axis(), site[0].rank()).slice(0, 2));
+  const Term x = rows - slice(rows, 1, 0, 1);  // So that the mean of a constant row is exact.
   MPSGraphTensor* mean = [x.graph meanOfTensor:x.tensor axes:to_numbers({1}) name:nil];
   MPSGraphTensor* variance = [x.graph varianceOfTensor:x.tensor
                                             meanTensor:mean
