@@ -140,6 +140,11 @@ void mutate(Json& root, std::minstd_rand& random) {
 
 }  // namespace
 
+// `is_small` cannot see sizes that data decide, so a vast tensor fails as it would under a cap.
+extern "C" const char* __asan_default_options() {
+  return "allocator_may_return_null=1:max_allocation_size_mb=256";
+}
+
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
 
 // Changes to bytes seldom get past two layers of JSON, so most changes are made to the graph.
