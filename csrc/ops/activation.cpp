@@ -112,9 +112,14 @@ const Op leaky_relu = activation(
     [](const Backward& b) { return bent(b, b.attr("negative_slope").real()); });
 
 const Op hardsigmoid = activation(
-    "hardsigmoid", {{"alpha", real, 1.0 / 6}, {"beta", real, 0.5}}, [](const Call& call) -> Values {
+    "hardsigmoid", {{"alpha", real, 1.0 / 6}, {"beta", real, 0.5}},
+    [](const Call& call) -> Values {
       const Value line = call[0] * call.attr("alpha").real() + call.attr("beta").real();
       return {minimum({maximum({line, 0}), 1})};
+    },
+    [](const Backward& b) -> Values {
+      const Value is_flat = bitwise_or({equal({b.result(), 0}), equal({b.result(), 1})});
+      return {where({is_flat, 0, b.cotangent() * b.attr("alpha").real()})};
     });
 
 const Op logsigmoid = activation(

@@ -256,8 +256,10 @@ const Op acosh = analytic("acosh", [](V, V y) { return 1 / sinh({y}); });
 const Op atanh = analytic("atanh", [](V x, V) { return 1 / ((1 - x) * (1 + x)); });
 
 const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
-  const Value scale = b.cotangent() / (b[0] * b[0] + b[1] * b[1]);
-  return {scale * b[1], -(scale * b[0])};
+  // The radius is not squared, which could underflow. At the origin the slopes count as 0.
+  const Value radius = hypot(b.inputs), divisor = where({equal({radius, 0}), 1, radius});
+  const Value scale = b.cotangent() / divisor;
+  return {scale * (b[1] / divisor), -(scale * (b[0] / divisor))};
 });
 const Op hypot = primitive("hypot", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
   const Value scale = b.cotangent() / b.result();

@@ -91,6 +91,12 @@ Values decompose_variance(const Call& call) {
   return {total / (freedom > 0 ? freedom : NAN)};
 }
 
+// Equal elements have a gradient of zero, where the root's own is infinite.
+Values decompose_deviation(const Call& call) {
+  const Value square = variance({call[0]}, call.attrs), is_zero = equal({square, 0});
+  return {where({is_zero, 0, sqrt({where({is_zero, 1, square})})})};
+}
+
 Types infer_truth(Call& call) {
   call.inputs[0] = cast(call[0], DType::bool_);
   return infer_reduction<kBool, true>(call);
@@ -150,8 +156,7 @@ const Op mean = reduction(
     });
 
 const Op variance = spread("var", decompose_variance);
-const Op standard_deviation = spread(
-    "std", [](const Call& call) -> Values { return {sqrt({variance({call[0]}, call.attrs)})}; });
+const Op standard_deviation = spread("std", decompose_deviation);
 
 const Op any = reduction("any", infer_truth, decompose_truth<max, false>);
 const Op all = reduction("all", infer_truth, decompose_truth<min, true>);

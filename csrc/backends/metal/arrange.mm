@@ -94,9 +94,8 @@ Shape around(const Shape& shape, int first, int last) {
 }
 
 Term iota(MPSGraph* graph, int64_t count) {
-  return Term{graph}.with(
-      [graph coordinateAlongAxis : 0 withShape : to_numbers({count}) name : nil], DType::int32,
-      { count });
+  MPSGraphTensor* numbers = [graph coordinateAlongAxis:0 withShape:to_numbers({count}) name:nil];
+  return Term{graph}.with(numbers, DType::int32, {count});
 }
 
 Term offsets(MPSGraph* graph, const Shape& shape, const Shape& strides) {
