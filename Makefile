@@ -67,7 +67,7 @@ test-models: install-for-tests
 # The last commit as a wheel, an sdist and a git URL, on the oldest and the newest Python.
 PYTHONS ?= python3.11 python3.15
 test-installs: .venv/build-tools
-	$(BIN)/python tests/installs.py $(PYTHONS)
+	$(BIN)/python tests/product/installs.py $(PYTHONS)
 
 # The NEON kernels, under emulation.
 test-aarch64: .venv/build-tools
@@ -92,7 +92,7 @@ endif
 GRAPHS ?= 100000
 soak: install-for-tests
 	$(BIN)/pytest -q -m soak
-	$(BIN)/python tests/random_graphs.py 0 $(GRAPHS)
+	$(BIN)/python tests/support/random_graphs.py 0 $(GRAPHS)
 
 # The next two need Clang on Linux, with its run-time libraries.
 CLANG ?= clang

@@ -11,7 +11,12 @@ PAGE = Path(__file__).with_suffix(".md")
 MODULES = ["", ".nn", ".fft", ".random", ".image", ".sparse", ".optim", ".onnx", ".onnx.backend"]
 
 # Types that users meet as results, and need not name.
-RESULTS = ["_jit.Jitted", "_executable.Port", "_report.Profile", "_report.Step"]
+RESULTS = [
+    "_tracing.jit.Jitted",
+    "_runtime.executable.Port",
+    "_runtime.report.Profile",
+    "_runtime.report.Step",
+]
 
 PREAMBLE = """# API reference
 

@@ -28,7 +28,7 @@ py::object copy_of(py::handle self) { return wrap(ops::copy({value_of(self)})); 
 py::tuple reduce_for_pickle(py::handle self) {
   const Tensor tensor = on_host(concrete(value_of(self), "pickle it")).contiguous();
   const py::bytes elements(tensor.data<char>(), tensor.layout().bytes());
-  return py::make_tuple(py::module_::import("alnico._creation").attr("_unpickle"),
+  return py::make_tuple(py::module_::import("alnico._ops.creation").attr("_unpickle"),
                         py::make_tuple(to_string(tensor.dtype()), self.attr("shape"), elements));
 }
 

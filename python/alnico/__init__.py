@@ -2,9 +2,9 @@
 
 from math import e, inf, nan, pi
 
-from . import _core, fft, image, nn, optim, random, sparse
-from ._async import Event
-from ._blocks import (
+from . import _core, _moved, fft, image, nn, optim, random, sparse
+from ._core import DType, Size, Tensor
+from ._ops.blocks import (
     array_split,
     batch_to_space,
     depth_to_space,
@@ -14,10 +14,7 @@ from ._blocks import (
     split,
     split_with_sizes,
 )
-from ._checkpoint import load_checkpoint, save_checkpoint
-from ._control import cond, depends, for_loop, scan, while_loop
-from ._core import DType, Size, Tensor
-from ._creation import (
+from ._ops.creation import (
     arange,
     asarray,
     astype,
@@ -39,24 +36,7 @@ from ._creation import (
     zeros,
     zeros_like,
 )
-from ._dtypes import (
-    bfloat16,
-    bool,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from ._elementwise import (
+from ._ops.elementwise import (
     abs,
     acos,
     acosh,
@@ -138,11 +118,7 @@ from ._elementwise import (
     trunc,
     where,
 )
-from ._executable import Executable, load
-from ._gradient import grad, stop_gradient, value_and_grad
-from ._graph import Graph
-from ._host import add_methods as _add_host_methods
-from ._indexing import (
+from ._ops.indexing import (
     argwhere,
     dynamic_slice,
     gather_nd,
@@ -159,11 +135,8 @@ from ._indexing import (
     take,
     take_along_axis,
 )
-from ._inspection import __array_namespace_info__, can_cast, finfo, iinfo, isdtype, result_type
-from ._jit import jit
-from ._library import get_include, get_library_dir
-from ._linalg import cross, hamming_distance, inv, matmul, tensordot, vecdot
-from ._manipulation import (
+from ._ops.linalg import cross, hamming_distance, inv, matmul, tensordot, vecdot
+from ._ops.manipulation import (
     as_strided,
     ascontiguousarray,
     broadcast_arrays,
@@ -186,8 +159,8 @@ from ._manipulation import (
     unfold,
     unstack,
 )
-from ._quantization import dequantize, dequantize_lut, quantize
-from ._reduction import (
+from ._ops.quantization import dequantize, dequantize_lut, quantize
+from ._ops.reduction import (
     all,
     any,
     argmax,
@@ -205,11 +178,21 @@ from ._reduction import (
     sum,
     var,
 )
-from ._report import Spec
-from ._safetensors import load_safetensors, save_safetensors
-from ._scan import cummax, cummin, cumulative_max, cumulative_min, cumulative_prod, cumulative_sum
-from ._sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from ._settings import (
+from ._ops.scan import (
+    cummax,
+    cummin,
+    cumulative_max,
+    cumulative_min,
+    cumulative_prod,
+    cumulative_sum,
+)
+from ._ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from ._ops.sorting import argsort, searchsorted, sort, topk
+from ._runtime.executable import Executable, load
+from ._runtime.jobs import Event
+from ._runtime.library import get_include, get_library_dir
+from ._runtime.report import Spec
+from ._runtime.settings import (
     cpu_instruction_set,
     devices,
     get_num_threads,
@@ -218,10 +201,43 @@ from ._settings import (
     synchronize,
     trim_cache,
 )
-from ._sorting import argsort, searchsorted, sort, topk
-from ._variable import Variable
+from ._tensor.dtypes import (
+    bfloat16,
+    bool,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ._tensor.host import add_methods as _add_host_methods
+from ._tensor.inspection import (
+    __array_namespace_info__,
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    result_type,
+)
+from ._tracing.control import cond, depends, for_loop, scan, while_loop
+from ._tracing.gradient import grad, stop_gradient, value_and_grad
+from ._tracing.graph import Graph
+from ._tracing.jit import jit
+from ._tracing.variable import Variable
+from ._weights.checkpoint import load_checkpoint, save_checkpoint
+from ._weights.safetensors import load_safetensors, save_safetensors
 
 _add_host_methods()
+
+_moved.register()
 
 __version__ = _core.VERSION
 __array_api_version__ = "2025.12"

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ._core import Tensor, apply, as_tensor
-from ._creation import arange, astype
-from ._dtypes import float32, float64
+from ._ops.creation import arange, astype
+from ._tensor.dtypes import float32, float64
 from ._typing import Axes, DTypeLike, SizeLike, TensorLike
 
 __all__ = [

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ._core import Tensor, apply
-from ._creation import asarray, ones_like
-from ._dtypes import float64
+from ._ops.creation import asarray, ones_like
+from ._tensor.dtypes import float64
 from ._typing import Axes, ShapeLike, SupportsDLPack, TensorLike
 
 __all__ = ["nms", "non_max_suppression", "resize"]

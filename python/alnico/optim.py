@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from . import _core
 from ._core import Tensor
-from ._creation import zeros
-from ._elementwise import sqrt
-from ._gradient import require_loss
-from ._jit import in_order, jit
+from ._ops.creation import zeros
+from ._ops.elementwise import sqrt
+from ._tracing.gradient import require_loss
+from ._tracing.jit import in_order, jit
+from ._tracing.variable import Variable
 from ._typing import TensorLike
-from ._variable import Variable
 from .nn._module import Module
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]

@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from ._core import Tensor, as_tensor
-from ._drawing import GLOBAL_STATE, draw
+from ._ops.drawing import GLOBAL_STATE, draw
+from ._tracing.variable import Variable
 from ._typing import DTypeLike, ShapeLike, TensorLike
-from ._variable import Variable
 
 __all__ = [
     "Generator",

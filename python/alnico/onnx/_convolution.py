@@ -8,7 +8,7 @@ from typing import Any
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, size_max
-from alnico._operands import given, several
+from alnico._ops.operands import given, several
 
 from ._registry import operator, require
 from ._shape import iota, reshape, transpose

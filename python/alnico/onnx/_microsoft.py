@@ -7,7 +7,7 @@ from typing import Any
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply
-from alnico._operands import given
+from alnico._ops.operands import given
 
 from ._convolution import average_pool
 from ._elementwise import gelu, leaky_relu, swish

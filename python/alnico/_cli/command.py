@@ -1,0 +1,367 @@
+"""The `alnico` command."""
+
+import argparse
+import contextlib
+import itertools
+import os
+import statistics
+import sys
+import threading
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+import alnico as al
+from alnico import _core
+from alnico._runtime import picture
+from alnico._runtime.executable import Port
+
+Shape = tuple[int | str, ...]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line. The exit code is 1 for a failure and 2 for wrong usage."""
+    args = _parser().parse_args(arguments)
+    try:
+        if args.threads is not None:
+            al.set_num_threads(args.threads)
+        code = args.command(args) or 0
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (
+        ArithmeticError,
+        ImportError,
+        LookupError,
+        MemoryError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        is_about_file = isinstance(error, OSError) and error.filename
+        message = f"'{error.filename}': {error.strerror}" if is_about_file else str(error)  # type: ignore[union-attr]
+        print("alnico: error:", *message.replace("shapes=", "--shape").split(), file=sys.stderr)
+        return 1
+    return code
+
+
+def _inspect(args: argparse.Namespace) -> None:
+    executable = _load(args)
+    for title, ports in ("Inputs", executable.inputs), ("Outputs", executable.outputs):
+        print(f"{title}:", *(f"  {p.name}: {al.Spec(p.shape, p.dtype)}" for p in ports), sep="\n")
+    boxes = executable._boxes()
+    if _is_onnx(args.model):
+        from alnico.onnx._functions import operator_names
+
+        operators = Counter(operator_names(args.model))
+    else:
+        operators = Counter(box.title for box in boxes if box.kind == "operation")
+    print("Operators:", *(f"{n:7}  {name}" for name, n in operators.most_common()), sep="\n")
+    if args.graph:
+        draw = picture.to_svg if args.graph.suffix == ".svg" else picture.to_dot
+        _write(args.graph, lambda file: file.write(draw(boxes).encode()))
+
+    shapes = [_shape_of(port, args) for port in executable.inputs]
+    try:
+        steps = executable.explain(*shapes)
+    except ValueError as error:
+        if args.size or args.shape:
+            raise
+        print(
+            f"To see what runs where, give sizes with --size or --shape. With 1 for each: {error}"
+        )
+    else:
+        print(f"Steps for inputs of {', '.join(map(str, shapes)) or 'no shapes'}:", steps, sep="\n")
+
+
+def _convert(args: argparse.Namespace) -> None:
+    target = args.output or args.target or args.model.with_suffix(".alnico")
+    if target.exists() and target.samefile(args.model):
+        raise ValueError(f"'{target}' is the model itself; name another file to write")
+    executable = _load(args, optimization_level=0)  # A file holds the graph as it was given.
+    with _progress(f"Writing {target}"):
+        executable.save(target)
+    print(f"Wrote {target}, {target.stat().st_size:,} bytes")
+
+
+def _run(args: argparse.Namespace) -> None:
+    if args.output and args.output.suffix not in (".npy", ".npz"):
+        raise ValueError(f"expected an output that ends in .npy or .npz, got '{args.output}'")
+    executable = _load(args)
+    names = [port.name for port in executable.outputs]
+    if args.output and args.output.suffix == ".npy" and len(names) != 1:
+        raise ValueError(f"the model has {len(names)} outputs, so write them to a .npz file")
+    inputs = _read_inputs(args.inputs + args.input, executable.inputs)
+    with _progress("Running"):
+        arrays = {name: x.numpy() for name, x in zip(names, executable(**inputs), strict=True)}
+    for name, array in arrays.items():
+        print(f"{name}: {array.dtype}{list(array.shape)}")
+        if not args.output:
+            print(array)
+    if args.output and args.output.suffix == ".npy":
+        _write(args.output, lambda file: np.save(file, arrays[names[0]]))
+    elif args.output:
+        _write(args.output, lambda file: _save_archive(file, arrays))
+
+
+def _bench(args: argparse.Namespace) -> None:
+    executable, loading = _timed(lambda: _load(args))
+    inputs = _read_inputs(args.inputs + args.input, executable.inputs)
+    for port in executable.inputs:
+        if port.name not in inputs:
+            shape = _shape_of(port, args)
+            is_float = al.isdtype(port.dtype, "real floating")
+            made_up = (
+                np.random.default_rng(0).standard_normal(shape) if is_float else np.ones(shape)
+            )
+            inputs[port.name] = al.astype(made_up, port.dtype)
+        print(f"{port.name}: {al.Spec(inputs[port.name].shape, port.dtype)}")
+    placed = [al.asarray(inputs[port.name], device=args.device) for port in executable.inputs]
+
+    def run() -> None:
+        for result in executable(*placed):
+            result.numpy()  # Waits for the device.
+
+    with _progress("Timing"):
+        first, *times = (_timed(run)[1] for _ in range(1 + args.repeats))
+        profile = executable.profile(*placed, repeats=args.repeats)
+    print(profile)
+    print(f"Loading {loading:.1f} ms, first run {first:.3f} ms")
+    print(
+        f"Median of {len(times)} runs {statistics.median(times):.3f} ms,",
+        f"from {min(times):.3f} to {max(times):.3f}",
+    )
+
+
+def _check(args: argparse.Namespace) -> int:
+    from .check import check
+
+    return 0 if check(args.device) else 1
+
+
+def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(), (time.perf_counter() - start) * 1e3
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _load(args: argparse.Namespace, **options: Any) -> al.Executable:
+    options = {"device": args.device, "optimization_level": args.level} | options
+    with _progress(f"Loading {args.model}"):
+        if not _is_onnx(args.model):
+            return al.load(args.model, **options)
+        from alnico.onnx import load
+
+        return load(args.model, shapes=dict(args.shape), **options)
+
+
+def _shape_of(port: Port, args: argparse.Namespace) -> tuple[int, ...]:
+    sizes, shape = dict(args.size), dict(args.shape).get(port.name, port.shape)
+    return tuple(size if isinstance(size, int) else sizes.get(size, 1) for size in shape)
+
+
+def _read_inputs(arguments: Sequence[str], ports: Sequence[Port]) -> dict[str, Any]:
+    types = {port.name: port.dtype for port in ports}
+    named: dict[str, np.ndarray] = {}
+    unnamed = []
+    for argument in arguments:
+        name = next((name for name in types if argument.startswith(f"{name}=")), None)
+        contents = _read(argument.removeprefix(f"{name}=") if name else argument)
+        if isinstance(contents, dict):
+            named |= contents
+        elif name:
+            named[name] = contents
+        else:
+            unnamed.append(contents)
+    free = [name for name in types if name not in named]
+    if len(unnamed) > len(free):
+        raise ValueError(f"got more arrays than the model has inputs, which are {list(types)}")
+    named |= dict(zip(free, unnamed, strict=False))
+    if strangers := sorted(named.keys() - types.keys()):
+        raise ValueError(f"got arrays named {strangers}, but the model's inputs are {list(types)}")
+    return {name: _as_type(al.asarray(array), types[name]) for name, array in named.items()}
+
+
+def _as_type(x: al.Tensor, dtype: al.DType) -> al.Tensor:
+    """NumPy saves float64 by default, and has no bfloat16."""
+    is_float = al.isdtype(x.dtype, "real floating") and al.isdtype(dtype, "real floating")
+    return al.astype(x, dtype, copy=False) if is_float or al.can_cast(x.dtype, dtype) else x
+
+
+def _read(path: str) -> np.ndarray | dict[str, np.ndarray]:
+    try:
+        contents = np.load(path, allow_pickle=False)
+        return contents if isinstance(contents, np.ndarray) else dict(contents)
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise ValueError(f"'{path}' is not a whole .npy or .npz file of numbers") from None
+
+
+def _save_archive(file: IO[bytes], arrays: dict[str, np.ndarray]) -> None:
+    # `np.savez` takes names as keywords, so it could not store one called "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def _write(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _progress(work: str) -> Iterator[None]:
+    """Tell of work that takes over a second. A terminal also sees the seconds go by."""
+    done, is_terminal = threading.Event(), sys.stderr.isatty()
+
+    def report() -> None:
+        for seconds in itertools.count(1):
+            if done.wait(1):
+                break
+            if is_terminal:
+                print(f"\r{work}... {seconds} s", end="", file=sys.stderr, flush=True)
+            elif seconds == 1:
+                print(f"{work}...", file=sys.stderr)
+        if is_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    reporter = threading.Thread(target=report)
+    reporter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reporter.join()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, got '{text}'")
+    return int(text)
+
+
+def _named_shape(text: str) -> tuple[str, Shape]:
+    name, equals, sizes = text.rpartition("=")
+    shape = tuple(int(size) if size.isdecimal() else size for size in sizes.split(",") if size)
+    if not equals or not all(isinstance(size, int) or size.isidentifier() for size in shape):
+        raise argparse.ArgumentTypeError(f"expected the form images=batch,3,224,224, got '{text}'")
+    return name, shape
+
+
+def _named_size(text: str) -> tuple[str, int]:
+    name, equals, size = text.rpartition("=")
+    if not equals or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected the form batch=8, got '{text}'")
+    return name, int(size)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        self.exit(2, f"{self.prog}: error: {message}; see '{self.prog} --help'\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="alnico", description="Inspect, convert, run and time models.")
+    parser.add_argument("--version", action="version", version=f"alnico {_core.VERSION}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    def command(
+        function: Callable[..., int | None], summary: str, example: str
+    ) -> Callable[..., Any]:
+        name = function.__name__[1:]
+        own = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"Example: alnico {name} {example}",
+        )
+        own.set_defaults(command=function, device="cpu", threads=None, level=1)
+        add = own.add_argument
+        several: dict[str, Any] = {"action": "append", "default": []}
+        if name != "check":
+            add("model", type=Path, help="a .onnx file, or a saved executable")
+            add(
+                "--shape",
+                type=_named_shape,
+                metavar="INPUT=N,N,...",
+                help="an input's shape, in which a name is an unknown size",
+                **several,
+            )
+        if name in ("inspect", "bench"):
+            add(
+                "--size",
+                type=_named_size,
+                metavar="NAME=N",
+                help="an unknown size (default: 1)",
+                **several,
+            )
+        if name in ("run", "bench"):
+            add(
+                "inputs",
+                nargs="*",
+                metavar="INPUT",
+                help="a .npz file of inputs by name, NAME=FILE.npy, or .npy files in order",
+            )
+            add("-i", "--input", help="the same, as an option", **several)
+        if name != "convert":
+            add("--device", help="cpu (the default), cuda, cuda:N or metal")
+            add("--threads", type=_count, help="CPU threads (default: all that are available)")
+        if name not in ("convert", "check"):
+            add("--level", type=int, choices=(0, 1), help="optimisation level (default: 1)")
+        return add
+
+    add = command(
+        _inspect,
+        "list a model's inputs, outputs and operators, and what runs where",
+        "model.onnx --size batch=8 --graph model.dot",
+    )
+    add(
+        "--graph",
+        "--dot",
+        type=Path,
+        metavar="FILE",
+        help="write a picture: for Graphviz, or SVG if FILE ends in .svg",
+    )
+    add = command(
+        _convert,
+        "save an ONNX model as a .alnico file, which C programs load too",
+        "model.onnx -o model.alnico",
+    )
+    add("target", nargs="?", type=Path, help="the file to write (default: beside the model)")
+    add("-o", "--output", type=Path, help="the same, as an option")
+    add = command(_run, "run a model on NumPy files", "model.onnx images=batch.npy -o results.npz")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        help="a .npz file, or .npy for one output (default: print the results)",
+    )
+    add = command(
+        _bench,
+        "time a model and each of its steps, making up any inputs not given",
+        "model.onnx --size batch=8",
+    )
+    add("--repeats", type=_count, default=20, help="runs to time (default: 20)")
+    command(
+        _check, "test every family of operations on a device, and print a report", "--device cuda"
+    )
+    return parser

@@ -1,0 +1,1 @@
+"""The functions on tensors, one module for each family of operations."""

@@ -1,0 +1,132 @@
+"""Functions of each element. Their operands broadcast, and may be Python numbers."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from alnico._core import Tensor, apply
+from alnico._typing import TensorLike
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _named(function: _Function, name: str, doc: str) -> _Function:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def _unary(name: str, doc: str) -> Callable[[TensorLike], Tensor]:
+    def function(x: TensorLike, /) -> Tensor:
+        return apply(name, x)
+
+    return _named(function, name, doc)
+
+
+def _binary(name: str, doc: str) -> Callable[[TensorLike, TensorLike], Tensor]:
+    def function(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+        return apply(name, x1, x2)
+
+    return _named(function, name, doc)
+
+
+add = _binary("add", "`x1 + x2`. For bools this is OR.")
+subtract = _binary("subtract", "`x1 - x2`.")
+multiply = _binary("multiply", "`x1 * x2`. For bools this is AND.")
+divide = _binary("divide", "`x1 / x2`. Integers give float32.")
+divide_no_nan = _binary("divide_no_nan", "`x1 / x2`, or 0 where `x2` is 0.")
+floor_divide = _binary("floor_divide", "`x1 // x2`. An integer divided by zero gives 0.")
+remainder = _binary("remainder", "`x1 % x2`, which has the sign of `x2`.")
+fmod = _binary("fmod", "The remainder of a division toward zero, which has the sign of `x1`.")
+fmax = _binary("fmax", "The larger of two elements, which is NaN only if both are.")
+fmin = _binary("fmin", "The smaller of two elements, which is NaN only if both are.")
+complex = _binary("complex", "The complex numbers with the given real and imaginary parts.")
+pow = _binary("pow", "`x1 ** x2`.")
+maximum = _binary("maximum", "The larger of two elements, or NaN if either is.")
+minimum = _binary("minimum", "The smaller of two elements, or NaN if either is.")
+
+equal = _binary("equal", "`x1 == x2`.")
+not_equal = _binary("not_equal", "`x1 != x2`.")
+less = _binary("less", "`x1 < x2`.")
+less_equal = _binary("less_equal", "`x1 <= x2`.")
+greater = _binary("greater", "`x1 > x2`.")
+greater_equal = _binary("greater_equal", "`x1 >= x2`.")
+
+bitwise_and = _binary("bitwise_and", "`x1 & x2`.")
+bitwise_or = _binary("bitwise_or", "`x1 | x2`.")
+bitwise_xor = _binary("bitwise_xor", "`x1 ^ x2`.")
+bitwise_count = _unary("bitwise_count", "How many bits are set in `abs(x)`, as uint8.")
+bitwise_invert = _unary("bitwise_invert", "`~x`.")
+bitwise_left_shift = _binary(
+    "bitwise_left_shift", "`x1 << x2`. A negative count, or one past the width, gives 0."
+)
+bitwise_right_shift = _binary("bitwise_right_shift", "`x1 >> x2`, which keeps the sign.")
+logical_and = _binary("logical_and", "Whether both elements are nonzero.")
+logical_or = _binary("logical_or", "Whether either element is nonzero.")
+logical_xor = _binary("logical_xor", "Whether exactly one element is nonzero.")
+logical_not = _unary("logical_not", "Whether each element is zero.")
+
+positive = _unary("positive", "`+x`: a copy.")
+negative = _unary("negative", "`-x`.")
+abs = _unary("abs", "The absolute value, which is real for complex numbers.")
+sign = _unary("sign", "-1, 0 or 1, and `x / abs(x)` for complex numbers. NaN stays NaN.")
+signbit = _unary("signbit", "Whether the sign bit is set, as it is for -0.")
+copysign = _binary("copysign", "The magnitude of `x1` with the sign of `x2`.")
+nextafter = _binary("nextafter", "The float next to `x1` in the direction of `x2`.")
+floor = _unary("floor", "Rounds down.")
+ceil = _unary("ceil", "Rounds up.")
+round = _unary("round", "Rounds to the nearest integer, and halves to the even one.")
+round_half_away = _unary("round_half_away", "The nearest integer, with ties away from zero.")
+trunc = _unary("trunc", "Rounds toward zero.")
+isnan = _unary("isnan", "Whether each element is NaN.")
+isinf = _unary("isinf", "Whether each element, or a part of it, is infinite.")
+isfinite = _unary("isfinite", "Whether each element is neither infinite nor NaN.")
+
+real = _unary("real", "The real part, as a copy.")
+imag = _unary("imag", "The imaginary part, as a copy.")
+conj = _unary("conj", "The complex conjugate.")
+
+square = _unary("square", "`x * x`.")
+reciprocal = _unary("reciprocal", "`1 / x`.")
+rsqrt = _unary("rsqrt", "`1 / sqrt(x)`.")
+sqrt = _unary("sqrt", "The square root.")
+hypot = _binary("hypot", "`sqrt(x1**2 + x2**2)`, without overflow.")
+exp = _unary("exp", "e to the power of `x`.")
+exp2 = _unary("exp2", "`2 ** x`.")
+exp10 = _unary("exp10", "`10 ** x`.")
+expm1 = _unary("expm1", "`exp(x) - 1`, accurate near 0.")
+log = _unary("log", "The natural logarithm.")
+log1p = _unary("log1p", "`log(1 + x)`, accurate near 0.")
+log2 = _unary("log2", "The logarithm to base 2.")
+log10 = _unary("log10", "The logarithm to base 10.")
+logaddexp = _binary("logaddexp", "`log(exp(x1) + exp(x2))`, without overflow.")
+
+sin = _unary("sin", "The sine of radians.")
+cos = _unary("cos", "The cosine of radians.")
+tan = _unary("tan", "The tangent of radians.")
+asin = _unary("asin", "The inverse sine, in radians.")
+acos = _unary("acos", "The inverse cosine, in radians.")
+atan = _unary("atan", "The inverse tangent, in radians.")
+atan2 = _binary("atan2", "The angle of the point (`x2`, `x1`), from -pi to pi.")
+sinh = _unary("sinh", "The hyperbolic sine.")
+cosh = _unary("cosh", "The hyperbolic cosine.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+asinh = _unary("asinh", "The inverse hyperbolic sine.")
+acosh = _unary("acosh", "The inverse hyperbolic cosine.")
+atanh = _unary("atanh", "The inverse hyperbolic tangent.")
+erf = _unary("erf", "The error function.")
+
+
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """`x1` where the condition is true, and `x2` elsewhere."""
+    return apply("where", condition, x1, x2)
+
+
+def masked_fill(x: TensorLike, /, mask: TensorLike, value: TensorLike) -> Tensor:
+    """A copy of `x`, of its type and shape, with `value` where the bool mask is true."""
+    return apply("masked_fill", x, mask, value)
+
+
+def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+    """Limits each element to a range. NaN in any operand gives NaN."""
+    return apply("clip", x, -math.inf if min is None else min, math.inf if max is None else max)

@@ -1,0 +1,1 @@
+"""Running compiled graphs: executables, their reports, jobs and process-wide settings."""

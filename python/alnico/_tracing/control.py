@@ -1,0 +1,129 @@
+"""Branches and loops that are part of a graph.
+
+Each body is traced once. Its arguments and results may be nested in lists, tuples and dicts, it may
+use tensors from around it, and it may read and assign variables.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from alnico import _core
+from alnico._core import Tensor, apply
+from alnico._typing import TensorLike
+
+from . import tree
+
+
+def cond(
+    predicate: TensorLike,
+    if_true: Callable[..., Any],
+    if_false: Callable[..., Any],
+    /,
+    *operands: Any,
+) -> Any:
+    """`if_true(*operands)` if a bool scalar is true, else `if_false(*operands)`.
+
+    Only the chosen branch runs. Both must give the same structure, shapes and types.
+    """
+    structures: list[tree.Structure] = []
+
+    def traced(branch: Callable[..., Any]) -> Callable[[], list[Any]]:
+        def body() -> list[Any]:
+            leaves, structure = _flatten(branch(*operands))
+            if structures and not tree.matches(structure, structures[0]):
+                raise TypeError("cond: the branches give results of different structures")
+            structures.append(structure)
+            return leaves
+
+        return body
+
+    results = _core.cond(predicate, traced(if_true), traced(if_false))
+    return tree.unflatten(structures[0], iter(results))
+
+
+def while_loop(
+    condition: Callable[[Any], TensorLike], body: Callable[[Any], Any], initial: Any, /
+) -> Any:
+    """Repeats `state = body(state)` while `condition(state)`, and returns the last state.
+
+    The state keeps its structure, shapes and types. This loop has no gradient.
+    """
+    leaves, structure = _flatten(initial)
+    results = _core.while_loop(
+        lambda *state: [condition(tree.unflatten(structure, iter(state)))],
+        lambda *state: _like(structure, body(tree.unflatten(structure, iter(state)))),
+        leaves,
+    )
+    return tree.unflatten(structure, iter(results))
+
+
+def for_loop(
+    start: TensorLike,
+    stop: TensorLike,
+    body: Callable[[Tensor, Any], Any],
+    initial: Any,
+    /,
+    *,
+    step: TensorLike = 1,
+) -> Any:
+    """Repeats `state = body(i, state)` for `i` in `range(start, stop, step)`.
+
+    The bounds may be numbers, unknown sizes or integer tensors, and `i` is an int64 scalar. The
+    state keeps its structure, shapes and types.
+    """
+    leaves, structure = _flatten(initial)
+
+    def numbered(index: Tensor, *state: Tensor) -> list[Any]:
+        return _like(structure, body(index, tree.unflatten(structure, iter(state))))
+
+    return tree.unflatten(structure, iter(_core.for_loop(start, stop, step, numbered, leaves)))
+
+
+def scan(
+    body: Callable[[Any, Any], tuple[Any, Any]],
+    initial: Any,
+    sequences: Any,
+    /,
+    *,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Repeats `state, y = body(state, x)` for each slice `x` of `sequences` along axis 0.
+
+    It returns the last state, and the `y`s stacked in the order of their slices.
+    """
+    state_leaves, state = _flatten(initial)
+    sequence_leaves, sliced = _flatten(sequences)
+    stacked: list[tree.Structure] = []
+
+    def step(*arguments: Tensor) -> list[Any]:
+        rest = iter(arguments)
+        carried, output = body(tree.unflatten(state, rest), tree.unflatten(sliced, rest))
+        leaves, structure = _flatten(output)
+        stacked.append(structure)
+        return _like(state, carried) + leaves
+
+    results = iter(_core.scan(step, state_leaves, sequence_leaves, reverse))
+    return tree.unflatten(state, results), tree.unflatten(stacked[0], results)
+
+
+def depends(x: TensorLike, dependencies: TensorLike | Sequence[TensorLike], /) -> Tensor:
+    """`x`, such that a run which needs it also makes the assignments behind `dependencies`."""
+    others = dependencies if isinstance(dependencies, list | tuple) else [dependencies]
+    return apply("depends", x, *others)
+
+
+def _flatten(nested: Any) -> tuple[list[Any], tree.Structure]:
+    # Numbers are values here, since they may differ between branches and steps.
+    leaves: list[Any] = []
+    return leaves, tree.flatten(nested, _is_value, leaves)
+
+
+def _is_value(x: Any) -> bool:
+    return tree.is_tensor(x) or tree.is_number(x)
+
+
+def _like(structure: tree.Structure, nested: Any) -> list[Any]:
+    leaves, given = _flatten(nested)
+    if not tree.matches(given, structure):
+        raise TypeError("a loop's body must give a state with the structure of the initial one")
+    return leaves

@@ -1,0 +1,102 @@
+"""Functions that give gradients."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from alnico import _core
+from alnico._core import Tensor, apply, as_tensor
+from alnico._typing import TensorLike
+
+from . import tree
+from .jit import Jitted
+from .variable import Variable
+
+
+def stop_gradient(x: TensorLike, /) -> Tensor:
+    """`x`, as a constant: no gradient passes through it."""
+    return apply("stop_gradient", x)
+
+
+def value_and_grad(
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """Like `grad`, but the new function gives `(value, gradient)`."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        arguments = list(args)
+        sources: list[Tensor] = []
+        structures = []
+        for position in positions:
+            arguments[position], structure = _track(arguments[position], sources)
+            structures.append(structure)
+        value = function(*arguments, **kwargs)
+        loss = require_loss(value[0] if has_aux else value)
+        found = iter(_core.gradients([loss], [None], sources))
+        gradients = tuple(tree.unflatten(structure, found) for structure in structures)
+        return value, gradients[0] if isinstance(argnums, int) else gradients
+
+    @functools.wraps(function, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if any(not -len(args) <= i < len(args) for i in positions):
+            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} arguments are positional")
+        if len({i % len(args) for i in positions}) < len(positions):
+            raise ValueError(f"grad: argnums {argnums} names an argument twice")
+        arguments = list(args)
+        for position in positions:
+            arguments[position] = tree.replace(args[position], tree.is_number, as_tensor)
+        # Traced anew, since what the function captures may have changed.
+        return Jitted(differentiated, 1, cache=False)(*arguments, **kwargs)
+
+    return wrapper
+
+
+def grad(
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives the gradient of a real scalar `function` by the arguments `argnums`.
+
+    Each gradient has the structure of its argument: tensors or variables in lists, tuples and
+    dicts. That of a layer is a dict like its `parameters()`. With `has_aux`, `function` gives
+    `(value, other)` and the result is `(gradient, other)`. Wrap it in `jit` to trace it only once.
+    """
+    both = value_and_grad(function, argnums, has_aux=has_aux)
+
+    @functools.wraps(function, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return wrapper
+
+
+def require_loss(value: Any) -> Tensor:
+    """Checks that a value is one real number."""
+    loss = as_tensor(value) if tree.is_tensor(value) or tree.is_number(value) else None
+    if loss is None or loss.size != 1 or "float" not in loss.dtype.name:
+        given = type(value).__name__ if loss is None else f"{loss.dtype} of shape {loss.shape}"
+        raise TypeError(
+            f"grad: expected a real floating-point scalar to differentiate, got {given}"
+        )
+    return loss
+
+
+def _track(argument: Any, sources: list[Tensor]) -> tuple[Any, tree.Structure]:
+    """Appends what to differentiate by. Gives the argument to use, and its gradient's structure."""
+    leaves: list[Any] = []
+    is_layer = hasattr(argument, "parameters")
+    structure = tree.flatten(
+        argument.parameters() if is_layer else argument, tree.is_tensor, leaves
+    )
+    graph = _core.current_graph()
+    assert graph is not None
+    for index, leaf in enumerate(leaves):
+        source = graph.constant(leaf)
+        if not isinstance(leaf, Variable):
+            # One copy tells it from the same tensor where the function captures that, and the
+            # other takes any writes.
+            source = apply("copy", source)
+            leaves[index] = apply("copy", source)
+        sources.append(source)
+    return argument if is_layer else tree.unflatten(structure, iter(leaves)), structure
