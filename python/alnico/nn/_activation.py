@@ -1,7 +1,7 @@
 """Activation functions."""
 
-from .._core import Tensor, apply
-from .._typing import TensorLike
+from alnico._core import Tensor, apply
+from alnico._typing import TensorLike
 
 
 def relu(x: TensorLike, /) -> Tensor:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._core import as_tensor
-from .._drawing import draw
-from .._typing import TensorLike
-from .._variable import Variable
+from alnico._core import as_tensor
+from alnico._ops.drawing import draw
+from alnico._tracing.variable import Variable
+from alnico._typing import TensorLike
 
 
 def dropout(

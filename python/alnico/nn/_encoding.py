@@ -1,7 +1,7 @@
 """Classes as vectors."""
 
-from .._core import Tensor, apply
-from .._typing import DTypeLike, SizeLike, TensorLike
+from alnico._core import Tensor, apply
+from alnico._typing import DTypeLike, SizeLike, TensorLike
 
 
 def one_hot(

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any, ClassVar
 
+from alnico._core import Tensor
+from alnico._ops.creation import ones, zeros
+from alnico._tracing.jit import in_order
+from alnico._tracing.variable import Variable
+from alnico._typing import Axes, TensorLike
+
 from .. import _core, random
-from .._core import Tensor
-from .._creation import ones, zeros
-from .._jit import in_order
-from .._typing import Axes, TensorLike
-from .._variable import Variable
 from ._dropout import dropout
 from ._module import Module
 from ._normalization import batch_norm, layer_norm

@@ -1,8 +1,8 @@
 """Losses."""
 
-from .._core import Tensor, apply, as_tensor
-from .._operands import given
-from .._typing import TensorLike
+from alnico._core import Tensor, apply, as_tensor
+from alnico._ops.operands import given
+from alnico._typing import TensorLike
 
 
 def cross_entropy(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._inspection import isdtype
-from .._variable import Variable
+from alnico._tensor.inspection import isdtype
+from alnico._tracing.variable import Variable
 
 
 class _Naming(type):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from .._core import Tensor, apply, as_tensor
-from .._jit import in_order
-from .._operands import given
-from .._typing import SizeLike, TensorLike
+from alnico._core import Tensor, apply, as_tensor
+from alnico._ops.operands import given
+from alnico._tracing.jit import in_order
+from alnico._typing import SizeLike, TensorLike
 
 
 def layer_norm(

@@ -1,8 +1,8 @@
 """Linear layers and attention."""
 
-from .._core import Tensor, apply
-from .._operands import given
-from .._typing import TensorLike
+from alnico._core import Tensor, apply
+from alnico._ops.operands import given
+from alnico._typing import TensorLike
 
 
 def linear(x: TensorLike, /, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import Tensor, apply
-from .._operands import several
-from .._typing import TensorLike
+from alnico._core import Tensor, apply
+from alnico._ops.operands import several
+from alnico._typing import TensorLike
 
 
 def rnn(

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from .._blocks import depth_to_space, space_to_depth
-from .._core import Tensor, apply, as_tensor
-from .._creation import asarray
-from .._typing import ShapeLike, TensorLike
+from alnico._core import Tensor, apply, as_tensor
+from alnico._ops.blocks import depth_to_space, space_to_depth
+from alnico._ops.creation import asarray
+from alnico._typing import ShapeLike, TensorLike
 
 
 def interpolate(

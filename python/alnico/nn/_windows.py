@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .._core import Tensor, apply, as_tensor
-from .._operands import given
-from .._typing import Axes, ShapeLike, TensorLike
+from alnico._core import Tensor, apply, as_tensor
+from alnico._ops.operands import given
+from alnico._typing import Axes, ShapeLike, TensorLike
 
 Padding: TypeAlias = Axes | Sequence[Sequence[int]] | str
 
