@@ -34,6 +34,8 @@ else()
 endif()
 
 alnico_layer(alnico_core core)
+file(GLOB os_sources CONFIGURE_DEPENDS core/os/*.cpp)
+target_sources(alnico_core PRIVATE ${os_sources})
 target_link_libraries(alnico_core PRIVATE alnico_json)
 alnico_layer(alnico_ir ir)
 alnico_layer(alnico_ops ops)

@@ -1,10 +1,9 @@
 #include "bindings/interrupt.h"
 
-#include <pthread.h>
-
 #include <chrono>
 
 #include "core/interrupt.h"
+#include "core/os/fork.h"
 
 namespace alnico::python {
 namespace {
@@ -25,7 +24,7 @@ void run_handlers() {
 void bind_interrupts() {
   main_thread =
       py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
-  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+  os::on_fork({.in_child = [] { main_thread = PyThread_get_thread_ident(); }});
 }
 
 void run_interruptibly(FunctionRef<void()> work, bool assigns) {

@@ -16,7 +16,9 @@ class Error : public std::exception {
   Error(ErrorKind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
 
   ErrorKind kind() const { return kind_; }
-  const char* what() const noexcept override { return message_.c_str(); }
+  // Out of line, as a key function: the type's identity then exists only in the library. On arm64
+  // macOS, a copy in the Python module would be another type, which no `catch` would match.
+  const char* what() const noexcept override;
 
   // Says where the error happened, as it passes a caller that knows.
   void add_context(std::string_view where) { message_.insert(0, std::string(where) + ": "); }

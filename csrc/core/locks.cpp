@@ -1,10 +1,9 @@
 #include "core/locks.h"
 
-#include <pthread.h>
-
 #include <cstdint>
 
 #include "core/memory.h"
+#include "core/os/fork.h"
 
 namespace alnico {
 namespace {
@@ -15,7 +14,7 @@ struct alignas(kAlignment) Slot {
 constexpr int kSlots = 31;
 Slot slots[kSlots];
 
-[[maybe_unused]] const int fork_handler = [] {
+[[maybe_unused]] const bool fork_handler = [] {
   // A holder may allocate, so the pool must lock itself later, and so register first.
   trim_cache();
   const auto lock = [] {
@@ -24,7 +23,7 @@ Slot slots[kSlots];
   const auto unlock = [] {
     for (Slot& slot : slots) slot.mutex.unlock();
   };
-  return pthread_atfork(lock, unlock, unlock);
+  return os::on_fork({lock, unlock, unlock});
 }();
 
 }  // namespace

@@ -1,20 +1,17 @@
 #include "core/memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <cstdlib>
 #include <mutex>
 #include <vector>
 
+#include "core/os/fork.h"
+#include "core/os/pages.h"
 #include "core/shape.h"
 
 namespace alnico {
 namespace {
 
 constexpr int64_t kPooledBytes = 64 << 10;  // malloc is quicker below this.
-constexpr int64_t kPageBytes = 16 << 10;    // The largest base page in common use.
-constexpr int64_t kHugePageBytes = 2 << 20;
 constexpr int64_t kMaxBytes = int64_t{1} << 56;
 constexpr size_t kMaxBlocks = 256;  // Keeps the search for a fit short.
 
@@ -29,23 +26,6 @@ struct Block {
   void* data;
   int64_t bytes;
 };
-
-void* map_pages(int64_t bytes) {
-  // A huge page must be aligned, so map with slack and cut it off again.
-  const int64_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;
-  void* mapping =
-      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  if (slack == 0) return mapping;
-  const int64_t head = -reinterpret_cast<uintptr_t>(mapping) % kHugePageBytes;
-  std::byte* data = static_cast<std::byte*>(mapping) + head;
-  if (head > 0) munmap(mapping, head);
-  munmap(data + bytes, slack - head);
-#ifdef MADV_HUGEPAGE
-  madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  return data;
-}
 
 class Pool {
  public:
@@ -69,16 +49,16 @@ class Pool {
       cached_ -= block.bytes;
       return block;
     }
-    bytes = round_up(bytes, kPageBytes);
-    if (void* data = map_pages(bytes)) return {data, bytes};
+    bytes = round_up(bytes, os::page_bytes());
+    if (void* data = os::map_pages(bytes)) return {data, bytes};
     shrink_to(0);
-    return {map_pages(bytes), bytes};
+    return {os::map_pages(bytes), bytes};
   }
 
   void give(Block block) {
     std::lock_guard lock(mutex_);
     if (block.bytes > limit_) {
-      munmap(block.data, block.bytes);
+      os::unmap_pages(block.data, block.bytes);
       return;
     }
     unused_.push_back(block);
@@ -99,12 +79,12 @@ class Pool {
   Pool() {
     unused_.reserve(kMaxBlocks + 1);  // So that give() cannot throw.
     const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+    os::on_fork({[] { instance().mutex_.lock(); }, unlock, unlock});
   }
 
   void shrink_to(int64_t bytes) {
     while (cached_ > bytes || unused_.size() > kMaxBlocks) {
-      munmap(unused_.front().data, unused_.front().bytes);
+      os::unmap_pages(unused_.front().data, unused_.front().bytes);
       cached_ -= unused_.front().bytes;
       unused_.erase(unused_.begin());
     }

@@ -34,6 +34,8 @@ std::pair<int64_t, int64_t> extent(const Layout& layout) {
 
 }  // namespace
 
+Storage::~Storage() = default;
+
 Tensor::Tensor(std::shared_ptr<Storage> storage, Layout layout)
     : storage_(std::move(storage)), layout_(std::move(layout)) {
   const auto [first, last] = extent(layout_);

@@ -22,7 +22,7 @@ struct Storage {
   Device device;
   Access access = Access::writable;
 
-  virtual ~Storage() = default;
+  virtual ~Storage();  // The key function, as in `Error`.
 };
 
 class Tensor {

@@ -1,7 +1,5 @@
 #include "core/threads.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -13,7 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/cpu_count.h"
+#include "core/os/cpu_count.h"
+#include "core/os/fork.h"
+#include "core/os/thread.h"
 #include "core/shape.h"
 #include "core/thread_choice.h"
 
@@ -55,7 +55,7 @@ class Pool {
   ~Pool() {
     stopping_ = true;
     announce();
-    for (std::thread& worker : workers_) worker.join();
+    workers_.clear();  // Joins them, while all that they use still exists.
   }
 
   int size() const { return static_cast<int>(shares_.size()); }
@@ -133,7 +133,7 @@ class Pool {
   }
 
   std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
+  std::vector<os::Thread> workers_;
   alignas(128) std::atomic<uint64_t> generation_ = 0;
   std::atomic<const FunctionRef<void(int64_t)>*> task_ = nullptr;
   std::atomic<bool> spin_ = false;
@@ -152,10 +152,10 @@ std::atomic<bool> pool_taken = false;
 std::map<int, Pool>* pools = nullptr;
 
 // A child has none of the parent's workers, so it abandons the pools and starts its own.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+[[maybe_unused]] const bool fork_handler = os::on_fork({.in_child = [] {
   pools = nullptr;
   pool_taken = false;
-});
+}});
 
 }  // namespace
 

@@ -63,6 +63,8 @@ const Op assigned_to({
 
 }  // namespace
 
+bool Builder::is_region() const { return false; }
+
 Builder& builder_for(const Values& operands, const Attrs& attrs) {
   if (scope && scope->is_region()) return *scope;
   bool has_tensor = false, has_unknown = false;

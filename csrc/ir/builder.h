@@ -15,7 +15,7 @@ class Builder {
   // Stores a value of the variable's type, and returns one that stands for the assignment.
   virtual Value assign(const std::shared_ptr<Variable>& variable, const Value& value) = 0;
   // Whether it is the body of a branch or loop, and so takes the values of other graphs too.
-  virtual bool is_region() const { return false; }
+  virtual bool is_region() const;  // The key function, as in `Error`.
 
  protected:
   ~Builder() = default;

@@ -1,12 +1,11 @@
 #include "ir/variable.h"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <functional>
 #include <mutex>
 
 #include "core/interrupt.h"
+#include "core/os/fork.h"
 
 namespace alnico {
 namespace {
@@ -39,8 +38,8 @@ void enter_child() {
   own.mutex.unlock();
 }
 
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { ledger().mutex.lock(); }, [] { ledger().mutex.unlock(); }, enter_child);
+[[maybe_unused]] const bool fork_handler =
+    os::on_fork({[] { ledger().mutex.lock(); }, [] { ledger().mutex.unlock(); }, enter_child});
 
 // Fails if the wait would never end.
 bool must_wait(const Variable& variable, bool is_claimed) {

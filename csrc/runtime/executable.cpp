@@ -3,9 +3,9 @@
 #include <numeric>
 #include <set>
 
-#include "core/cpu_count.h"
 #include "core/device_memory.h"
 #include "core/locks.h"
+#include "core/os/cpu_count.h"
 #include "core/thread_choice.h"
 #include "core/threads.h"
 #include "passes/rewriter.h"

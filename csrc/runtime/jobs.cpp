@@ -1,7 +1,5 @@
 #include "runtime/jobs.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <cstdlib>
@@ -10,6 +8,8 @@
 #include <utility>
 
 #include "core/interrupt.h"
+#include "core/os/fork.h"
+#include "core/os/thread.h"
 
 namespace alnico {
 namespace {
@@ -22,6 +22,8 @@ thread_local bool is_worker = false;
 
 }  // namespace
 
+Cancelled::~Cancelled() = default;
+
 // One lock guards all jobs and events: they change once per run, not once per step.
 class Queue {
  public:
@@ -31,7 +33,7 @@ class Queue {
   // Never destroyed, since its workers end with the process.
   static Queue*& instance() {
     static Queue* queue = [] {
-      pthread_atfork(nullptr, nullptr, [] { instance() = new Queue; });
+      os::on_fork({.in_child = [] { instance() = new Queue; }});
       std::atexit(stop_jobs);
       return new Queue;
     }();
@@ -139,7 +141,7 @@ class Queue {
   }
 
   void add_worker() {
-    std::thread([this] { serve(); }).detach();
+    os::Thread([this] { serve(); }).detach();
     ++workers_;
   }
 

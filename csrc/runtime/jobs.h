@@ -39,6 +39,7 @@ struct Milestone {
 
 struct Cancelled : Error {
   Cancelled() : Error(ErrorKind::runtime, "the work was cancelled") {}
+  ~Cancelled() override;  // The key function, as in `Error`.
 };
 
 class Job;

@@ -71,7 +71,7 @@ GraphPtr with_signature(const Graph& graph, const std::vector<bool>& invariant,
   Values inputs;
   for (ValueId id : graph.inputs) {
     Attrs attrs = graph.producer(id).attrs;
-    attrs.set("invariant", invariant[inputs.size()]);
+    attrs.set("invariant", static_cast<bool>(invariant[inputs.size()]));
     marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
   }
   for (const Value& output : replay(graph, inputs, *marked, {}))

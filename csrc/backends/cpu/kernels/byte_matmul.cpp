@@ -3,14 +3,9 @@
 #include <cstdlib>
 #include <cstring>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 #include "backends/cpu/kernels/simd.h"
 #include "core/copy.h"
+#include "core/os/cpu_features.h"
 #include "core/threads.h"
 
 namespace alnico::cpu {
@@ -48,25 +43,19 @@ int32_t copy_row(uint8_t* __restrict to, const uint8_t* from, int64_t length, ui
 }  // namespace
 
 std::vector<const ByteKernels*> usable_byte_kernels() {
+  [[maybe_unused]] const os::CpuFeatures& has = os::cpu_features();
 #if defined(__aarch64__)
-#if defined(__linux__)
-  if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return {&bytes_neon};
-#elif !defined(__APPLE__)
-  return {&bytes_neon};
-#endif
+  if (!has.neon_dot) return {&bytes_neon};
   return {&bytes_neon, &bytes_neon_dot};
 #else
   std::vector<const ByteKernels*> sets = {&bytes_baseline};
 #if defined(__x86_64__)
   if (simd().lanes < 8) return sets;
   sets.push_back(&bytes_avx2);
-  // Older compilers have no name for this feature.
-  unsigned features = 0, unused;
-  if (__get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features >> 4 & 1)
-    sets.push_back(&bytes_avx_vnni);
-  if (simd().lanes < 16 || !__builtin_cpu_supports("avx512bw")) return sets;
+  if (has.avx_vnni) sets.push_back(&bytes_avx_vnni);
+  if (simd().lanes < 16 || !has.avx512_bw) return sets;
   sets.push_back(&bytes_avx512);
-  if (__builtin_cpu_supports("avx512vnni")) sets.push_back(&bytes_avx512_vnni);
+  if (has.avx512_vnni) sets.push_back(&bytes_avx512_vnni);
 #endif
   return sets;
 #endif

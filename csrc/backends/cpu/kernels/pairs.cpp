@@ -3,14 +3,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#if defined(__aarch64__) && defined(__linux__)
-#include <asm/hwcap.h>
-#include <sys/auxv.h>
-#endif
-
 #include "backends/cpu/kernels/readable.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/arrangement.h"
+#include "core/os/cpu_features.h"
 #include "core/threads.h"
 
 namespace alnico::cpu {
@@ -21,13 +17,7 @@ extern const PairKernels pairs_baseline, pairs_avx2, pairs_avx512, pairs_avx512_
 namespace {
 
 bool has_instruction() {
-#if defined(__x86_64__)
-  return simd().lanes == 16 && __builtin_cpu_supports("avx512bf16");
-#elif defined(__aarch64__) && defined(__linux__)
-  return getauxval(AT_HWCAP2) & HWCAP2_BF16;
-#else
-  return false;
-#endif
+  return (simd().lanes == 16 && os::cpu_features().avx512_bf16) || os::cpu_features().neon_bf16;
 }
 
 }  // namespace
@@ -49,11 +39,8 @@ bool pairs_are_worthwhile() {
     if (setting == std::string_view("always")) return true;
     fail(ErrorKind::value, "ALNICO_BFLOAT16 is '", setting, "', but its only value is 'always'");
   }
-#if defined(__x86_64__)
   // Recent Intel cores take longer over the instruction than over the two FMAs that it replaces.
-  if (__builtin_cpu_is("intel")) return false;
-#endif
-  return has_instruction();
+  return has_instruction() && !os::cpu_features().is_intel;
 }
 
 void round_to_pairs(const View& x, int axis, const View& out) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/error.h"
+#include "core/os/cpu_features.h"
 
 namespace alnico::cpu {
 
@@ -32,9 +33,8 @@ std::vector<const Simd*> usable_simd() {
 #else
   std::vector<const Simd*> sets = {&simd_baseline};
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&simd_avx2);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-    sets.push_back(&simd_avx512);
+  if (os::cpu_features().avx2_fma) sets.push_back(&simd_avx2);
+  if (os::cpu_features().avx512) sets.push_back(&simd_avx512);
 #endif
   return sets;
 #endif

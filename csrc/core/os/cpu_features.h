@@ -1,0 +1,23 @@
+// What this processor can do, asked once.
+#pragma once
+
+namespace alnico::os {
+
+struct CpuFeatures {
+  // x86-64. Each is set only if the system also saves the registers that it needs.
+  bool avx2_fma = false;
+  bool avx_vnni = false;
+  bool avx512 = false;  // F and DQ.
+  bool avx512_bw = false;
+  bool avx512_vnni = false;
+  bool avx512_bf16 = false;
+  bool is_intel = false;
+
+  // aarch64, beyond NEON.
+  bool neon_dot = false;
+  bool neon_bf16 = false;
+};
+
+const CpuFeatures& cpu_features();
+
+}  // namespace alnico::os
