@@ -67,6 +67,7 @@ Attr Arguments::attribute(const AttrSpec& spec, py::handle object) {
         if (!PyNumber_Check(object.ptr())) break;
         return checked(PyNumber_Float(object.ptr())).cast<double>();
       case text:
+      case enumeration:
         if (!py::isinstance<py::str>(object)) break;
         return object.cast<std::string>();
       case dtype: {

@@ -140,8 +140,8 @@ py::object call_async(std::shared_ptr<Executable> executable, const py::tuple& p
   return start_job(
       listener, executable.get(),
       [=, targets = to_targets(out)] {
-        run_apart(executable->options().device,
-                  [&] { *results = run(*executable, inputs, targets); });
+        run_on_own_stream(executable->options().device,
+                          [&] { *results = run(*executable, inputs, targets); });
       },
       [=] { return to_tuple(*results, wrap); });
 }

@@ -144,7 +144,7 @@ alnico_status alnico_run_async(const alnico_executable* executable, Handles inpu
     for (const alnico_tensor& target : targets) for_later(target.value(), true);
 
     start(schedule, self.get(), job, [=](Product& product) {
-      run_apart(self->options().device, [&] {
+      run_on_own_stream(self->options().device, [&] {
         Values values;
         for (const alnico_tensor& source : sources) values.push_back(source.value());
         if (has_targets) return run_into(*self, values, product.outputs = targets);

@@ -22,6 +22,7 @@ std::string describe(const Attr& value) {
       return digits;
     }
     case Attr::Kind::text: return cat("\"", value.text(), "\"");
+    case Attr::Kind::enumeration: return cat("\"", value.enumeration().name, "\"");
     case Attr::Kind::dtype: return to_string(value.dtype());
     default: return "None";
   }
@@ -29,9 +30,10 @@ std::string describe(const Attr& value) {
 
 std::string describe(const Op& op) {
   // As the setters name them.
-  constexpr const char* kKinds[] = {"", "bool", "int", "ints", "real", "text", "dtype", "tensor"};
+  constexpr const char* kKinds[] = {"",     "bool",  "int",    "ints", "real",
+                                    "text", "dtype", "tensor", "text"};
   std::vector<std::string> attributes;
-  for (const auto& [name, kind, fallback] : op.attributes) {
+  for (const auto& [name, kind, fallback, values] : op.attributes) {
     attributes.push_back(cat(name, ": ", kKinds[static_cast<int>(kind)],
                              fallback ? " = " + describe(*fallback) : ""));
   }

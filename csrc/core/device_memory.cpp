@@ -32,8 +32,8 @@ void settle(Device device, std::span<const Tensor> tensors) {
   if (device != Device()) memory_of(device).settle(tensors);
 }
 
-void run_apart(Device device, FunctionRef<void()> work) {
-  device == Device() ? work() : memory_of(device).run_apart(work);
+void run_on_own_stream(Device device, FunctionRef<void()> work) {
+  device == Device() ? work() : memory_of(device).run_on_own_stream(work);
 }
 
 Tensor shared_with_host(const Tensor& tensor) {

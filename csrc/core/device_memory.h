@@ -27,7 +27,7 @@ class DeviceMemory {
   virtual void settle(std::span<const Tensor>) const { synchronize(); }
 
   // Calls `work` and waits for all that it gave the device, which may run beside other threads'.
-  virtual void run_apart(FunctionRef<void()> work) const {
+  virtual void run_on_own_stream(FunctionRef<void()> work) const {
     work();
     synchronize();
   }
@@ -61,7 +61,7 @@ void copy(const Tensor& target, const Tensor& source);
 // As those of `DeviceMemory`, for any device.
 void finish(Device device, std::span<const Tensor> tensors);
 void settle(Device device, std::span<const Tensor> tensors);
-void run_apart(Device device, FunctionRef<void()> work);
+void run_on_own_stream(Device device, FunctionRef<void()> work);
 
 // The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays
 // repeated.

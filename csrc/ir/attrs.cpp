@@ -11,6 +11,7 @@ size_t Attr::hash() const {
   if (kind() == Kind::integers) std::ranges::for_each(dims(), mix, &Dim::hash);
   if (kind() == Kind::real) mix(std::bit_cast<uint64_t>(real()));
   if (kind() == Kind::text) mix(std::hash<std::string>()(text()));
+  if (kind() == Kind::enumeration) mix(enumeration().number);
   if (kind() == Kind::tensor) mix(reinterpret_cast<uintptr_t>(tensor().data()));
   return result;
 }
@@ -22,7 +23,8 @@ bool Attr::operator==(const Attr& other) const {
 
 std::string to_string(Attr::Kind kind) {
   constexpr const char* kNames[] = {"None",     "a bool",   "an integer", "a sequence of integers",
-                                    "a number", "a string", "a dtype",    "a tensor"};
+                                    "a number", "a string", "a dtype",    "a tensor",
+                                    "a string"};
   return kNames[static_cast<int>(kind)];
 }
 

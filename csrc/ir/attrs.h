@@ -9,16 +9,34 @@
 
 namespace alnico {
 
+// One value of an enum, under the name that callers and files give it.
+struct EnumValue {
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  constexpr EnumValue(std::string_view spelling, Enum value)
+      : name(spelling), number(static_cast<int>(value)) {}
+
+  bool operator==(const EnumValue& other) const { return number == other.number; }
+
+  std::string_view name;
+  int number;
+};
+
 // Integers are held as sizes, so any of them may be unknown until the graph is specialised.
 class Attr {
  public:
-  enum class Kind { none, flag, integer, integers, real, text, dtype, tensor };
-  using Variant = std::variant<std::monostate, bool, Dim, Dims, double, std::string, DType, Tensor>;
+  enum class Kind { none, flag, integer, integers, real, text, dtype, tensor, enumeration };
+  using Variant =
+      std::variant<std::monostate, bool, Dim, Dims, double, std::string, DType, Tensor, EnumValue>;
 
   Attr() = default;
   template <class T>
     requires std::is_constructible_v<Variant, T>
   Attr(T value) : value_(std::move(value)) {}
+  // It gets its name when it is given to an operation.
+  template <class Enum>
+    requires(std::is_enum_v<Enum> && !std::is_constructible_v<Variant, Enum>)
+  Attr(Enum value) : value_(EnumValue("", value)) {}
   Attr(const Shape& integers) : value_(to_dims(integers)) {}
 
   Kind kind() const { return static_cast<Kind>(value_.index()); }
@@ -33,6 +51,11 @@ class Attr {
   const std::string& text() const { return std::get<std::string>(value_); }
   DType dtype() const { return std::get<DType>(value_); }
   const Tensor& tensor() const { return std::get<Tensor>(value_); }
+  const EnumValue& enumeration() const { return std::get<EnumValue>(value_); }
+  template <class Enum>
+  Enum as() const {
+    return static_cast<Enum>(enumeration().number);
+  }
 
   size_t hash() const;
   // Reals compare by their bits, and tensors by identity.

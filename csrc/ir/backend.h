@@ -26,6 +26,9 @@ struct CompileOptions {
   Precision precision = Precision::exact;
   // The CPU threads, or 0 for those of the process.
   int threads = 0;
+  // Whether a failed run must leave the inputs that it overwrites as they were. The body of a loop
+  // need not, since what it carries is lost with the error.
+  bool transactional = true;
 };
 
 // Copying a tensor costs a good part of a small run.
@@ -88,6 +91,10 @@ class Backend {
   // The same for a call with one result, written over `target`, which is one of its inputs and
   // overlaps no other. Returns false, having done nothing, if it has no such kernel.
   virtual bool evaluate_in_place(const Call&, const Tensor& /*target*/) const { return false; }
+
+  // The same computation, with its weights in forms from which `restore_weights` recovers them. An
+  // executable keeps this in place of the graph that it was given, and so holds each weight once.
+  virtual GraphPtr store_weights(GraphPtr graph, const CompileOptions&) const { return graph; }
 
   // Rewrites a graph, once per executable, into the back end's own operations. Sizes may still be
   // unknown. Constants are folded afterwards, so packing a weight is just another operation.

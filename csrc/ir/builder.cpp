@@ -12,6 +12,8 @@ thread_local Builder* scope = nullptr;
 
 Attr coerce(const AttrSpec& spec, const Attr& value) {
   using enum Attr::Kind;
+  if (spec.kind == enumeration && (value.kind() == text || value.kind() == enumeration))
+    return find_enum_value(spec, value);
   if (value.kind() == spec.kind) return value;
   if (value.is_none() && spec.fallback) return *spec.fallback;
   if (value.kind() == integer && spec.kind == integers) return Dims{value.dim()};
@@ -59,6 +61,7 @@ const Op assigned_to({
     },
     .view = [](const Layout& x, const Attrs&, const Shape&) { return std::optional(x); },
     .gradient = [](const Backward& b) { return b.cotangents; },
+    .is_public = true,
 });
 
 }  // namespace

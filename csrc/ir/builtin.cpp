@@ -12,6 +12,7 @@ const Op placeholder({
     .infer = [](Call& call) -> Types {
       return {{call.attr("dtype").dtype(), call.attr("shape").dims()}};
     },
+    .is_public = true,
 });
 
 const Op constant({
@@ -22,6 +23,7 @@ const Op constant({
       const Tensor& value = call.attr("value").tensor();
       return {{value.dtype(), to_dims(value.shape())}};
     },
+    .is_public = true,
 });
 
 const Op astype({
@@ -39,6 +41,7 @@ const Op astype({
     },
     .gradient = [](const Backward& b) { return b.cotangents; },
     .elementwise = true,
+    .is_public = true,
 });
 
 const Op sizes({
@@ -56,6 +59,7 @@ const Op sizes({
       const Shape values = call.attr("values").integers();
       return {Tensor::from_host(DType::int64, call.attr("shape").integers(), values.data())};
     },
+    .is_public = true,
 });
 
 const Op depends({
@@ -64,6 +68,7 @@ const Op depends({
     .infer = [](Call& call) -> Types { return {call[0].type()}; },
     .decompose = [](const Call& call) -> Values { return {call[0]}; },
     .gradient = [](const Backward& b) { return b.cotangents; },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -6,9 +6,21 @@
 namespace alnico {
 namespace {
 
-auto& registry() {
-  static std::unordered_map<std::string_view, const Op*> ops;
-  return ops;
+struct Registry {
+  std::unordered_map<std::string_view, const Op*> by_name;
+  // Records register before `main`, where an exception would abort. So lookups report this.
+  std::string_view duplicate;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+const auto& ops_by_name() {
+  if (!registry().duplicate.empty())
+    fail(ErrorKind::runtime, "two operations are named '", registry().duplicate, "'");
+  return registry().by_name;
 }
 
 }  // namespace
@@ -68,8 +80,26 @@ void require_rank(std::string_view what, const Value& value, int least, int most
   fail(ErrorKind::value, "expected ", what, " of rank ", range, ", got shape ", value.shape());
 }
 
+const EnumValue& find_enum_value(const AttrSpec& spec, const Attr& given) {
+  const bool is_text = given.kind() == Attr::Kind::text;
+  const std::string_view name = is_text ? given.text() : given.enumeration().name;
+  const bool by_number = !is_text && name.empty();
+  for (const EnumValue& value : spec.values) {
+    if (by_number ? value == given.enumeration() : value.name == name) return value;
+  }
+  std::vector<std::string_view> names;
+  for (const EnumValue& value : spec.values.first(spec.values.size() - 1))
+    names.push_back(value.name);
+  fail(ErrorKind::value, "expected '", join(names, "', '"), "' or '", spec.values.back().name,
+       "' for '", spec.name, "', got '", name, "'");
+}
+
 Op::Op(OpRecord record) : OpRecord(std::move(record)) {
-  if (is_public) registry().emplace(name, this);
+  if (!registry().by_name.emplace(name, this).second) registry().duplicate = name;
+  for (AttrSpec& spec : attributes) {
+    if (spec.kind == Attr::Kind::enumeration && spec.fallback && !spec.fallback->is_none())
+      spec.fallback = find_enum_value(spec, *spec.fallback);
+  }
 }
 
 Value Op::operator()(Values operands, Attrs attrs) const {
@@ -85,14 +115,18 @@ const AttrSpec& Op::attribute(std::string_view attribute_name) const {
 
 std::vector<const Op*> public_ops() {
   std::vector<const Op*> ops;
-  for (const auto& [name, op] : registry()) ops.push_back(op);
+  for (const auto& [name, op] : ops_by_name()) {
+    if (op->is_public) ops.push_back(op);
+  }
   std::ranges::sort(ops, {}, &Op::name);
   return ops;
 }
 
 const Op& find_op(std::string_view name) {
-  const auto found = registry().find(name);
-  if (found == registry().end()) fail(ErrorKind::value, "there is no operation named '", name, "'");
+  const auto& ops = ops_by_name();
+  const auto found = ops.find(name);
+  if (found == ops.end() || !found->second->is_public)
+    fail(ErrorKind::value, "there is no operation named '", name, "'");
   return *found->second;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "ir/attrs.h"
 #include "ir/value.h"
@@ -52,8 +53,18 @@ void require_rank(std::string_view what, const Value& value, int least, int most
 struct AttrSpec {
   std::string_view name;
   Attr::Kind kind;
-  std::optional<Attr> fallback = {};  // Absent if the attribute is required.
+  std::optional<Attr> fallback = {};       // Absent if the attribute is required.
+  std::span<const EnumValue> values = {};  // Of an enumeration. A value may have several names.
 };
+
+// An attribute that callers give by name, and that rules and kernels read with `Attr::as`.
+inline AttrSpec enum_attribute(std::string_view name, std::span<const EnumValue> values,
+                               std::optional<Attr> fallback = {}) {
+  return {name, Attr::Kind::enumeration, std::move(fallback), values};
+}
+
+// The value that a text names, or that an `EnumValue` stands for. Fails, listing the names.
+const EnumValue& find_enum_value(const AttrSpec& spec, const Attr& given);
 
 struct OpRecord {
   static constexpr int kAnyCount = 1 << 30;
@@ -83,11 +94,16 @@ struct OpRecord {
   bool elementwise = false;
   // The result's shape depends on data. The shape rule gives such sizes as `Dim::fresh()`.
   bool dynamic = false;
-  // Whether users and files may name it. A back end's own operations are not public.
-  bool is_public = true;
+  // It turns a weight into the form that a kernel reads, so it is folded whatever its size.
+  bool is_packing = false;
+  // What reports call it, if it is a back end's form of another operation.
+  std::string_view label = name;
+  // Whether users and files may name it. Once a release has done so, that name is kept for good.
+  bool is_public = false;
 };
 
-// A registered record. Define each as a global constant, and call it like a function.
+// A registered record, whose name no other has. Define each as a global constant, and call it like
+// a function.
 class Op : public OpRecord {
  public:
   Op(OpRecord record);

@@ -11,6 +11,8 @@ namespace {
 
 using enum Attr::Kind;
 
+constexpr EnumValue kGeluForms[] = {{"none", GeluForm::erf}, {"tanh", GeluForm::tanh}};
+
 using Gradient = Values (*)(const Backward&);
 
 OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
@@ -22,7 +24,8 @@ OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
           .infer = infer,
           .decompose = decompose,
           .gradient = gradient,
-          .elementwise = true};
+          .elementwise = true,
+          .is_public = true};
 }
 
 OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&),
@@ -36,14 +39,15 @@ OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&),
           .attributes = {{"axis", integer, -1}},
           .infer = infer,
           .decompose = decompose,
-          .gradient = gradient};
+          .gradient = gradient,
+          .is_public = true};
 }
 
 constexpr double kGeluScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi, kGeluCubic = 0.044715;
 
 Values decompose_gelu(const Call& call) {
   const Value& x = call[0];
-  if (call.attr("approximate").text() == "none")
+  if (call.attr("approximate").as<GeluForm>() == GeluForm::erf)
     return {x * 0.5 * (erf({x * (1 / std::numbers::sqrt2)}) + 1)};
 
   return {x * 0.5 * (tanh({(x + x * x * x * kGeluCubic) * kGeluScale}) + 1)};
@@ -51,7 +55,7 @@ Values decompose_gelu(const Call& call) {
 
 Values decompose_gelu_slope(const Call& call) {
   const Value &x = call[0], square = x * x;
-  if (call.attr("approximate").text() == "none") {
+  if (call.attr("approximate").as<GeluForm>() == GeluForm::erf) {
     const Value below = erf({x * (1 / std::numbers::sqrt2)}) * 0.5 + 0.5;
     return {below + x * exp({square * -0.5}) * (kGeluScale / 2)};
   }
@@ -63,14 +67,6 @@ Values decompose_gelu_slope(const Call& call) {
 // The cotangent where x is positive, and that times `slope` elsewhere.
 Values bent(const Backward& b, const Value& slope) {
   return {where({less({0, b[0]}), b.cotangent(), b.cotangent() * slope})};
-}
-
-Types infer_gelu(Call& call) {
-  const std::string& form = call.attr("approximate").text();
-  if (form != "none" && form != "tanh") {
-    fail(ErrorKind::value, "expected 'none' or 'tanh' for 'approximate', got '", form, "'");
-  }
-  return infer_elementwise<kFloat>(call);
 }
 
 // x less its maximum along the axis, so that exp cannot overflow.
@@ -152,14 +148,14 @@ const Op prelu({
       if (x.rank() > 1) shape[1] = count;
       return {where({less({0, x}), x, x * with_shape(call[1], shape)})};
     },
+    .is_public = true,
 });
 
 const Op gelu = activation(
-    "gelu", {{"approximate", text, "none"}}, decompose_gelu,
-    [](const Backward& b) -> Values { return {b.cotangent() * gelu_slope({b[0]}, b.attrs)}; },
-    infer_gelu);
-const Op gelu_slope = activation("gelu_slope", {{"approximate", text, "none"}},
-                                 decompose_gelu_slope, nullptr, infer_gelu);
+    "gelu", {enum_attribute("approximate", kGeluForms, GeluForm::erf)}, decompose_gelu,
+    [](const Backward& b) -> Values { return {b.cotangent() * gelu_slope({b[0]}, b.attrs)}; });
+const Op gelu_slope = activation(
+    "gelu_slope", {enum_attribute("approximate", kGeluForms, GeluForm::erf)}, decompose_gelu_slope);
 
 const Op softmax = along_axis(
     "softmax",

@@ -5,6 +5,8 @@
 
 namespace alnico::ops {
 
+enum class GeluForm { erf, tanh };
+
 extern const Op relu, sigmoid, silu, hardswish, logsigmoid;
 extern const Op elu;                            // x; alpha
 extern const Op prelu;                          // x, slopes: one, or one for each channel (axis 1)

@@ -18,7 +18,8 @@ OpRecord pointwise(std::string_view name, int arity, Values (*decompose)(const C
           .inputs = {arity},
           .infer = infer_elementwise<kinds>,
           .decompose = decompose,
-          .elementwise = true};
+          .elementwise = true,
+          .is_public = true};
 }
 
 // Adding a half before truncating would round up the float just below a half.
@@ -66,7 +67,8 @@ OpRecord nan_extreme(std::string_view name) {
   return {.name = name,
           .inputs = {1},
           .attributes = {{"axes", integers, Attr()}, {"keepdims", flag, false}},
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 template <const Op& extreme>
@@ -78,7 +80,8 @@ OpRecord nan_position(std::string_view name) {
   return {.name = name,
           .inputs = {1},
           .attributes = {{"axis", integer, Attr()}, {"keepdims", flag, false}},
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 Value as_unsigned(const Value& x) {
@@ -162,6 +165,7 @@ const Op bitwise_count({
         },
     .decompose = decompose_bitwise_count,
     .elementwise = true,
+    .is_public = true,
 });
 
 const Op hamming_distance({
@@ -170,6 +174,7 @@ const Op hamming_distance({
     .attributes = {{"dtype", dtype, DType::int64}},
     .infer = infer_hamming_distance,
     .decompose = decompose_hamming_distance,
+    .is_public = true,
 });
 
 const Op bitcast({
@@ -177,6 +182,7 @@ const Op bitcast({
     .inputs = {1},
     .attributes = {{"dtype", dtype}},
     .infer = infer_bitcast,
+    .is_public = true,
 });
 
 const Op inv({
@@ -192,6 +198,7 @@ const Op inv({
       const Value adjoint = conj({matrix_transpose({call.result()})});
       return {-matmul({matmul({adjoint, call.cotangent()}), adjoint})};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

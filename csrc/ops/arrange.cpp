@@ -21,6 +21,7 @@ const Op expect_shape({
     .gradient = [](const Backward& b) -> Values {
       return {with_shape(b.cotangent(), b[0].shape())};
     },
+    .is_public = true,
 });
 
 }  // namespace

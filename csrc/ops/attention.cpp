@@ -16,11 +16,14 @@ namespace {
 
 using enum Attr::Kind;
 
+constexpr EnumValue kZeroRows[] = {
+    {"masked", ZeroRows::masked}, {"nan", ZeroRows::nan}, {"none", ZeroRows::none}};
+
 std::vector<AttrSpec> attention_attributes() {
   return {{"scale", real, Attr()},
           {"causal", flag, false},
           {"fill", real, -HUGE_VAL},
-          {"zero_rows", text, "masked"}};
+          enum_attribute("zero_rows", kZeroRows, ZeroRows::masked)};
 }
 
 Types infer_attention(Call& call) {
@@ -34,10 +37,6 @@ Types infer_attention(Call& call) {
   if (selection) call.inputs.push_back(selection);
 
   for (int i = 0; i < 3; ++i) require_rank("a query, key and value", call[i], 2);
-  const std::string& rows = call.attr("zero_rows").text();
-  if (rows != "masked" && rows != "nan" && rows != "none") {
-    fail(ErrorKind::value, "expected 'masked', 'nan' or 'none' for 'zero_rows', got '", rows, "'");
-  }
   const Dim& depth = call[0].size(-1);
   if (call.attr("scale").is_none() && depth.known()) {
     call.attrs.set("scale", 1 / std::sqrt(std::max<double>(depth.value(), 1)));
@@ -67,9 +66,9 @@ Value weights_of(const Call& call, int most_masks = 1) {
     scores = where({less_equal({counting(scores.size(-1)), rows}), scores, -HUGE_VAL});
   }
   Value weights = softmax({scores});
-  const std::string& rows = call.attr("zero_rows").text();
-  if (rows == "nan") weights = where({isnan({weights}), 0, weights});
-  if (rows == "masked" && scores.size(-1) != 0) {
+  const auto rows = call.attr("zero_rows").as<ZeroRows>();
+  if (rows == ZeroRows::nan) weights = where({isnan({weights}), 0, weights});
+  if (rows == ZeroRows::masked && scores.size(-1) != 0) {
     weights = where({equal({reduce_keeping(max, scores, -1), -HUGE_VAL}), 0, weights});
   }
   return weights;
@@ -122,6 +121,7 @@ const Op attention_mask_gradient({
       const Value found = score_cotangents(call, weights_of(call), call[4]);
       return {sum_to_shape(found, call[3].shape())};
     },
+    .is_public = true,
 });
 
 Values differentiate_attention(const Backward& b) {
@@ -141,6 +141,7 @@ const Op attention_gradient({
     .attributes = attention_attributes(),
     .infer = infer_attention_gradient,
     .decompose = decompose_attention_gradient,
+    .is_public = true,
 });
 
 const Op biased_attention({
@@ -160,7 +161,6 @@ const Op biased_attention({
     .decompose = [](const Call& call) -> Values {
       return {matmul({weights_of(call, 2), call[2]})};
     },
-    .is_public = false,
 });
 
 const Op attention({
@@ -170,6 +170,7 @@ const Op attention({
     .infer = infer_attention,
     .decompose = [](const Call& call) -> Values { return {matmul({weights_of(call), call[2]})}; },
     .gradient = differentiate_attention,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/zero_rows.h"
 #include "ir/op.h"
 
 namespace alnico::ops {

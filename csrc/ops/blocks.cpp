@@ -122,7 +122,8 @@ OpRecord block_move(std::string_view name) {
                          {"axis", integer},
                          {"pixel_shuffle", flag, false}},
           .infer = infer,
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 }  // namespace
@@ -136,6 +137,7 @@ const Op split({
                    {"cuts", integers, Attr()},
                    {"sizes", integers, Attr()}},
     .decompose = decompose_split,
+    .is_public = true,
 });
 
 const Op concat_interleaved({
@@ -143,6 +145,7 @@ const Op concat_interleaved({
     .inputs = {1, Op::kAnyCount},
     .attributes = {{"axis", integer, 0}},
     .decompose = decompose_interleave,
+    .is_public = true,
 });
 
 const Op space_to_axis = block_move<false>("space_to_axis");

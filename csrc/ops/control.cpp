@@ -194,7 +194,8 @@ Types merged_results(const Graph& if_true, const Graph& if_false) {
 const Op dynamic_cond({.name = "dynamic_cond",
                        .inputs = {1, Op::kAnyCount},
                        .infer = infer_dynamic_cond,
-                       .dynamic = true});
+                       .dynamic = true,
+                       .is_public = true});
 
 const Op dynamic_loop({
     .name = "dynamic_loop",
@@ -202,6 +203,7 @@ const Op dynamic_loop({
     .attributes = {{"carried", integer}},
     .infer = infer_dynamic_loop,
     .dynamic = true,
+    .is_public = true,
 });
 
 // x; condition, message. It gives x, and fails for sizes that make the condition 0. An importer
@@ -216,13 +218,16 @@ const Op assume({
     },
     .view = [](const Layout& x, const Attrs&, const Shape&) { return std::optional(x); },
     .gradient = [](const Backward& b) { return b.cotangents; },
+    .is_public = true,
 });
 
-const Op cond({.name = "cond", .inputs = {1, Op::kAnyCount}, .infer = infer_cond});
+const Op cond(
+    {.name = "cond", .inputs = {1, Op::kAnyCount}, .infer = infer_cond, .is_public = true});
 
 const Op while_loop({.name = "while_loop",
                      .inputs = {0, Op::kAnyCount},
-                     .infer = infer_while_loop});
+                     .infer = infer_while_loop,
+                     .is_public = true});
 
 const Op for_loop({
     .name = "for_loop",
@@ -232,6 +237,7 @@ const Op for_loop({
                    {"sequences", integer, 0},
                    {"reverse", flag, false}},
     .infer = infer_for_loop,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

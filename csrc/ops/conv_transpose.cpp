@@ -202,6 +202,7 @@ const Op conv_transpose({
     .infer = infer_conv_transpose,
     .decompose = decompose_conv_transpose,
     .gradient = differentiate_conv_transpose,
+    .is_public = true,
 });
 
 const Op conv_weight_gradient({
@@ -214,6 +215,7 @@ const Op conv_weight_gradient({
       return {input_gradient_of_conv(b[0].shape(), conjugate(b[1]), b.cotangent(), b.attrs),
               conv({conjugate(b[0]), b.cotangent()}, window_of(b.attrs))};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

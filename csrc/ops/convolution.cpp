@@ -51,6 +51,7 @@ const Op conv({
       return {input_gradient_of_conv(b[0].shape(), b.cotangent(), conjugate(b[1]), b.attrs),
               of_weight};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

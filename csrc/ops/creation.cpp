@@ -99,7 +99,11 @@ OpRecord triangle(std::string_view name) {
     require_rank("a tensor", x, 2);
     return {where({against_diagonal(relation, x.size(-2), x.size(-1), call.attr("k")), x, false})};
   };
-  return {.name = name, .inputs = {1}, .attributes = {{"k", integer, 0}}, .decompose = decompose};
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"k", integer, 0}},
+          .decompose = decompose,
+          .is_public = true};
 }
 
 }  // namespace
@@ -115,6 +119,7 @@ const Op iota({
     .inputs = {0},
     .attributes = {{"count", integer}},
     .infer = [](Call& call) -> Types { return {{DType::int64, {call.attr("count").dim()}}}; },
+    .is_public = true,
 });
 
 const Op full({
@@ -131,6 +136,7 @@ const Op full({
     .decompose = [](const Call& call) -> Values {
       return {copy({broadcast_to({call[0]}, {{"shape", call.attr("shape")}})})};
     },
+    .is_public = true,
 });
 
 const Op arange({
@@ -138,6 +144,7 @@ const Op arange({
     .inputs = {3},
     .attributes = {{"dtype", dtype, Attr()}},
     .decompose = decompose_arange,
+    .is_public = true,
 });
 
 const Op linspace({
@@ -145,6 +152,7 @@ const Op linspace({
     .inputs = {2},
     .attributes = {{"count", integer}, {"endpoint", flag, true}, {"dtype", dtype, Attr()}},
     .decompose = decompose_linspace,
+    .is_public = true,
 });
 
 const Op eye({
@@ -159,6 +167,7 @@ const Op eye({
                                           call.attr("columns").dim(), call.attr("k"));
       return {cast(ones, call.attr("dtype").dtype())};
     },
+    .is_public = true,
 });
 
 const Op tril = triangle<less_equal>("tril");
@@ -179,6 +188,7 @@ const Op band_part({
       return {
           where({bitwise_and({within(-diagonal, call[1]), within(diagonal, call[2])}), x, false})};
     },
+    .is_public = true,
 });
 
 const Op coordinates({
@@ -191,6 +201,7 @@ const Op coordinates({
       const Value line = cast(counting(shape[axis]), call.attr("dtype").dtype());
       return {copy({spread_to(along(line, axis, shape.size()), shape)})};
     },
+    .is_public = true,
 });
 
 const Op read_size({
@@ -203,6 +214,7 @@ const Op read_size({
       return {{DType::bool_, {Dim::fresh(), 0}}};
     },
     .dynamic = true,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

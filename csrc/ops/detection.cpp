@@ -3,20 +3,23 @@
 #include <cmath>
 
 #include "ops/arrange.h"
-#include "ops/options.h"
 
 namespace alnico::ops {
 
 using enum Attr::Kind;
+
+constexpr EnumValue kBoxFormats[] = {{"xyxy", BoxFormat::corners},
+                                     {"yxyx", BoxFormat::corners},
+                                     {"cxcywh", BoxFormat::center_and_size},
+                                     {"cycxhw", BoxFormat::center_and_size}};
 
 const Op non_max_suppression({
     .name = "non_max_suppression",
     .inputs = {3},
     .attributes = {{"iou_threshold", real},
                    {"score_threshold", real, -HUGE_VAL},
-                   {"box_format", text, "xyxy"}},
+                   enum_attribute("box_format", kBoxFormats, BoxFormat::corners)},
     .infer = [](Call& call) -> Types {
-      choice(call.attrs, "box_format", {"xyxy", "yxyx", "cxcywh", "cycxhw"});
       const double overlap = call.attr("iou_threshold").real();
       if (!(overlap >= 0 && overlap <= 1))
         fail(ErrorKind::value, "expected 'iou_threshold' from 0 to 1, got ", overlap);
@@ -39,6 +42,7 @@ const Op non_max_suppression({
           spread_to(cast(scores, type), shape), spread_to(cast(call[2], DType::int64), shape)};
       return {{DType::bool_, shape}};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -5,6 +5,9 @@
 
 namespace alnico::ops {
 
+// Overlap does not depend on which axis comes first, so two formats share each value.
+enum class BoxFormat { corners, center_and_size };
+
 // boxes (..., B, 4), scores (..., B), classes (..., B), all of which broadcast; iou_threshold,
 // score_threshold, box_format. Gives bool (..., B), which is true for the boxes that are kept.
 //

@@ -40,7 +40,8 @@ OpRecord composite(std::string_view name, int arity, Types (*infer)(Call&),
           .infer = infer,
           .decompose = decompose,
           .gradient = gradient,
-          .elementwise = true};
+          .elementwise = true,
+          .is_public = true};
 }
 
 OpRecord primitive(std::string_view name, int arity, Types (*infer)(Call&),
@@ -89,7 +90,7 @@ Values differentiate_bound(const Backward& b) {
 }
 
 OpRecord shorthand(std::string_view name, int arity, Values (*decompose)(const Call&)) {
-  return {.name = name, .inputs = {arity}, .decompose = decompose};
+  return {.name = name, .inputs = {arity}, .decompose = decompose, .is_public = true};
 }
 
 template <const Op& op>

@@ -10,6 +10,11 @@ namespace {
 
 using enum Attr::Kind;
 
+// The direction that divides by the length. With `ortho`, both divide by its root.
+enum class Norm { backward, ortho, forward };
+constexpr EnumValue kNorms[] = {
+    {"backward", Norm::backward}, {"ortho", Norm::ortho}, {"forward", Norm::forward}};
+
 enum class Form { complex, from_real, to_real };
 
 // Tells the graph the simplest form of a size that it could not work out itself.
@@ -49,12 +54,11 @@ Shape transformed_axes(const Call& call) {
 }
 
 Value normalized(const Value& y, const Dim& count, const Call& call) {
-  choice(call.attrs, "norm", {"backward", "ortho", "forward"});
-  const std::string& norm = call.attr("norm").text();
-  if (norm == (call.attr("inverse").flag() ? "forward" : "backward")) return y;
+  const auto norm = call.attr("norm").as<Norm>();
+  if (norm == (call.attr("inverse").flag() ? Norm::forward : Norm::backward)) return y;
   const bool is_wide = y.dtype() == DType::float64 || y.dtype() == DType::complex128;
   const Value total = cast(count, is_wide ? DType::float64 : DType::float32);
-  return y / (norm == "ortho" ? sqrt({total}) : total);
+  return y / (norm == Norm::ortho ? sqrt({total}) : total);
 }
 
 template <Form form>
@@ -88,9 +92,10 @@ OpRecord transform(std::string_view name) {
           .inputs = {1},
           .attributes = {{"sizes", integers, Attr()},
                          {"axes", integers, Attr()},
-                         {"norm", text, "backward"},
+                         enum_attribute("norm", kNorms, Norm::backward),
                          {"inverse", flag, false}},
-          .decompose = decompose_fft<form>};
+          .decompose = decompose_fft<form>,
+          .is_public = true};
 }
 
 }  // namespace
@@ -110,6 +115,7 @@ const Op dft({
       return {dft({call.cotangent()},
                   {{"axis", call.attr("axis")}, {"inverse", !call.attr("inverse").flag()}})};
     },
+    .is_public = true,
 });
 
 const Op fft = transform<Form::complex>("fft");

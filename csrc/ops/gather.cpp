@@ -54,26 +54,33 @@ Values decompose_gather(const Call& call) {
                              {"destination", axis_range(batch_rank, axis)}})};
 }
 
+// Those of `Reduce`, and two that are built from them.
+enum class Update { sum, prod, min, max, set, subtract, divide };
+constexpr EnumValue kUpdates[] = {{"set", Update::set},   {"none", Update::set},
+                                  {"sum", Update::sum},   {"subtract", Update::subtract},
+                                  {"prod", Update::prod}, {"divide", Update::divide},
+                                  {"amin", Update::min},  {"amax", Update::max}};
+
 // Applies `write`, which is `scatter` or `index_reduce`, in any mode.
 Value combine(const Op& write, const Value& x, const Value& indices, const Value& values,
               const Attr& axis, const Attrs& attrs) {
-  choice(attrs, "reduce", {"set", "none", "sum", "subtract", "prod", "divide", "amin", "amax"});
-  const std::string& reduce = attrs["reduce"].text();
-  const auto written = [&](const Value& target, const Value& source, const std::string& how) {
-    return write({target, indices, source}, {{"axis", axis}, {"reduce", how}});
+  const auto update = attrs["reduce"].as<Update>();
+  const auto written = [&](const Value& target, const Value& source, const Attr& reduce) {
+    return write({target, indices, source}, {{"axis", axis}, {"reduce", reduce}});
   };
-  if (reduce != "subtract" && reduce != "divide")
-    return written(x, values, reduce == "set" ? "none" : reduce);
+  if (update == Update::set) return written(x, values, Reduce::none);
+  if (update != Update::subtract && update != Update::divide)
+    return written(x, values, attrs["reduce"]);
 
   require_kind("a tensor", x.dtype(), kNumeric);
   const Value operands = conform(values, {x.dtype(), values.shape()});
-  if (reduce == "subtract") return written(x, -operands, "sum");
+  if (update == Update::subtract) return written(x, -operands, Reduce::sum);
   // A product of divisors needs more range than any of them.
   const bool is_whole = is_kind(x.dtype(), kInteger);
   const DType wide = !is_whole                       ? promote(x.dtype(), DType::float64)
                      : is_kind(x.dtype(), kUnsigned) ? DType::uint64
                                                      : DType::int64;
-  const Value divisors = written(spread_to(cast(1, wide), x.shape()), operands, "prod");
+  const Value divisors = written(spread_to(cast(1, wide), x.shape()), operands, Reduce::prod);
   return cast((is_whole ? floor_divide : divide)({x, divisors}), x.dtype());
 }
 
@@ -84,8 +91,9 @@ OpRecord combining(std::string_view name) {
   };
   return {.name = name,
           .inputs = {3},
-          .attributes = {{"axis", integer}, {"reduce", text, "set"}},
-          .decompose = decompose};
+          .attributes = {{"axis", integer}, enum_attribute("reduce", kUpdates, Update::set)},
+          .decompose = decompose,
+          .is_public = true};
 }
 
 Values decompose_scatter_nd(const Call& call) {
@@ -117,6 +125,7 @@ const Op gather({
     .inputs = {2},
     .attributes = {{"axis", integer, 0}, {"batch_dims", integer, 0}},
     .decompose = decompose_gather,
+    .is_public = true,
 });
 
 const Op gather_nd({
@@ -127,6 +136,7 @@ const Op gather_nd({
       const auto [rows, positions] = as_rows(call[0], call[1], call.attr("batch_dims").integer());
       return {take({rows, positions})};
     },
+    .is_public = true,
 });
 
 const Op scatter_elements = combining<scatter>("scatter_elements");
@@ -135,8 +145,9 @@ const Op scatter_rows = combining<index_reduce>("scatter_rows");
 const Op scatter_nd({
     .name = "scatter_nd",
     .inputs = {3},
-    .attributes = {{"batch_dims", integer, 0}, {"reduce", text, "set"}},
+    .attributes = {{"batch_dims", integer, 0}, enum_attribute("reduce", kUpdates, Update::set)},
     .decompose = decompose_scatter_nd,
+    .is_public = true,
 });
 
 const Op one_hot({
@@ -144,6 +155,7 @@ const Op one_hot({
     .inputs = {3},
     .attributes = {{"count", integer}, {"axis", integer, -1}, {"dtype", dtype, Attr()}},
     .decompose = decompose_one_hot,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -24,6 +24,7 @@ const Op stop_gradient({
     .inputs = {1},
     .infer = [](Call& call) -> Types { return {call[0].type()}; },
     .view = [](const Layout& x, const Attrs&, const Shape&) { return std::optional(x); },
+    .is_public = true,
 });
 
 const Op sum_to({
@@ -42,6 +43,7 @@ const Op sum_to({
     .gradient = [](const Backward& b) -> Values {
       return {spread_to(b.cotangent(), b[0].shape())};
     },
+    .is_public = true,
 });
 
 Value sum_to_shape(const Value& x, const Dims& shape) {

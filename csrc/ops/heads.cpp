@@ -42,6 +42,7 @@ const Op grouped_attention({
     .inputs = {3, 4},
     .attributes = {{"scale", real, Attr()}, {"causal", flag, false}},
     .decompose = decompose_grouped_attention,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -12,6 +12,12 @@ using enum Attr::Kind;
 
 namespace {
 
+constexpr EnumValue kReduceModes[] = {{"none", Reduce::none},
+                                      {"sum", Reduce::sum},
+                                      {"prod", Reduce::prod},
+                                      {"amin", Reduce::min},
+                                      {"amax", Reduce::max}};
+
 Value as_indices(const Value& x) {
   require_kind("indices", x.dtype(), kInteger);
   // Those beyond int64 must stay out of range, and not become negative.
@@ -54,13 +60,7 @@ Types infer_scatter(Call& call) {
   if (result.shape[axis] == 0 && surely_less(0, product(shape)))
     fail(ErrorKind::index, "no index is in range for an axis of size 0");
 
-  const std::string& reduce = call.attr("reduce").text();
-  if (reduce == "amin" || reduce == "amax") {
-    require_kind("a tensor", result.dtype, kOrdered);
-  } else if (reduce != "none" && reduce != "sum" && reduce != "prod") {
-    fail(ErrorKind::value, "expected 'sum', 'prod', 'amin' or 'amax' for 'reduce', got '", reduce,
-         "'");
-  }
+  if (compares(call.attr("reduce").as<Reduce>())) require_kind("a tensor", result.dtype, kOrdered);
   return {result};
 }
 
@@ -82,13 +82,13 @@ Values differentiate_take(const Backward& b) {
   Dims shape = b[0].shape();
   shape[b.attr("axis").integer()] = indices.size(0);
   return {index_reduce({zeros_like(b[0]), indices, with_shape(b.cotangent(), shape)},
-                       {{"axis", b.attr("axis")}, {"reduce", "sum"}})};
+                       {{"axis", b.attr("axis")}, {"reduce", Reduce::sum}})};
 }
 
 Values differentiate_scatter(const Backward& b) {
   const Value &x = b[0], &indices = b[1], &values = b[2], &g = b.cotangent();
   const int axis = b.attr("axis").integer();
-  const auto scattered = [&](const Value& base, const Value& terms, const char* reduce) {
+  const auto scattered = [&](const Value& base, const Value& terms, Reduce reduce) {
     return scatter({base, indices, terms}, {{"axis", axis}, {"reduce", reduce}});
   };
   // What each value's target holds.
@@ -100,28 +100,28 @@ Values differentiate_scatter(const Backward& b) {
     return with_shape(take_along_axis({whole, indices}, {{"axis", axis}}), indices.shape());
   };
 
-  const std::string& reduce = b.attr("reduce").text();
-  if (reduce == "sum") return {g, Value(), gathered(g)};
-  if (reduce == "none") {  // Of duplicates, only the last counts.
+  const auto reduce = b.attr("reduce").as<Reduce>();
+  if (reduce == Reduce::sum) return {g, Value(), gathered(g)};
+  if (reduce == Reduce::none) {  // Of duplicates, only the last counts.
     const Value order = positions_along(indices, axis);
-    const Value winners = scattered(zeros({DType::int64, x.shape()}), order, "none");
-    return {scattered(g, 0, "none"), Value(),
+    const Value winners = scattered(zeros({DType::int64, x.shape()}), order, Reduce::none);
+    return {scattered(g, 0, Reduce::none), Value(),
             where({equal({gathered(winners), order}), gathered(g), 0})};
   }
-  if (reduce == "prod") {  // The product of the other factors, without dividing by zero.
+  if (reduce == Reduce::prod) {  // The product of the other factors, without dividing by zero.
     const auto nonzero = [](const Value& factor) { return where({equal({factor, 0}), 1, factor}); };
     const auto count = [](const Value& factor) { return cast(equal({factor, 0}), DType::int64); };
-    const Value rest = scattered(nonzero(x), nonzero(values), "prod");
-    const Value zero_count = scattered(count(x), count(values), "sum");
+    const Value rest = scattered(nonzero(x), nonzero(values), Reduce::prod);
+    const Value zero_count = scattered(count(x), count(values), Reduce::sum);
     const Value others =
         where({equal({gathered(zero_count), count(values)}), gathered(rest) / nonzero(values), 0});
-    return {g * conjugate(scattered(zeros_like(x) + 1, values, "prod")), Value(),
+    return {g * conjugate(scattered(zeros_like(x) + 1, values, Reduce::prod)), Value(),
             gathered(g) * conjugate(others)};
   }
   // Ties share equally.
   const Value stays = cast(equal({x, b.result()}), x.dtype());
   const Value wins = cast(equal({values, gathered(b.result())}), x.dtype());
-  const Value share = g / maximum({scattered(stays, wins, "sum"), 1});
+  const Value share = g / maximum({scattered(stays, wins, Reduce::sum), 1});
   return {stays * share, Value(), wins * gathered(share)};
 }
 
@@ -201,6 +201,7 @@ const Op take({
       return {{call[0].dtype(), shape}};
     },
     .gradient = differentiate_take,
+    .is_public = true,
 });
 
 const Op take_along_axis({
@@ -210,26 +211,29 @@ const Op take_along_axis({
     .infer = infer_take_along_axis,
     .gradient = [](const Backward& b) -> Values {
       return {scatter({zeros_like(b[0]), b[1], b.cotangent()},
-                      {{"axis", b.attr("axis")}, {"reduce", "sum"}})};
+                      {{"axis", b.attr("axis")}, {"reduce", Reduce::sum}})};
     },
+    .is_public = true,
 });
 
 const Op scatter({
     .name = "scatter",
     .inputs = {3},
-    .attributes = {{"axis", integer}, {"reduce", text, "none"}},
+    .attributes = {{"axis", integer}, enum_attribute("reduce", kReduceModes, Reduce::none)},
     .infer = infer_scatter,
     .gradient = differentiate_scatter,
+    .is_public = true,
 });
 
 const Op index_reduce({
     .name = "index_reduce",
     .inputs = {3},
-    .attributes = {{"axis", integer}, {"reduce", text, "none"}},
+    .attributes = {{"axis", integer}, enum_attribute("reduce", kReduceModes, Reduce::none)},
     .decompose =
         [](const Call& call) {
           return emit(scatter_slices(call[0], call[1], call[2], call.attrs));
         },
+    .is_public = true,
 });
 
 const Op slice_scatter({
@@ -250,6 +254,7 @@ const Op slice_scatter({
     .gradient = [](const Backward& b) -> Values {
       return {slice_scatter({b.cotangent(), 0}, b.attrs), slice({b.cotangent()}, b.attrs)};
     },
+    .is_public = true,
 });
 
 const Op dynamic_slice({
@@ -257,6 +262,7 @@ const Op dynamic_slice({
     .inputs = {2, Op::kAnyCount},
     .attributes = {{"sizes", integers}, {"axes", integers, Attr()}},
     .decompose = decompose_dynamic_slice,
+    .is_public = true,
 });
 
 const Op slice_update({
@@ -267,6 +273,7 @@ const Op slice_update({
       require_rank("values", call[1], call[0].rank(), call[0].rank());
       return {updated(call[0], call, block_axes(call, 2), 0)};
     },
+    .is_public = true,
 });
 
 const Op wrap_indices({
@@ -278,6 +285,7 @@ const Op wrap_indices({
       if (surely_less(size, 0)) fail(ErrorKind::value, "the size ", size, " is negative");
       return {indices(call, 0).type()};
     },
+    .is_public = true,
 });
 
 const Op argwhere({
@@ -288,6 +296,7 @@ const Op argwhere({
       return {{DType::int64, {Dim::fresh(), call[0].rank()}}};
     },
     .dynamic = true,
+    .is_public = true,
 });
 
 const Op nonzero({
@@ -301,6 +310,7 @@ const Op nonzero({
         columns.push_back(pick({positions}, {{"axis", 1}, {"index", axis}}));
       return columns;
     },
+    .is_public = true,
 });
 
 const Op repeat_positions({
@@ -311,6 +321,7 @@ const Op repeat_positions({
       return {{DType::int64, {Dim::fresh()}}};
     },
     .dynamic = true,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/op.h"
+#include "ops/reduce_mode.h"
 
 namespace alnico::ops {
 

@@ -97,6 +97,7 @@ const Op concat({
       }
       return parts;
     },
+    .is_public = true,
 });
 
 const Op pad({
@@ -141,6 +142,7 @@ const Op pad({
           part_of(b.cotangent(), b[0], b.attr("before").dims(), Dims(b[0].rank(), 1));
       return {inner, pad({zeros_like(b[0]), 1}, b.attrs) * b.cotangent()};
     },
+    .is_public = true,
 });
 
 const Op interleave({
@@ -163,6 +165,7 @@ const Op interleave({
             parts.push_back(part_of(b.cotangent(), b[i], start_of(b, i), b.attr("steps").dims()));
           return parts;
         },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -120,6 +120,7 @@ const Op matmul({
       return {{call.promote(kNumeric), matmul_shape(call[0].shape(), call[1].shape())}};
     },
     .gradient = differentiate_matmul,
+    .is_public = true,
 });
 
 const Op tensordot({
@@ -127,6 +128,7 @@ const Op tensordot({
     .inputs = {2},
     .attributes = {{"a_axes", integers}, {"b_axes", integers}},
     .decompose = decompose_tensordot,
+    .is_public = true,
 });
 
 const Op vecdot({
@@ -142,6 +144,7 @@ const Op vecdot({
       const Value a = is_kind(call[0].dtype(), kComplex) ? conj({call[0]}) : call[0];
       return {sum({a * call[1]}, {{"axes", -1}})};
     },
+    .is_public = true,
 });
 
 const Op cross({
@@ -149,6 +152,7 @@ const Op cross({
     .inputs = {2},
     .attributes = {{"axis", integer, -1}},
     .decompose = decompose_cross,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -13,6 +13,10 @@ namespace {
 
 using enum Attr::Kind;
 
+enum class Reduction { mean, sum, none };
+constexpr EnumValue kReductions[] = {
+    {"mean", Reduction::mean}, {"sum", Reduction::sum}, {"none", Reduction::none}};
+
 bool has_indices(const Call& call) { return is_kind(call[1].dtype(), kInteger); }
 
 Types infer_cross_entropy(Call& call) {
@@ -33,7 +37,7 @@ Types infer_cross_entropy(Call& call) {
   } else {
     require_shape("probabilities", call[1], call[0].shape());
   }
-  return {{type, choice(call.attrs, "reduction", {"mean", "sum", "none"}) == 2 ? items : Dims()}};
+  return {{type, call.attr("reduction").as<Reduction>() == Reduction::none ? items : Dims()}};
 }
 
 // One element of each log-softmax, without storing the others.
@@ -66,9 +70,9 @@ Values decompose_cross_entropy(const Call& call) {
   if (smoothing > 0) score = score * (1 - smoothing) + mean({scores}, {{"axes", axis}}) * smoothing;
   const Value losses = where({counted, -score, 0});
 
-  const std::string& reduction = call.attr("reduction").text();
-  if (reduction == "none") return {losses};
-  if (reduction == "sum") return {sum({losses})};
+  const auto reduction = call.attr("reduction").as<Reduction>();
+  if (reduction == Reduction::none) return {losses};
+  if (reduction == Reduction::sum) return {sum({losses})};
   return {sum({losses}) / sum({spread_to(where({counted, share, 0}), losses.shape())})};
 }
 
@@ -78,11 +82,12 @@ const Op cross_entropy({
     .name = "cross_entropy",
     .inputs = {2, 3},
     .attributes = {{"axis", integer, 1},
-                   {"reduction", text, "mean"},
+                   enum_attribute("reduction", kReductions, Reduction::mean),
                    {"label_smoothing", real, 0.0},
                    {"ignore_index", integer, -100}},
     .infer = infer_cross_entropy,
     .decompose = decompose_cross_entropy,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

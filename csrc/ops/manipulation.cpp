@@ -98,6 +98,7 @@ const Op flip({
       }
       return {x};
     },
+    .is_public = true,
 });
 
 const Op moveaxis({
@@ -116,6 +117,7 @@ const Op moveaxis({
       }
       return {permute_dims({call[0]}, {{"axes", order}})};
     },
+    .is_public = true,
 });
 
 const Op swapaxes({
@@ -128,6 +130,7 @@ const Op swapaxes({
                 order[normalize_axis(call.attr("second").integer(), order.size())]);
       return {permute_dims({call[0]}, {{"axes", order}})};
     },
+    .is_public = true,
 });
 
 const Op unstack({
@@ -143,6 +146,7 @@ const Op unstack({
         slices.push_back(pick({call[0]}, {{"axis", axis}, {"index", i}}));
       return slices;
     },
+    .is_public = true,
 });
 
 const Op stack({
@@ -160,6 +164,7 @@ const Op stack({
       }
       return {concat(slices, call.attrs)};
     },
+    .is_public = true,
 });
 
 const Op roll({
@@ -167,6 +172,7 @@ const Op roll({
     .inputs = {1},
     .attributes = {{"shifts", integers}, {"axes", integers, Attr()}},
     .decompose = decompose_roll,
+    .is_public = true,
 });
 
 const Op tile({
@@ -179,6 +185,7 @@ const Op tile({
       while (counts.size() < shape.size()) counts.insert(0, 1);
       return {replicate(with_shape(call[0], shape), counts, false)};
     },
+    .is_public = true,
 });
 
 const Op repeat({
@@ -186,6 +193,7 @@ const Op repeat({
     .inputs = {2},
     .attributes = {{"axis", integer, Attr()}},
     .decompose = decompose_repeat,
+    .is_public = true,
 });
 
 const Op diff({
@@ -193,6 +201,7 @@ const Op diff({
     .inputs = {1},
     .attributes = {{"axis", integer, -1}, {"n", integer, 1}},
     .decompose = decompose_diff,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

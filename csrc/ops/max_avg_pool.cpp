@@ -71,7 +71,7 @@ Values decompose_max_pool_gradient(const Call& call) {
   const Value sums = scatter({zeros({g.dtype(), {x.size(0), x.size(1), area + 1}}),
                               min({where({hits, origins, area})}, {{"axes", -1}}),
                               with_shape(g, {x.size(0), x.size(1), positions})},
-                             {{"axis", 2}, {"reduce", "sum"}});
+                             {{"axis", 2}, {"reduce", Reduce::sum}});
   return {with_shape(slice({sums}, {{"axis", 2}, {"stop", area}}), x.shape())};
 }
 
@@ -107,6 +107,7 @@ const Op sliding_windows({
     .decompose = [](const Call& call) -> Values {
       return {pooling_windows(call[0], call[1], call.attrs)};
     },
+    .is_public = true,
 });
 
 const Op max_pool({
@@ -118,6 +119,7 @@ const Op max_pool({
     .gradient = [](const Backward& b) -> Values {
       return {max_pool_gradient({b[0], b.cotangent()}, b.attrs)};
     },
+    .is_public = true,
 });
 
 const Op max_pool_gradient({
@@ -131,6 +133,7 @@ const Op max_pool_gradient({
       return {{dtype, call[0].shape()}};
     },
     .decompose = decompose_max_pool_gradient,
+    .is_public = true,
 });
 
 const Op avg_pool({
@@ -139,6 +142,7 @@ const Op avg_pool({
     .attributes = pool_attributes({{"count_include_pad", flag, true}}),
     .infer = [](Call& call) -> Types { return {{call.promote(kFloat), pool_shape(call)}}; },
     .decompose = decompose_avg_pool,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

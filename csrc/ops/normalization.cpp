@@ -115,6 +115,7 @@ const Op layer_norm({
       return {call.inputs.size() > 2 ? y + call[2] : y};
     },
     .gradient = differentiate_layer_norm,
+    .is_public = true,
 });
 
 const Op layer_norm_gradient({
@@ -129,6 +130,7 @@ const Op layer_norm_gradient({
       return {whole, row, row};
     },
     .decompose = decompose_layer_norm_gradient,
+    .is_public = true,
 });
 
 const Op batch_norm({
@@ -142,6 +144,7 @@ const Op batch_norm({
       const Value y = (x - per_channel(call[1], x)) * per_channel(scale, x);
       return {call.inputs.size() > 4 ? y + per_channel(call[4], x) : y};
     },
+    .is_public = true,
 });
 
 const Op channel_moments({
@@ -156,6 +159,7 @@ const Op channel_moments({
       const Value middle = mean({call[0]}, down), centered = call[0] - per_channel(middle, call[0]);
       return {middle, mean({centered * centered}, down)};
     },
+    .is_public = true,
 });
 
 const Op batch_norm_training({
@@ -176,6 +180,7 @@ const Op batch_norm_training({
       return {batch_norm(operands, call.attrs), moments[0], moments[1]};
     },
     .gradient = differentiate_batch_norm_training,
+    .is_public = true,
 });
 
 const Op batch_norm_gradient({
@@ -188,6 +193,7 @@ const Op batch_norm_gradient({
       return {whole, vector, vector};
     },
     .decompose = decompose_batch_norm_gradient,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

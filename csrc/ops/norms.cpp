@@ -33,6 +33,7 @@ const Op group_norm({
       if (call.inputs.size() > 1) y = y * along(call[1], 1, x.rank());
       return {call.inputs.size() > 2 ? y + along(call[2], 1, x.rank()) : y};
     },
+    .is_public = true,
 });
 
 const Op rms_norm({
@@ -53,6 +54,7 @@ const Op rms_norm({
       const Value y = x * (1 / sqrt({reduce_keeping(mean, x * x, axes) + call.attr("eps").real()}));
       return {call.inputs.size() > 1 ? y * call[1] : y};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

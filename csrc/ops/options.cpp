@@ -9,16 +9,6 @@ std::string spatial_letters(int count) { return std::string("tdhw").substr(4 - c
 
 }  // namespace
 
-int choice(const Attrs& attrs, std::string_view name, std::span<const std::string_view> names) {
-  const std::string& given = attrs[name].text();
-  const auto found = std::ranges::find(names, given);
-  if (found == names.end()) {
-    fail(ErrorKind::value, "expected '", join(names.first(names.size() - 1), "', '"), "' or '",
-         names.back(), "' for '", name, "', got '", given, "'");
-  }
-  return found - names.begin();
-}
-
 Dims per_axis(const Attrs& attrs, std::string_view name, int count, int64_t least) {
   Dims values = attrs[name].dims();
   if (values.size() == 1) values.resize(count, Dim(values[0]));

@@ -1,18 +1,9 @@
 // Checks of attributes that several families of operations share.
 #pragma once
 
-#include <span>
-
 #include "ir/op.h"
 
 namespace alnico::ops {
-
-// The position of a text attribute among the names that it may have.
-int choice(const Attrs& attrs, std::string_view name, std::span<const std::string_view> names);
-inline int choice(const Attrs& attrs, std::string_view name,
-                  std::initializer_list<std::string_view> names) {
-  return choice(attrs, name, std::span(names));
-}
 
 // An attribute that holds `count` integers, or one for all. Each must be at least `least`.
 Dims per_axis(const Attrs& attrs, std::string_view name, int count, int64_t least);

@@ -12,7 +12,7 @@ using enum Attr::Kind;
 
 Types infer_extend(Call& call) {
   Type result = call[0].type();
-  const Boundary boundary = boundary_of(call.attrs);
+  const Boundary boundary = call.attr("mode").as<Boundary>();
   if (boundary == Boundary::antiwrap) require_kind("a tensor", result.dtype, kNumeric);
   require_rank("a constant", call[1], 0, 0);
   call.inputs[1] = conform(call[1], {result.dtype, {}});
@@ -30,7 +30,7 @@ Types infer_extend(Call& call) {
 
 // Only the borders are looked up, so the bulk is a plain copy.
 Values decompose_extend(const Call& call) {
-  const Boundary boundary = boundary_of(call.attrs);
+  const Boundary boundary = call.attr("mode").as<Boundary>();
   const Dims &before = call.attr("before").dims(), &after = call.attr("after").dims();
   Value x = call[0];
   if (boundary == Boundary::constant)
@@ -56,11 +56,6 @@ Values decompose_extend(const Call& call) {
 
 }  // namespace
 
-Boundary boundary_of(const Attrs& attrs) {
-  return static_cast<Boundary>(
-      choice(attrs, "mode", {"constant", "edge", "reflect", "symmetric", "wrap", "antiwrap"}));
-}
-
 Value fold_positions(const Value& positions, const Dim& size, Boundary boundary) {
   if (boundary == Boundary::constant || boundary == Boundary::edge)
     return minimum({maximum({positions, 0}), size - 1});
@@ -75,9 +70,12 @@ Value fold_positions(const Value& positions, const Dim& size, Boundary boundary)
 const Op extend({
     .name = "extend",
     .inputs = {2},
-    .attributes = {{"before", integers}, {"after", integers}, {"mode", text, "constant"}},
+    .attributes = {{"before", integers},
+                   {"after", integers},
+                   enum_attribute("mode", kBoundaries, Boundary::constant)},
     .infer = infer_extend,
     .decompose = decompose_extend,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

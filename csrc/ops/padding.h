@@ -10,9 +10,9 @@
 namespace alnico::ops {
 
 enum class Boundary { constant, edge, reflect, symmetric, wrap, antiwrap };
-
-// Reads the attribute "mode".
-Boundary boundary_of(const Attrs& attrs);
+inline constexpr EnumValue kBoundaries[] = {
+    {"constant", Boundary::constant},   {"edge", Boundary::edge}, {"reflect", Boundary::reflect},
+    {"symmetric", Boundary::symmetric}, {"wrap", Boundary::wrap}, {"antiwrap", Boundary::antiwrap}};
 
 // The positions in an axis whose elements appear at any positions. A constant boundary has none,
 // and gives the nearest.

@@ -154,6 +154,7 @@ const Op quantize({
     .attributes = {{"axis", integer, Attr()}, {"dtype", dtype, DType::int8}},
     .infer = infer_quantize,
     .decompose = decompose_quantize,
+    .is_public = true,
 });
 
 const Op dequantize({
@@ -162,6 +163,7 @@ const Op dequantize({
     .attributes = {{"axis", integer, Attr()}, {"dtype", dtype, Attr()}},
     .infer = infer_dequantize,
     .decompose = decompose_dequantize,
+    .is_public = true,
 });
 
 const Op integer_matmul({
@@ -169,6 +171,7 @@ const Op integer_matmul({
     .inputs = {4},
     .infer = infer_integer_matmul,
     .decompose = decompose_integer_matmul,
+    .is_public = true,
 });
 
 const Op dequantize_lut({
@@ -177,6 +180,7 @@ const Op dequantize_lut({
     .attributes = {{"axis", integer, Attr()}},
     .infer = infer_dequantize_lut,
     .decompose = decompose_dequantize_lut,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -160,8 +160,12 @@ Value rescaled(const Value& standard, const Call& call, const Floats& types) {
   return cast(cast(call[1], types.wide) + standard * cast(call[2], types.wide), types.result);
 }
 
+enum class NormalMethod { box_muller, inverse_cdf };
+constexpr EnumValue kNormalMethods[] = {{"box_muller", NormalMethod::box_muller},
+                                        {"inverse_cdf", NormalMethod::inverse_cdf}};
+
 Values decompose_normal(const Call& call) {
-  const bool inverts = choice(call.attrs, "method", {"box_muller", "inverse_cdf"});
+  const bool inverts = call.attr("method").as<NormalMethod>() == NormalMethod::inverse_cdf;
   const Floats types(call);
   Sampler sampler(call);
   const Value u = sampler.unit(types.wide, true);
@@ -205,7 +209,8 @@ OpRecord distribution(std::string_view name, int parameters, Values (*decompose)
   return {.name = name,
           .inputs = {1 + parameters},
           .attributes = std::move(attributes),
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 }  // namespace
@@ -216,18 +221,21 @@ const Op random_bits({
     .attributes = {{"shape", integers}},
     .infer = infer_bits,
     .decompose = decompose_bits,
+    .is_public = true,
 });
 
 const Op random_uniform = distribution("random_uniform", 2, decompose_uniform);
 const Op random_integers = distribution("random_integers", 2, decompose_integers);
 const Op random_bernoulli = distribution("random_bernoulli", 1, decompose_bernoulli);
 const Op random_normal =
-    distribution("random_normal", 2, decompose_normal, {{"method", text, "box_muller"}});
+    distribution("random_normal", 2, decompose_normal,
+                 {enum_attribute("method", kNormalMethods, NormalMethod::box_muller)});
 const Op random_truncated_normal =
     distribution("random_truncated_normal", 2, decompose_truncated_normal,
                  {{"lower", real, -2.0}, {"upper", real, 2.0}});
 
-const Op dropout({.name = "dropout", .inputs = {3}, .decompose = decompose_dropout});
+const Op dropout(
+    {.name = "dropout", .inputs = {3}, .decompose = decompose_dropout, .is_public = true});
 
 const Op normal_quantile({
     .name = "normal_quantile",
@@ -237,6 +245,7 @@ const Op normal_quantile({
       return {call.cotangent() * std::sqrt(2 * pi) * exp({square({call.result()}) / 2})};
     },
     .elementwise = true,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -14,6 +14,14 @@ namespace {
 
 using enum Attr::Kind;
 
+enum class Cell { rnn, gru, lstm };
+constexpr EnumValue kCells[] = {{"rnn", Cell::rnn}, {"gru", Cell::gru}, {"lstm", Cell::lstm}};
+constexpr EnumValue kActivations[] = {{"none", Activation::none},
+                                      {"relu", Activation::relu},
+                                      {"tanh", Activation::tanh},
+                                      {"sigmoid", Activation::sigmoid},
+                                      {"hardsigmoid", Activation::hardsigmoid}};
+
 std::string_view gate_names(const Op& op) {
   return &op == &lstm_steps ? "ifgo" : &op == &gru_steps ? "rzn" : "h";
 }
@@ -128,7 +136,8 @@ OpRecord steps(std::string_view name, OpRecord::Arity inputs, bool resets = fals
           .inputs = inputs,
           .attributes = cell_attributes(resets),
           .infer = infer_steps,
-          .decompose = decompose_steps};
+          .decompose = decompose_steps,
+          .is_public = true};
 }
 
 // Runs one direction of a layer, over a sequence x whose steps come first.
@@ -182,10 +191,12 @@ Values run_direction(const Op& op, const Call& call, const Value& x, int directi
 }
 
 Values decompose_recurrent(const Call& call) {
-  const int cell = choice(call.attrs, "cell", {"rnn", "gru", "lstm"});
-  const Op& op = cell == 0 ? rnn_steps : cell == 1 ? gru_steps : lstm_steps;
-  if (call.inputs.size() != 6 + cell)
-    fail(ErrorKind::type, "expected ", 6 + cell, " tensors, got ", call.inputs.size());
+  const auto cell = call.attr("cell").as<Cell>();
+  const Op& op = cell == Cell::rnn ? rnn_steps : cell == Cell::gru ? gru_steps : lstm_steps;
+  // A GRU also takes its reset bias, and an LSTM its cell state and its peephole.
+  const int operands = cell == Cell::rnn ? 6 : cell == Cell::gru ? 7 : 8;
+  if (call.inputs.size() != operands)
+    fail(ErrorKind::type, "expected ", operands, " tensors, got ", call.inputs.size());
   require_rank("an input", call[0], 3, 3);
   const Shape order = call.attr("batch_first").flag() ? Shape{1, 0, 2} : Shape{0, 1, 2};
   const DType type = promote_literal(call.common_dtype(), DType::float32);
@@ -225,8 +236,7 @@ CellOptions::CellOptions(const Op& op, const Attrs& attrs)
   for (Activation& activation : activations) {
     const std::string name = list.substr(start, list.find(',', start) - start);
     activation =
-        static_cast<Activation>(choice({{"activations", name}}, "activations",
-                                       {"none", "relu", "tanh", "sigmoid", "hardsigmoid"}));
+        Attr(find_enum_value(enum_attribute("activations", kActivations), name)).as<Activation>();
     start += name.size() + 1;
   }
 }
@@ -238,9 +248,11 @@ const Op gru_steps = steps("gru_steps", {4, 5}, true);
 const Op recurrent({
     .name = "recurrent",
     .inputs = {6, 8},
-    .attributes = cell_attributes(
-        true, {{"cell", text}, {"bidirectional", flag, false}, {"batch_first", flag, false}}),
+    .attributes = cell_attributes(true, {enum_attribute("cell", kCells),
+                                         {"bidirectional", flag, false},
+                                         {"batch_first", flag, false}}),
     .decompose = decompose_recurrent,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

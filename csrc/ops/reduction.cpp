@@ -38,7 +38,8 @@ OpRecord reduction(std::string_view name, Types (*infer)(Call&), Values (*decomp
           .attributes = {{"axes", integers, Attr()}, {"keepdims", flag, false}},
           .infer = infer,
           .decompose = decompose,
-          .gradient = gradient};
+          .gradient = gradient,
+          .is_public = true};
 }
 
 Dim reduced_count(const Call& call) {
@@ -138,7 +139,8 @@ OpRecord position(std::string_view name) {
           .inputs = {1},
           .attributes = {{"axis", integer, Attr()}, {"keepdims", flag, false}},
           .infer = infer_position,
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 }  // namespace
@@ -177,6 +179,7 @@ const Op widen({
       if (is_kind(x.dtype(), kInexact)) return {x};
       return {cast(x, is_kind(x.dtype(), kUnsigned) ? DType::uint64 : DType::int64)};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -13,16 +13,26 @@ namespace {
 
 using enum Attr::Kind;
 
-enum class Mode { nearest, linear, cubic };
 enum class Rounding { half_up, half_down, half_even, half_odd, floor, ceil };
-enum class Alignment { origin, edges, corners, middle, edges_if_several };
 
-Mode mode_of(const Attrs& attrs) {
-  using enum Mode;
-  constexpr Mode kModes[] = {nearest, linear, linear, linear, cubic, cubic};
-  return kModes[choice(attrs, "mode",
-                       {"nearest", "linear", "bilinear", "trilinear", "cubic", "bicubic"})];
-}
+constexpr EnumValue kModes[] = {
+    {"nearest", ResampleMode::nearest}, {"linear", ResampleMode::linear},
+    {"bilinear", ResampleMode::linear}, {"trilinear", ResampleMode::linear},
+    {"cubic", ResampleMode::cubic},     {"bicubic", ResampleMode::cubic}};
+constexpr EnumValue kRoundings[] = {
+    {"half_up", Rounding::half_up},     {"half_down", Rounding::half_down},
+    {"half_even", Rounding::half_even}, {"half_odd", Rounding::half_odd},
+    {"floor", Rounding::floor},         {"ceil", Rounding::ceil}};
+constexpr EnumValue kAlignments[] = {{"origin", Alignment::origin},
+                                     {"edges", Alignment::edges},
+                                     {"corners", Alignment::corners},
+                                     {"middle", Alignment::middle},
+                                     {"edges_if_several", Alignment::edges_if_several}};
+constexpr EnumValue kGridPaddings[] = {
+    {"zeros", GridPadding::constant},     {"border", GridPadding::edge},
+    {"reflection", GridPadding::mirror},  {"constant", GridPadding::constant},
+    {"edge", GridPadding::edge},          {"reflect", GridPadding::reflect},
+    {"symmetric", GridPadding::symmetric}};
 
 // A pixel along one axis, as int64, and its share of a sample, which is null if it has all.
 struct Tap {
@@ -33,29 +43,27 @@ using Taps = SmallVector<Tap, 4>;
 class Interpolation {
  public:
   explicit Interpolation(const Attrs& attrs)
-      : mode_(mode_of(attrs)),
-        rounding_(static_cast<Rounding>(
-            choice(attrs, "rounding",
-                   {"half_up", "half_down", "half_even", "half_odd", "floor", "ceil"}))),
+      : mode_(attrs["mode"].as<ResampleMode>()),
+        rounding_(attrs["rounding"].as<Rounding>()),
         cubic_a_(attrs["cubic_a"].real()) {}
 
   static std::vector<AttrSpec> with_attributes(std::vector<AttrSpec> more) {
-    more.insert(
-        more.end(),
-        {{"mode", text, "linear"}, {"rounding", text, "half_up"}, {"cubic_a", real, -0.75}});
+    more.insert(more.end(), {enum_attribute("mode", kModes, ResampleMode::linear),
+                             enum_attribute("rounding", kRoundings, Rounding::half_up),
+                             {"cubic_a", real, -0.75}});
     return more;
   }
 
   // The type in which pixels of the given type are read.
   DType dtype(DType pixels) const {
-    return mode_ == Mode::nearest ? pixels : promote_literal(pixels, DType::float32);
+    return mode_ == ResampleMode::nearest ? pixels : promote_literal(pixels, DType::float32);
   }
 
   Taps taps(Value source) const {
     source = clip({source, -0x1p60, 0x1p60});
-    if (mode_ == Mode::nearest) return {{cast(rounded(source), DType::int64), {}}};
+    if (mode_ == ResampleMode::nearest) return {{cast(rounded(source), DType::int64), {}}};
     const Value whole = floor({source}), t = source - whole, left = cast(whole, DType::int64);
-    if (mode_ == Mode::linear) return {{left, 1 - t}, {left + 1, t}};
+    if (mode_ == ResampleMode::linear) return {{left, 1 - t}, {left + 1, t}};
     const auto near = [&](const Value& d) {
       return (d * (cubic_a_ + 2) - (cubic_a_ + 3)) * d * d + 1;
     };
@@ -76,15 +84,10 @@ class Interpolation {
     return where({equal({abs({x - even}), 0.5}), at_tie, even});
   }
 
-  Mode mode_;
+  ResampleMode mode_;
   Rounding rounding_;
   double cubic_a_;
 };
-
-Alignment alignment_of(const Attrs& attrs) {
-  return static_cast<Alignment>(
-      choice(attrs, "alignment", {"origin", "edges", "corners", "middle", "edges_if_several"}));
-}
 
 // Without a scale this divides whole numbers once, so that ties are exact.
 Value source_positions(const Value& i, const Dim& old_size, const Dim& new_size,
@@ -158,7 +161,6 @@ Shape resized_axes(Call& call) {
 
 Types infer_resize(Call& call) {
   call.inputs[0] = cast(call[0], Interpolation(call.attrs).dtype(call[0].dtype()));
-  alignment_of(call.attrs);
   Type result = call[0].type();
   const Shape axes = resized_axes(call);
   const Dims sizes = per_axis(call.attrs, "sizes", axes.size(), 0);
@@ -185,7 +187,8 @@ Value resize_axis(const Call& call, const Value& x, int index) {
   Value i = cast(counting(new_size), scale ? scale.dtype() : DType::float64);
   if (call.inputs.size() > 2) i = i - at_index(call[2], 0, index);
   Taps taps = Interpolation(call.attrs)
-                  .taps(source_positions(i, old_size, new_size, alignment_of(call.attrs), scale));
+                  .taps(source_positions(i, old_size, new_size,
+                                         call.attr("alignment").as<Alignment>(), scale));
 
   if (taps.size() > 1 && call.attr("exclude_outside").flag()) {
     Value total = 0;
@@ -213,12 +216,14 @@ Values decompose_resize(const Call& call) {
 }
 
 Boundary sampling_boundary(const Attrs& attrs) {
-  using enum Boundary;
-  const Boundary mirror = attrs["align_corners"].flag() ? reflect : symmetric;
-  const Boundary boundaries[] = {constant, edge, mirror, constant, edge, reflect, symmetric};
-  return boundaries[choice(
-      attrs, "padding_mode",
-      {"zeros", "border", "reflection", "constant", "edge", "reflect", "symmetric"})];
+  switch (attrs["padding_mode"].as<GridPadding>()) {
+    case GridPadding::edge: return Boundary::edge;
+    case GridPadding::reflect: return Boundary::reflect;
+    case GridPadding::symmetric: return Boundary::symmetric;
+    case GridPadding::mirror:
+      return attrs["align_corners"].flag() ? Boundary::reflect : Boundary::symmetric;
+    default: return Boundary::constant;
+  }
 }
 
 Types infer_grid_sample(Call& call) {
@@ -226,7 +231,6 @@ Types infer_grid_sample(Call& call) {
   require_rank("a grid", grid, 3, 5);
   require_kind("a grid", grid.dtype(), kFloat);
   require_rank("a fill value", call[2], 0, 0);
-  sampling_boundary(call.attrs);
   const int count = grid.rank() - 2;
   const Shape order = data_layout(call.attrs, count).axes();
   if (order.size() != grid.rank()) fail(ErrorKind::value, "expected a layout with 'n' and 'c'");
@@ -307,6 +311,7 @@ const Op blend({
     .attributes = {{"axis", integer}},
     .infer = infer_blend,
     .decompose = decompose_blend,
+    .is_public = true,
 });
 
 const Op resize({
@@ -315,22 +320,26 @@ const Op resize({
     .attributes = Interpolation::with_attributes({{"sizes", integers},
                                                   {"axes", integers, Attr()},
                                                   {"layout", text, Attr()},
-                                                  {"alignment", text, "edges"},
+                                                  enum_attribute("alignment", kAlignments,
+                                                                 Alignment::edges),
                                                   {"exclude_outside", flag, false}}),
     .infer = infer_resize,
     .decompose = decompose_resize,
+    .is_public = true,
 });
 
 const Op grid_sample({
     .name = "grid_sample",
     .inputs = {3},
     .attributes = Interpolation::with_attributes({{"layout", text, Attr()},
-                                                  {"padding_mode", text, "zeros"},
+                                                  enum_attribute("padding_mode", kGridPaddings,
+                                                                 GridPadding::constant),
                                                   {"align_corners", flag, false},
                                                   {"normalized", flag, true},
                                                   {"relative", flag, false}}),
     .infer = infer_grid_sample,
     .decompose = decompose_grid_sample,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -9,6 +9,12 @@
 
 namespace alnico::ops {
 
+enum class ResampleMode { nearest, linear, cubic };
+enum class Alignment { origin, edges, corners, middle, edges_if_several };
+// What a grid finds outside the image. `mirror` is `reflect` if the corners align, else
+// `symmetric`.
+enum class GridPadding { constant, edge, mirror, reflect, symmetric };
+
 // x, [scales, [offsets]], with one for each of the axes; sizes, axes (by default the last ones, or
 // the spatial ones of `layout`), alignment, exclude_outside, and those above.
 //

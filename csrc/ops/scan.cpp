@@ -16,11 +16,11 @@ namespace {
 
 using enum Attr::Kind;
 
-enum Reduce { kSum, kProd, kMin, kMax };
-constexpr std::string_view kReduceNames[] = {"sum", "prod", "amin", "amax"};
+constexpr EnumValue kReduceModes[] = {
+    {"sum", Reduce::sum}, {"prod", Reduce::prod}, {"amin", Reduce::min}, {"amax", Reduce::max}};
 
 Value scanned(const Value& x, int axis, Reduce reduce) {
-  return scan({x}, {{"axis", axis}, {"reduce", std::string(kReduceNames[reduce])}});
+  return scan({x}, {{"axis", axis}, {"reduce", reduce}});
 }
 
 Value flipped(const Value& x, int axis) { return flip({x}, {{"axes", axis}}); }
@@ -38,14 +38,15 @@ Value shifted(const Value& x, int axis, const Value& initial, const Dim& count =
 }
 
 Value identity_of(Reduce reduce, DType type) {
-  if (reduce <= kProd || type == DType::bool_) return reduce == kProd || reduce == kMin;
-  return reduce == kMin ? HUGE_VAL : -HUGE_VAL;
+  if (!compares(reduce) || type == DType::bool_)
+    return reduce == Reduce::prod || reduce == Reduce::min;
+  return reduce == Reduce::min ? HUGE_VAL : -HUGE_VAL;
 }
 
 template <Reduce reduce>
 OpRecord running_total(std::string_view name) {
   const auto decompose = [](const Call& call) -> Values {
-    const bool widens = reduce <= kProd || !call.attr("dtype").is_none();
+    const bool widens = !compares(reduce) || !call.attr("dtype").is_none();
     const Value x = widens ? widen({call[0]}, {{"dtype", call.attr("dtype")}}) : call[0];
     const Attr& given = call.attr("axis");
     if (given.is_none() && x.rank() != 1) {
@@ -68,13 +69,14 @@ OpRecord running_total(std::string_view name) {
                          {"include_initial", flag, false},
                          {"exclusive", flag, false},
                          {"reverse", flag, false}},
-          .decompose = decompose};
+          .decompose = decompose,
+          .is_public = true};
 }
 
 // The latest position at which x held each of its running extremes.
 Value record_positions(const Value& x, const Value& extremes, int axis) {
   const Value is_record = bitwise_or({equal({x, extremes}), isnan({x})});
-  return scanned(where({is_record, positions_along(x, axis), 0}), axis, kMax);
+  return scanned(where({is_record, positions_along(x, axis), 0}), axis, Reduce::max);
 }
 
 template <bool largest>
@@ -82,19 +84,24 @@ OpRecord running_extreme(std::string_view name) {
   const auto decompose = [](const Call& call) -> Values {
     const Value& x = call[0];
     const int axis = normalize_axis(call.attr("axis").integer(), x.rank());
-    const Value values = scanned(x, axis, largest ? kMax : kMin);
+    const Value values = scanned(x, axis, largest ? Reduce::max : Reduce::min);
     return {values, record_positions(x, values, axis)};
   };
-  return {.name = name, .inputs = {1}, .attributes = {{"axis", integer}}, .decompose = decompose};
+  return {.name = name,
+          .inputs = {1},
+          .attributes = {{"axis", integer}},
+          .decompose = decompose,
+          .is_public = true};
 }
 
 Values scan_gradient(const Backward& call) {
   const Value &x = call[0], &g = call.cotangent();
-  const int axis = call.attr("axis").integer(), reduce = choice(call.attrs, "reduce", kReduceNames);
-  if (reduce == kSum) return {flipped(scanned(flipped(g, axis), axis, kSum), axis)};
-  if (reduce != kProd) {
+  const int axis = call.attr("axis").integer();
+  const auto reduce = call.attr("reduce").as<Reduce>();
+  if (reduce == Reduce::sum) return {flipped(scanned(flipped(g, axis), axis, Reduce::sum), axis)};
+  if (reduce != Reduce::prod) {
     return {scatter({zeros_like(x), record_positions(x, call.result(), axis), g},
-                    {{"axis", axis}, {"reduce", "sum"}})};
+                    {{"axis", axis}, {"reduce", Reduce::sum}})};
   }
   // Nothing is divided, so zeros are no special case.
   const Value factors = shifted(flipped(conjugate(x), axis), axis, 0);
@@ -118,13 +125,14 @@ Values decompose_linear_recurrence(const Call& call) {
 const Op scan({
     .name = "scan",
     .inputs = {1},
-    .attributes = {{"axis", integer}, {"reduce", text}},
+    .attributes = {{"axis", integer}, enum_attribute("reduce", kReduceModes)},
     .infer = [](Call& call) -> Types {
       call.axis(call[0].rank());
-      const bool compares = choice(call.attrs, "reduce", kReduceNames) >= kMin;
-      return {{call.promote(compares ? kOrdered : kNumeric), call[0].shape()}};
+      const Kinds kinds = compares(call.attr("reduce").as<Reduce>()) ? kOrdered : kNumeric;
+      return {{call.promote(kinds), call[0].shape()}};
     },
     .gradient = scan_gradient,
+    .is_public = true,
 });
 
 const Op linear_recurrence({
@@ -137,12 +145,13 @@ const Op linear_recurrence({
       return {{call.promote(kNumeric), call[1].shape()}};
     },
     .decompose = decompose_linear_recurrence,
+    .is_public = true,
 });
 
-const Op cumulative_sum = running_total<kSum>("cumulative_sum");
-const Op cumulative_prod = running_total<kProd>("cumulative_prod");
-const Op cumulative_min = running_total<kMin>("cumulative_min");
-const Op cumulative_max = running_total<kMax>("cumulative_max");
+const Op cumulative_sum = running_total<Reduce::sum>("cumulative_sum");
+const Op cumulative_prod = running_total<Reduce::prod>("cumulative_prod");
+const Op cumulative_min = running_total<Reduce::min>("cumulative_min");
+const Op cumulative_max = running_total<Reduce::max>("cumulative_max");
 const Op cummin = running_extreme<false>("cummin");
 const Op cummax = running_extreme<true>("cummax");
 

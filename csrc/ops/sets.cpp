@@ -61,6 +61,7 @@ const Op isin({
       return {{DType::bool_, call[0].shape()}};
     },
     .decompose = decompose_isin,
+    .is_public = true,
 });
 
 const Op unique_counts({
@@ -73,6 +74,7 @@ const Op unique_counts({
       const Value starts = runs.starts();
       return {take({sorted, starts}), runs.lengths(starts)};
     },
+    .is_public = true,
 });
 
 const Op unique_all({
@@ -85,6 +87,7 @@ const Op unique_all({
       return {take({sorted, starts}), take({order, starts}),
               with_shape(runs.labels(order), call[0].shape()), runs.lengths(starts)};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

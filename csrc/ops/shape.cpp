@@ -53,7 +53,7 @@ Values differentiate_unfold(const Backward& b) {
   Dims shape = b[0].shape();
   shape[axis] = origins.size(0);
   return {index_reduce({zeros_like(b[0]), origins, reshape({g}, {{"shape", shape}})},
-                       {{"axis", axis}, {"reduce", "sum"}})};
+                       {{"axis", axis}, {"reduce", Reduce::sum}})};
 }
 
 }  // namespace
@@ -94,6 +94,7 @@ const Op reshape({
     .gradient = [](const Backward& b) -> Values {
       return {reshape({b.cotangent()}, {{"shape", b[0].shape()}})};
     },
+    .is_public = true,
 });
 
 const Op permute_dims({
@@ -114,6 +115,7 @@ const Op permute_dims({
     .gradient = [](const Backward& b) -> Values {
       return {permute_dims({b.cotangent()}, {{"axes", inverse_order(b.attr("axes").integers())}})};
     },
+    .is_public = true,
 });
 
 const Op broadcast_to({
@@ -134,6 +136,7 @@ const Op broadcast_to({
       return x.broadcast_to(shape);
     },
     .gradient = pass_on,
+    .is_public = true,
 });
 
 const Op slice({
@@ -155,6 +158,7 @@ const Op slice({
       return x.sliced(axis, range.start.value(), range.length.value(), range.step);
     },
     .gradient = differentiate_slice,
+    .is_public = true,
 });
 
 const Op pick({
@@ -181,6 +185,7 @@ const Op pick({
       return result;
     },
     .gradient = differentiate_pick,
+    .is_public = true,
 });
 
 const Op unfold({
@@ -206,6 +211,7 @@ const Op unfold({
       return windows;
     },
     .gradient = differentiate_unfold,
+    .is_public = true,
 });
 
 const Op expand_dims({
@@ -219,6 +225,7 @@ const Op expand_dims({
       for (int64_t axis : axes) shape.insert(axis, 1);
       return {reshape({call[0]}, {{"shape", shape}})};
     },
+    .is_public = true,
 });
 
 const Op squeeze({
@@ -238,6 +245,7 @@ const Op squeeze({
       }
       return {reshape({call[0]}, {{"shape", shape}})};
     },
+    .is_public = true,
 });
 
 const Op matrix_transpose({
@@ -249,6 +257,7 @@ const Op matrix_transpose({
       std::swap(axes[axes.size() - 2], axes.back());
       return {permute_dims({call[0]}, {{"axes", axes}})};
     },
+    .is_public = true,
 });
 
 const Op copy({
@@ -256,6 +265,7 @@ const Op copy({
     .inputs = {1},
     .infer = [](Call& call) -> Types { return {call[0].type()}; },
     .gradient = pass_on,
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -17,6 +17,10 @@ namespace {
 using enum Attr::Kind;
 
 enum class Padding { explicit_, valid, same, same_lower };
+constexpr EnumValue kPaddings[] = {{"explicit", Padding::explicit_},
+                                   {"valid", Padding::valid},
+                                   {"same", Padding::same},
+                                   {"same_lower", Padding::same_lower}};
 
 int spatial_rank(const Attrs& attrs) {
   const int64_t rank = attrs["rank"].integer();
@@ -35,8 +39,7 @@ struct Placement {
       : kernel(window),
         strides(attrs["strides"].is_none() ? window : per_axis(attrs, "strides", rank(), 1)),
         dilations(per_axis(attrs, "dilations", rank(), 1)),
-        padding(static_cast<Padding>(
-            choice(attrs, "padding", {"explicit", "valid", "same", "same_lower"}))) {
+        padding(attrs["padding"].as<Padding>()) {
     const bool has_sides = attrs["pads"].dims().size() == 2 * rank();
     const Dims pads = per_axis(attrs, "pads", has_sides ? 2 * rank() : rank(), 0);
     before = pads.slice(0, rank());
@@ -140,7 +143,8 @@ Values decompose_convolution(const Call& call) {
     weight = with_shape(swapaxes({weight}, {{"first", 0}, {"second", 1}}),
                         joined({groups * weight.size(0), 1}, placement.kernel));
   }
-  if (!call.attr("offsets").is_none()) x = placement.take_padding(x, call.attrs, 0, "constant");
+  if (!call.attr("offsets").is_none())
+    x = placement.take_padding(x, call.attrs, 0, Boundary::constant);
   const Value y = conv({x, weight}, placement.with({{"groups", groups}}));
   return {layout.from_standard(with_bias(y, call))};
 }
@@ -245,9 +249,32 @@ Value pool_powers(const Value& x, const Placement& placement, double p, bool cei
       type);
 }
 
+enum class PoolReduce { max, avg, lp };
+constexpr EnumValue kPoolReduces[] = {
+    {"max", PoolReduce::max}, {"avg", PoolReduce::avg}, {"lp", PoolReduce::lp}};
+
+// How the position of a maximum is numbered: over the last axes of x or of the window.
+enum class PeakIndex {
+  global1d,
+  global2d,
+  global3d,
+  global4d,
+  local1d,
+  local2d,
+  local3d,
+  local4d,
+  spatial
+};
+constexpr EnumValue kPeakIndices[] = {
+    {"global1d", PeakIndex::global1d}, {"global2d", PeakIndex::global2d},
+    {"global3d", PeakIndex::global3d}, {"global4d", PeakIndex::global4d},
+    {"local1d", PeakIndex::local1d},   {"local2d", PeakIndex::local2d},
+    {"local3d", PeakIndex::local3d},   {"local4d", PeakIndex::local4d},
+    {"spatial", PeakIndex::spatial}};
+
 Values decompose_pool(const Call& call) {
-  const int rank = spatial_rank(call.attrs),
-            reduce = choice(call.attrs, "reduce", {"max", "avg", "lp"});
+  const int rank = spatial_rank(call.attrs);
+  const auto reduce = call.attr("reduce").as<PoolReduce>();
   const bool merges = rank == 4 && call.attr("layout").is_none() && call[0].rank() != 6;
   const NamedLayout layout = data_layout(call.attrs, rank);
   const Value x = merges ? as_planes(call[0], rank) : layout.to_standard("an input", call[0]);
@@ -258,27 +285,35 @@ Values decompose_pool(const Call& call) {
   const bool ceil_mode = call.attr("ceil_mode").flag();
   Attrs attrs = placement.with({{"kernel", placement.kernel}, {"ceil_mode", ceil_mode}});
 
-  if (reduce == 2) return {restored(pool_powers(x, placement, call.attr("p").real(), ceil_mode))};
-  if (reduce == 1) {
+  if (reduce == PoolReduce::lp)
+    return {restored(pool_powers(x, placement, call.attr("p").real(), ceil_mode))};
+  if (reduce == PoolReduce::avg) {
     attrs.set("count_include_pad", call.attr("count_include_pad"));
     return {restored(avg_pool({x}, attrs))};
   }
   const Value peaks = max_pool({x}, attrs);
   if (call.attr("indices").is_none()) return {restored(peaks)};
-  const int mode = choice(call.attrs, "indices",
-                          {"global1d", "global2d", "global3d", "global4d", "local1d", "local2d",
-                           "local3d", "local4d", "spatial"});
+  const auto numbering = call.attr("indices").as<PeakIndex>();
   Value positions = peak_positions(x, peaks, placement, ceil_mode);
-  if (mode < 8)
-    positions = renumbered(positions, x, placement, layout.axes(), mode % 4 + 1, mode >= 4);
+  if (numbering != PeakIndex::spatial) {
+    const bool is_local = numbering >= PeakIndex::local1d;
+    const PeakIndex one_axis = is_local ? PeakIndex::local1d : PeakIndex::global1d;
+    const int axes = 1 + static_cast<int>(numbering) - static_cast<int>(one_axis);
+    positions = renumbered(positions, x, placement, layout.axes(), axes, is_local);
+  }
   return {restored(peaks), restored(positions)};
 }
+
+enum class StencilReduce { sum, prod, min, max, argmin, argmax };
+constexpr EnumValue kStencilReduces[] = {
+    {"sum", StencilReduce::sum},       {"prod", StencilReduce::prod},
+    {"amin", StencilReduce::min},      {"amax", StencilReduce::max},
+    {"argmin", StencilReduce::argmin}, {"argmax", StencilReduce::argmax}};
 
 Values decompose_stencil(const Call& call) {
   const Value& weight = call[1];
   require_rank("a weight", weight, 1, 4);
-  const int reduce =
-      choice(call.attrs, "reduce", {"sum", "prod", "amin", "amax", "argmin", "argmax"});
+  const auto reduce = call.attr("reduce").as<StencilReduce>();
   const DType type = Call{nullptr, {call[0], weight}}.common_dtype();
   require_kind("operands", type, kNumeric);
   const DType wide = is_half(type) ? DType::float32 : type;
@@ -288,14 +323,15 @@ Values decompose_stencil(const Call& call) {
   const Value cells = placement.cells(x, 0);
 
   const Op* const reductions[] = {&sum, &prod, &min, &max, &argmin, &argmax};
-  if (reduce < 4) {
-    const Value y = reduce_cells(*reductions[reduce], weight.rank(), {cells, weight},
+  const Op& reduction = *reductions[static_cast<int>(reduce)];
+  if (reduce != StencilReduce::argmin && reduce != StencilReduce::argmax) {
+    const Value y = reduce_cells(reduction, weight.rank(), {cells, weight},
                                  [](const Values& v) { return v[0] * v[1]; });
     return {from_planes(cast(y, type), call[0])};
   }
   const Value rows = with_shape(
       cells * weight, joined(cells.shape().slice(0, x.rank()), {product(weight.shape())}));
-  return {from_planes((*reductions[reduce])({rows}, {{"axis", -1}}), call[0])};
+  return {from_planes(reduction({rows}, {{"axis", -1}}), call[0])};
 }
 
 // The layout of columns that goes with that of images.
@@ -339,7 +375,7 @@ Values decompose_col2im(const Call& call) {
       {spread_to(cast(0, columns.dtype()), joined(planes, {area + 1})), flatten(targets),
        with_shape(expecting(columns, {planes[0], planes[1] * cells, targets.size(2)}),
                   joined(planes, {cells * targets.size(2)}))},
-      {{"axis", 2}, {"reduce", "sum"}});
+      {{"axis", 2}, {"reduce", Reduce::sum}});
   const Value image = with_shape(between(totals, 2, {}, area), joined(planes, sizes));
   return {data_layout(call.attrs, rank).from_standard(image)};
 }
@@ -351,8 +387,12 @@ OpRecord windowed(std::string_view name, OpRecord::Arity inputs, Values (*decomp
                            {"strides", integers, std::move(strides)},
                            {"dilations", integers, Dims{1}},
                            {"pads", integers, Dims{0}},
-                           {"padding", text, "explicit"}});
-  return {.name = name, .inputs = inputs, .attributes = std::move(more), .decompose = decompose};
+                           enum_attribute("padding", kPaddings, Padding::explicit_)});
+  return {.name = name,
+          .inputs = inputs,
+          .attributes = std::move(more),
+          .decompose = decompose,
+          .is_public = true};
 }
 
 }  // namespace
@@ -373,15 +413,16 @@ const Op transposed_convolution =
 const Op pool = windowed("pool", {1}, decompose_pool,
                          {{"kernel", integers},
                           {"ceil_mode", flag, false},
-                          {"reduce", text},
+                          enum_attribute("reduce", kPoolReduces),
                           {"count_include_pad", flag, true},
                           {"p", real, 2.0},
-                          {"indices", text, Attr()}},
+                          enum_attribute("indices", kPeakIndices, Attr())},
                          Attr());
 
-const Op stencil =
-    windowed("stencil", {3}, decompose_stencil,
-             {{"reduce", text, "sum"}, {"mode", text, "constant"}, {"offsets", integers, Attr()}});
+const Op stencil = windowed("stencil", {3}, decompose_stencil,
+                            {enum_attribute("reduce", kStencilReduces, StencilReduce::sum),
+                             enum_attribute("mode", kBoundaries, Boundary::constant),
+                             {"offsets", integers, Attr()}});
 
 const Op im2col = windowed("im2col", {1}, decompose_im2col, {{"kernel", integers}});
 const Op col2im =

@@ -11,7 +11,7 @@ using enum Attr::Kind;
 
 Values sort_gradient(const Backward& call) {
   return {scatter({zeros_like(call[0]), argsort({call[0]}, call.attrs), call.cotangent()},
-                  {{"axis", call.attr("axis")}, {"reduce", "sum"}})};
+                  {{"axis", call.attr("axis")}, {"reduce", Reduce::sum}})};
 }
 
 template <bool gives_positions>
@@ -25,7 +25,8 @@ OpRecord ordering(std::string_view name) {
           .inputs = {1},
           .attributes = {{"axis", integer, -1}, {"descending", flag, false}},
           .infer = infer,
-          .gradient = gives_positions ? nullptr : sort_gradient};
+          .gradient = gives_positions ? nullptr : sort_gradient,
+          .is_public = true};
 }
 
 std::vector<AttrSpec> selection_attributes() {
@@ -52,6 +53,7 @@ const Op argtopk({
       size = k;
       return {{DType::int64, shape}};
     },
+    .is_public = true,
 });
 
 const Op topk({
@@ -62,18 +64,21 @@ const Op topk({
       const Value positions = argtopk({call[0]}, call.attrs);
       return {take_along_axis({call[0], positions}, {{"axis", call.attr("axis")}}), positions};
     },
+    .is_public = true,
 });
+
+constexpr EnumValue kSides[] = {{"left", Side::left}, {"right", Side::right}};
 
 const Op searchsorted({
     .name = "searchsorted",
     .inputs = {2},
-    .attributes = {{"side", text, "left"}},
+    .attributes = {enum_attribute("side", kSides, Side::left)},
     .infer = [](Call& call) -> Types {
       call.promote(kOrdered);
       require_rank("a sorted tensor", call[0], 1, 1);
-      choice(call.attrs, "side", {"left", "right"});
       return {{DType::int64, call[1].shape()}};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

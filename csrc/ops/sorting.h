@@ -5,6 +5,9 @@
 
 namespace alnico::ops {
 
+// Where a value goes among those that equal it.
+enum class Side { left, right };
+
 extern const Op sort, argsort;  // x; axis, descending
 
 // x; k, axis, largest. Gives values and positions, in order. NaN counts as the largest value.

@@ -33,7 +33,7 @@ Values decompose_sparse_matmul(const Call& call) {
   const Value& x = call[3];
   const Value zeros = spread_to(cast(0, x.dtype()), {call.attr("count").dim(), x.size(1)});
   const Value terms = with_axes(call[0], {1}) * take({x, call[2]});
-  return {index_reduce({zeros, call[1], terms}, {{"axis", 0}, {"reduce", "sum"}})};
+  return {index_reduce({zeros, call[1], terms}, {{"axis", 0}, {"reduce", Reduce::sum}})};
 }
 
 Values sparse_matmul_gradient(const Backward& call) {
@@ -53,6 +53,7 @@ const Op sparse_matmul({
     .infer = infer_sparse_matmul,
     .decompose = decompose_sparse_matmul,
     .gradient = sparse_matmul_gradient,
+    .is_public = true,
 });
 
 const Op expand_offsets({
@@ -64,6 +65,7 @@ const Op expand_offsets({
       make_indices(call, 0);
       return {{DType::int64, {call.attr("count").dim()}}};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

@@ -134,11 +134,11 @@ Value Selection::read() const {
   return take({merged(), positions()}, {{"axis", axis_}});
 }
 
-Selection::Write Selection::write(const Value& values, const std::string& reduce) const {
+Selection::Write Selection::write(const Value& values, Reduce reduce) const {
   const auto& [array, axis, rank] = arrays_[0];
   // One value under one mask needs no positions, so a graph stays in one piece.
   const bool is_lone_mask = arrays_.size() == 1 && is_mask(array) && !array.shape().contains(0);
-  if (is_lone_mask && values.rank() == 0 && reduce == "none") {
+  if (is_lone_mask && values.rank() == 0 && reduce == Reduce::none) {
     const Value mask = expand_dims({array}, {{"axes", axis_range(rank, view_.rank() - axis)}});
     return {{&where, {mask, conform(values, {view_.dtype(), {}}), view_}}, view_};
   }
@@ -164,9 +164,10 @@ const Op index_put({
       const std::vector<Subscript> key(call.inputs.begin() + 2, call.inputs.end());
       const Selection selection(call[0], key);
       const Value result = selection.after(
-          selection.write(call[1], call.attr("accumulate").flag() ? "sum" : "none"));
+          selection.write(call[1], call.attr("accumulate").flag() ? Reduce::sum : Reduce::none));
       return {with_shape(result, call[0].shape())};
     },
+    .is_public = true,
 });
 
 }  // namespace alnico::ops

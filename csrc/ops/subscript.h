@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ir/op.h"
+#include "ops/reduce_mode.h"
 
 namespace alnico::ops {
 
@@ -32,7 +33,7 @@ class Selection {
     Call call;
     Value target;  // The operand that the call's result replaces: the view, rearranged.
   };
-  Write write(const Value& values, const std::string& reduce = "none") const;
+  Write write(const Value& values, Reduce reduce = Reduce::none) const;
   // What the view holds after that write.
   Value after(const Write& write) const;
 

@@ -45,6 +45,7 @@ const Op pullback({
       const auto function = [&](const Values& inputs) { return replay_region(call, inputs); };
       return select(pull_back(function, b), wanted);
     },
+    .is_public = true,
 });
 
 Values defer(const Backward& b) {

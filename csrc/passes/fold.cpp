@@ -32,7 +32,7 @@ int64_t result_bytes(const Graph& graph, const Node& node) {
 
 bool is_compact(const Graph& graph, const Node& node, int64_t source_bytes) {
   const int64_t bytes = result_bytes(graph, node);
-  return !node.op->is_public || bytes <= kWeightBytes || bytes / kWeightGrowth <= source_bytes;
+  return node.op->is_packing || bytes <= kWeightBytes || bytes / kWeightGrowth <= source_bytes;
 }
 
 bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Folding extent) {

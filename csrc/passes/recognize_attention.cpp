@@ -120,7 +120,7 @@ GraphPtr recognize_attention(const Graph& graph, const Backend& backend) {
     if (masked != weights[0] && rewriter.uses(weights[0].id) != 1) return {};
     auto call = match_masked(rewriter, masked, root[1]);
     if (!call || (call->op == &ops::biased_attention && !backend.supports(*call))) return {};
-    call->attrs.set("zero_rows", zeroes_nan ? "nan" : "none");
+    call->attrs.set("zero_rows", zeroes_nan ? ZeroRows::nan : ZeroRows::none);
     if (masked.type() == root[0].type()) return emit(std::move(*call));
     if (batch_of(root[1].type().shape) != batch_of(root[0].type().shape)) return {};
     call->inputs[2] = with_batch(call->inputs[2], batch_of(masked.type().shape));

@@ -54,7 +54,7 @@ Value match_gelu(Rewriter& rewriter, const Match& root) {
         return ops::gelu({rewriter[x.id]});
       }
     } else if (gate->is(ops::tanh) && is_tanh_gelu_argument(rewriter, (*gate)[0], x)) {
-      return ops::gelu({rewriter[x.id]}, {{"approximate", "tanh"}});
+      return ops::gelu({rewriter[x.id]}, {{"approximate", ops::GeluForm::tanh}});
     }
   }
   return {};

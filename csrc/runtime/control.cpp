@@ -89,6 +89,8 @@ class ControlRunner final : public NodeRunner {
   ControlRunner(Stage stage, const CompileOptions& options)
       : NodeRunner(std::move(stage), options.device) {
     const Node& control = node();
+    CompileOptions of_bodies = options;
+    of_bodies.transactional = false;
     for (const GraphPtr& graph : control.regions) {
       const int count = static_cast<int>(graph->inputs.size());
       std::vector<bool> invariant(count);
@@ -102,7 +104,7 @@ class ControlRunner final : public NodeRunner {
         const bool is_condition = !first && regions_.empty();
         for (int i = 0; i < carried_count() && !is_condition; ++i) overwrites[i] = first + i;
       }
-      regions_.push_back({graph, Procedure::optimized(*graph, invariant, overwrites, options)});
+      regions_.push_back({graph, Procedure::optimized(*graph, invariant, overwrites, of_bodies)});
     }
   }
 

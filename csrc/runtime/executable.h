@@ -1,22 +1,11 @@
 // A compiled graph.
 #pragma once
 
-#include "ir/function.h"
+#include "runtime/compile_options.h"
+#include "runtime/ports.h"
 #include "runtime/procedure.h"
 
 namespace alnico {
-
-struct Port {
-  std::string name;
-  Type type;
-};
-
-// Fails if an option is out of range, or the device is not usable.
-const CompileOptions& validated(const CompileOptions& options);
-// Read "exact" or "fast", and "performance" or "efficiency".
-Precision parse_precision(std::string_view name);
-std::string to_string(Precision precision);
-bool is_efficiency(std::string_view profile);
 
 // The graph is optimised once. The first call with new shapes plans a program for them, and plans
 // are cached. Any number of threads may call one executable.
@@ -54,14 +43,11 @@ class Executable {
   Report profile(std::span<const Tensor> inputs, int repeats) const;
 
  private:
-  // What a run into buffers needs to know about one set of input shapes.
-  struct Shortcut;
+  // What a run into buffers needs to know about one set of input shapes. See run_into.cpp.
+  struct DirectRun;
 
   Values typed(const Values& inputs) const;
-  std::shared_ptr<const Shortcut> shortcut(const TensorRefs& inputs) const;
-  Bindings bind(std::span<const Tensor> inputs) const;
-  Bindings bind(std::span<const Type> given) const;
-  Bindings bind(std::span<const Shape> shapes) const;
+  std::shared_ptr<const DirectRun> direct_run(const TensorRefs& inputs) const;
   // The results must fit any `targets`.
   Tensors execute(std::span<const Tensor> inputs, Report* report,
                   const TensorRefs& targets = {}) const;
@@ -76,7 +62,7 @@ class Executable {
   Procedure procedure_;
 
   // Guarded by `mutex_of(this)`.
-  mutable std::vector<std::shared_ptr<const Shortcut>> shortcuts_;  // Newest last.
+  mutable std::vector<std::shared_ptr<const DirectRun>> direct_runs_;  // Newest last.
   // What follows from the variables that it only reads, such as their packed forms.
   mutable Tensors prepared_;
   mutable std::optional<uint64_t> prepared_version_;

@@ -221,7 +221,8 @@ class Reader {
       case Attr::Kind::integer: return find_size(field).dim;
       case Attr::Kind::integers: return read_dims(field);
       case Attr::Kind::real: return field.real();
-      case Attr::Kind::text: return field.text();
+      case Attr::Kind::text:
+      case Attr::Kind::enumeration: return field.text();
       case Attr::Kind::dtype: return field.dtype();
       default: return read_tensor(field, true);
     }

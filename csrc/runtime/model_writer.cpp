@@ -85,6 +85,7 @@ class Writer {
         if (std::isfinite(attr.real())) return attr.real();
         return std::isnan(attr.real()) ? "nan" : attr.real() > 0 ? "inf" : "-inf";
       case Attr::Kind::text: return attr.text();
+      case Attr::Kind::enumeration: return attr.enumeration().name;
       case Attr::Kind::dtype: return to_string(attr.dtype());
       case Attr::Kind::tensor: return constant(attr.tensor());
     }

@@ -1,6 +1,7 @@
 #include "runtime/procedure.h"
 
 #include <chrono>
+#include <set>
 
 #include "core/device_memory.h"
 #include "ir/builtin.h"
@@ -126,6 +127,12 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
       step.runner = std::make_unique<PlanCache>(std::move(stage.graph), options);
     }
   }
+  std::set<int> read_later;
+  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+    for (int position : step->inputs) {
+      if (read_later.insert(position).second) step->last_uses.push_back(position);
+    }
+  }
 }
 
 Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& invariant,
@@ -156,8 +163,9 @@ Tensors Procedure::run(Tensors inputs, const Tensors& prepared, Bindings& sizes,
   Tensors results;
   for (const Step& step : steps_) {
     if (&step == &steps_.back()) approve();
-    inputs.append(results);
+    inputs.append(std::exchange(results, {}));
     results = step.run(inputs, sizes, report);
+    for (int position : step.last_uses) inputs[position] = {};
   }
   return results;
 }

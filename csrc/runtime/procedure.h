@@ -56,6 +56,7 @@ class Procedure {
   struct Step {
     std::vector<int> inputs;
     std::unique_ptr<Runner> runner;
+    std::vector<int> last_uses = {};  // Those of its inputs that no later stage reads.
 
     Tensors run(const Tensors& handed_on, Bindings& sizes, Report* report) const;
   };

@@ -19,7 +19,7 @@ const Op round_to_pairs_op({
       size = ceil_div(size.value(), 2);
       return {result};
     },
-    .is_public = false,
+    .is_packing = true,
 });
 
 const Op pack_matrix_op({
@@ -28,17 +28,17 @@ const Op pack_matrix_op({
     .infer = [](Call& call) -> Types {
       return {{DType::float32, {packed_size(call[0].size(0).value(), call[0].size(1).value())}}};
     },
-    .is_public = false,
+    .is_packing = true,
 });
 
 const Op packed_matmul_op({
-    .name = "matmul",
+    .name = "packed_matmul",
     .inputs = {2},
     .attributes = {{"shape", integers}, {"pairs", flag}},
     .infer = [](Call& call) -> Types {
       return {{DType::float32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
     },
-    .is_public = false,
+    .label = "matmul",
 });
 
 const Op pack_filter_op({
@@ -48,11 +48,11 @@ const Op pack_filter_op({
     .infer = [](Call& call) -> Types {
       return {{DType::float32, {packed_size(filter_of(call.attrs))}}};
     },
-    .is_public = false,
+    .is_packing = true,
 });
 
 const Op packed_conv_op({
-    .name = "conv",
+    .name = "packed_conv",
     .inputs = {2},
     .attributes = {{"strides", integers},
                    {"dilations", integers},
@@ -63,7 +63,7 @@ const Op packed_conv_op({
     .infer = [](Call& call) -> Types {
       return {{DType::float32, ops::conv_shape(call, Dims(call.attr("shape").dims()))}};
     },
-    .is_public = false,
+    .label = "conv",
 });
 
 Filter filter_of(const Attrs& attrs) {

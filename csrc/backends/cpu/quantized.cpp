@@ -24,18 +24,18 @@ const Op pack_bytes_op({
           {DType::int32,
            {packed_bytes_size(byte_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
     },
-    .is_public = false,
+    .is_packing = true,
 });
 
 // a, its zero point, packed; shape, which is that of b
 const Op byte_matmul_op({
-    .name = "integer_matmul",
+    .name = "packed_integer_matmul",
     .inputs = {3},
     .attributes = {{"shape", Attr::Kind::integers}},
     .infer = [](Call& call) -> Types {
       return {{DType::int32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
     },
-    .is_public = false,
+    .label = "integer_matmul",
 });
 
 const Registration registration = {

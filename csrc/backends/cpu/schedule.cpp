@@ -238,7 +238,7 @@ class Scheduler final : Placer {
     const std::vector<const Node*> nodes = group.nodes();
     for (const Node* node : nodes) {
       const Kernel& kernel = *find_kernel(*node->op);
-      step.name += cat(step.name.empty() ? "" : "+", node->op->name);
+      step.name += cat(step.name.empty() ? "" : "+", node->op->label);
       if (const char* method = kernel.method ? kernel.method(node->attrs) : nullptr)
         step.name += cat("[", method, "]");
     }

@@ -88,7 +88,9 @@ class CudaBackend final : public Planner, public DeviceMemory {
   void synchronize() const override { context_.synchronize(); }
   void finish(std::span<const Tensor> tensors) const override { context_.finish(tensors); }
   void settle(std::span<const Tensor> tensors) const override { context_.settle(tensors); }
-  void run_apart(FunctionRef<void()> work) const override { context_.run_apart(work); }
+  void run_on_own_stream(FunctionRef<void()> work) const override {
+    context_.run_on_own_stream(work);
+  }
 
   void trim() const {
     eager_.clear();

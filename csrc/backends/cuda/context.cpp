@@ -181,7 +181,7 @@ void Context::settle(std::span<const Tensor> tensors) {
   if (&stream() != &*default_stream_ || !verdicts_of(tensors).empty()) finish(tensors);
 }
 
-void Context::run_apart(FunctionRef<void()> work) {
+void Context::run_on_own_stream(FunctionRef<void()> work) {
   std::unique_lock lock(streams_mutex_);
   if (const Active active(*this); idle_streams_.empty()) idle_streams_.emplace_back(*this, false);
   const auto position = idle_streams_.begin();

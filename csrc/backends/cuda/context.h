@@ -11,8 +11,8 @@
 namespace alnico::cuda {
 
 // Work goes to the legacy default stream. Other libraries use it too unless told otherwise, so
-// tensors pass between them and alnico without a wait. Only `run_apart` uses other streams: each
-// follows the default one, and the host waits for it before other threads see its results.
+// tensors pass between them and alnico without a wait. Only `run_on_own_stream` uses other streams:
+// each follows the default one, and the host waits for it before other threads see its results.
 class Context {
  public:
   // Makes the context current on this thread while it exists.
@@ -46,7 +46,7 @@ class Context {
   void synchronize();
   void finish(std::span<const Tensor> tensors);
   void settle(std::span<const Tensor> tensors);
-  void run_apart(FunctionRef<void()> work);
+  void run_on_own_stream(FunctionRef<void()> work);
 
   // Gives `results` the verdicts of `sources`, and that of the call which wrote them, if it has
   // one.

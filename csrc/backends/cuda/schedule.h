@@ -6,6 +6,7 @@
 #include "backends/cuda/context.h"
 #include "core/arrangement.h"
 #include "ir/backend.h"
+#include "ops/reduce_mode.h"
 #include "passes/placement.h"
 
 namespace alnico::cuda {
@@ -127,7 +128,7 @@ inline void add_copy(Lowering& lowering, const Operand& target, const Operand& s
   add_map(lowering, {{source}}, target);
 }
 // Code that combines a and b for a `reduce` attribute. Of equal extremes it keeps a.
-const char* combination(std::string_view reduce);
+const char* combination(ops::Reduce reduce);
 Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
                       const Shape& axes, const Shape& result);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/metal/term.h"
+#include "ops/reduce_mode.h"
 
 namespace alnico::metal {
 
@@ -26,8 +27,7 @@ Term offsets(MPSGraph* graph, const Shape& shape, const Shape& strides);
 Term gather(const Term& x, int axis, const Term& positions);
 Term gather_along(const Term& x, int axis, const Term& positions);
 
-enum class Reduce { sum, prod, min, max };
-Reduce parse_reduce(std::string_view name);
+using ops::Reduce;
 
 // Runs `function` on x as int32, int64 or float32, which are what MPSGraph combines reliably. The
 // result has the type of x, and for uint64 is right only for sums and products.

@@ -27,7 +27,7 @@ MPSGraphTensor* reduce_middle(Reduce how, const Term& x) {
     case Reduce::min:
       return x.is(kFloat) ? [graph reductionMinimumPropagateNaNWithTensor:x.tensor axis:1 name:nil]
                           : [graph reductionMinimumWithTensor:x.tensor axis:1 name:nil];
-    case Reduce::max: break;
+    default: break;
   }
   return x.is(kFloat) ? [graph reductionMaximumPropagateNaNWithTensor:x.tensor axis:1 name:nil]
                       : [graph reductionMaximumWithTensor:x.tensor axis:1 name:nil];
@@ -125,11 +125,6 @@ Term gather_along(const Term& x, int axis, const Term& positions) {
                       indicesTensor:around(positions, axis).tensor
                                name:nil];
   });
-}
-
-Reduce parse_reduce(std::string_view name) {
-  if (name == "sum" || name == "prod") return name == "sum" ? Reduce::sum : Reduce::prod;
-  return name.ends_with("min") ? Reduce::min : Reduce::max;
 }
 
 Term widened(const Term& x, FunctionRef<Term(const Term&)> function) {

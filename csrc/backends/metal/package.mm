@@ -159,7 +159,6 @@ const Op package_op({
             types.push_back(port.type);
           return types;
         },
-    .is_public = false,
 });
 
 namespace {

@@ -34,7 +34,8 @@ void suppress(const T* boxes, const T* scores, const int64_t* classes, bool* kee
               const Attrs& attrs) {
   const auto most_overlap = static_cast<T>(attrs["iou_threshold"].real());
   const auto least_score = static_cast<T>(attrs["score_threshold"].real());
-  const bool is_centered = attrs["box_format"].text()[0] == 'c';
+  const bool is_centered =
+      attrs["box_format"].as<ops::BoxFormat>() == ops::BoxFormat::center_and_size;
   std::vector<int64_t> order;
   for (int64_t i = 0; i < count; ++i) {
     keeps[i] = false;

@@ -120,7 +120,8 @@ TileFunction find_sigmoid(DType dtype, const Attrs&) {
 template <TileFunction Simd::* exact, TileFunction Simd::* approximate>
 TileFunction find_gelu(DType dtype, const Attrs& attrs) {
   if (dtype != DType::float32) return nullptr;
-  return attrs["approximate"].text() == "tanh" ? simd().*approximate : simd().*exact;
+  return attrs["approximate"].as<ops::GeluForm>() == ops::GeluForm::tanh ? simd().*approximate
+                                                                         : simd().*exact;
 }
 
 const Registration registration = {

@@ -74,11 +74,11 @@ RunFunction find_combination(DType dtype, F) {
   });
 }
 
-RunFunction find_scatter(DType dtype, const std::string& reduce) {
-  if (reduce == "sum") return find_combination<kAnyKind>(dtype, scalar::add);
-  if (reduce == "prod") return find_combination<kAnyKind>(dtype, scalar::multiply);
-  if (reduce == "amin") return find_combination<kOrdered>(dtype, scalar::minimum);
-  if (reduce == "amax") return find_combination<kOrdered>(dtype, scalar::maximum);
+RunFunction find_scatter(DType dtype, ops::Reduce reduce) {
+  if (reduce == ops::Reduce::sum) return find_combination<kAnyKind>(dtype, scalar::add);
+  if (reduce == ops::Reduce::prod) return find_combination<kAnyKind>(dtype, scalar::multiply);
+  if (reduce == ops::Reduce::min) return find_combination<kOrdered>(dtype, scalar::minimum);
+  if (reduce == ops::Reduce::max) return find_combination<kOrdered>(dtype, scalar::maximum);
   return find_move<Write>(dtype);
 }
 
@@ -126,8 +126,8 @@ void scatter(const Launch& launch) {
   if (out.data() != x.data()) copy(out, x);
   // Only positions that differ before the axis surely have different targets.
   const int64_t block = element_count(indices.shape.slice(axis, indices.rank()));
-  for_each_index(find_scatter(x.dtype, launch.attrs["reduce"].text()), out, axis, indices,
-                 launch.inputs[2], block);
+  for_each_index(find_scatter(x.dtype, launch.attrs["reduce"].as<ops::Reduce>()), out, axis,
+                 indices, launch.inputs[2], block);
 }
 
 std::function<void()> checkpoint_scatter(Views inputs, const Attrs& attrs) {
@@ -208,7 +208,7 @@ Tensors repeat_positions(Views inputs, const Attrs&) {
 }
 
 bool can_scatter(const Call& call) {
-  return find_scatter(call[0].dtype(), call.attr("reduce").text()) != nullptr;
+  return find_scatter(call[0].dtype(), call.attr("reduce").as<ops::Reduce>()) != nullptr;
 }
 
 const Registration registration = {

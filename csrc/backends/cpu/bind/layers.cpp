@@ -109,12 +109,8 @@ void run_layer_norm_gradient(const Launch& launch) {
 }
 
 AttentionOptions options_of(const Attrs& attrs) {
-  const std::string& rows = attrs["zero_rows"].text();
   return {static_cast<float>(attrs["scale"].real()), static_cast<float>(attrs["fill"].real()),
-          attrs["causal"].flag(),
-          rows == "masked" ? ZeroRows::masked
-          : rows == "nan"  ? ZeroRows::nan
-                           : ZeroRows::none};
+          attrs["causal"].flag(), attrs["zero_rows"].as<ZeroRows>()};
 }
 
 void run_attention(const Launch& launch) {

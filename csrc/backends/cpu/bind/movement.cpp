@@ -65,7 +65,7 @@ void interleave(const Launch& launch) {
 // Whether each border is one repeated element, or a part of the inside that it does not overlap.
 bool accepts_extend(const Call& call) {
   using enum ops::Boundary;
-  const ops::Boundary boundary = ops::boundary_of(call.attrs);
+  const ops::Boundary boundary = call.attr("mode").as<ops::Boundary>();
   if (boundary == constant || boundary == edge) return true;
   for (int axis = 0; axis < call[0].rank(); ++axis) {
     const Dim count = max(call.attr("before").dims()[axis], call.attr("after").dims()[axis]);
@@ -123,7 +123,7 @@ const Registration registration = {
      {.run = [](const Launch& l) { extend(l, ops::Boundary::constant); }, .order = first_order}},
     {ops::extend,
      {.accepts = accepts_extend,
-      .run = [](const Launch& l) { extend(l, ops::boundary_of(l.attrs)); },
+      .run = [](const Launch& l) { extend(l, l.attrs["mode"].as<ops::Boundary>()); },
       .order = first_order}},
     {ops::iota, {.run = iota}},
     {ops::read_size, {.run_dynamic = read_size}},

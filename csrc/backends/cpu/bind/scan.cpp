@@ -45,11 +45,11 @@ void scan_blocks(const Blocks& blocks, Combine combine) {
 }
 
 template <class T>
-void scan(const Blocks& blocks, const std::string& reduce) {
+void scan(const Blocks& blocks, ops::Reduce reduce) {
   if constexpr (std::is_arithmetic_v<T>) {
-    if (reduce == "amax")
+    if (reduce == ops::Reduce::max)
       return scan_blocks<T, T>(blocks, [](T a, T b) { return b >= a || b != b ? b : a; });
-    if (reduce == "amin")
+    if (reduce == ops::Reduce::min)
       return scan_blocks<T, T>(blocks, [](T a, T b) { return b <= a || b != b ? b : a; });
   }
   if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
@@ -59,8 +59,8 @@ void scan(const Blocks& blocks, const std::string& reduce) {
     using Sum = std::conditional_t<std::is_integral_v<T>, T,
                                    std::conditional_t<Complex<T>, std::complex<double>, double>>;
     using Product = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-    reduce == "sum" ? scan_blocks<T, Sum>(blocks, std::plus<Sum>())
-                    : scan_blocks<T, Product>(blocks, std::multiplies<Product>());
+    reduce == ops::Reduce::sum ? scan_blocks<T, Sum>(blocks, std::plus<Sum>())
+                               : scan_blocks<T, Product>(blocks, std::multiplies<Product>());
   }
 }
 
@@ -70,7 +70,7 @@ void run_scan(const Launch& launch) {
   const Blocks blocks{x.data(), launch.outputs[0].data(), element_count(x.shape.slice(0, axis)),
                       x.shape[axis], element_count(x.shape.slice(axis + 1, x.rank()))};
   visit_dtype(x.dtype, [&]<class T>() {
-    if constexpr (!Half<T>) scan<T>(blocks, launch.attrs["reduce"].text());
+    if constexpr (!Half<T>) scan<T>(blocks, launch.attrs["reduce"].as<ops::Reduce>());
   });
 }
 

@@ -23,7 +23,8 @@ void run_argtopk(const Launch& l) {
 }
 
 void run_searchsorted(const Launch& l) {
-  searchsorted(l.inputs[0], l.inputs[1], l.attrs["side"].text() == "right", l.outputs[0]);
+  searchsorted(l.inputs[0], l.inputs[1], l.attrs["side"].as<ops::Side>() == ops::Side::right,
+               l.outputs[0]);
 }
 
 const Registration registration = {

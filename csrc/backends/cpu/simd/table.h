@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "core/zero_rows.h"
+
 namespace alnico::cpu {
 
 // The most rows that the matrix microkernel handles at once.
@@ -81,7 +83,6 @@ struct WinogradTransforms {
 inline constexpr float kWinogradNear = 0.625f, kWinogradFar = 1.5f;
 
 // Which rows of attention weights become 0 in place of NaN; see ops/attention.h.
-enum class ZeroRows { none, masked, nan };
 
 // Attention scores for up to kScoreRows queries, to be scaled, masked and exponentiated in place.
 inline constexpr int kScoreRows = 4 * kTileRows;

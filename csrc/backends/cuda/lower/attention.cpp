@@ -173,7 +173,7 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
                : cat("score += wide(", element, ");");
   }
   const Walk heads(shape, axis_range(0, axis), strides);
-  const std::string& rows = site.attrs["zero_rows"].text();
+  const auto rows = site.attrs["zero_rows"].as<ZeroRows>();
   const bool is_long = queries >= kLongQueries && heads.size() * queries >= kManyQueries;
   const int tiles = is_long && std::max(depth, shape.back()) <= 64 ? 2 : 1;
   w.launch(heads.size() * ceil_div(queries, 64 * tiles), 128,
@@ -196,9 +196,9 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
                           {"causal", site.attrs["causal"].flag() ? "true" : "false"},
                           {"scale", w.real(site.attrs["scale"].real())},
                           {"mask", mask},
-                          {"zeroed", rows == "masked" ? "sum == 0"
-                                     : rows == "nan"  ? "!(sum > 0)"
-                                                      : "false"}}),
+                          {"zeroed", rows == ZeroRows::masked ? "sum == 0"
+                                     : rows == ZeroRows::nan  ? "!(sum > 0)"
+                                                              : "false"}}),
            2.0 * heads.size() * queries * keys * (depth + shape.back()));
   return {out};
 }

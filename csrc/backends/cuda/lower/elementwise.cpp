@@ -46,7 +46,7 @@ std::string logistic(DType type, std::string_view x) {
 }
 
 std::string gelu(DType type, const Attrs& attrs) {
-  if (attrs["approximate"].text() == "none")
+  if (attrs["approximate"].as<ops::GeluForm>() == ops::GeluForm::erf)
     return "a * (1 + erf(a * decltype(a)(0.70710678118654752))) / 2";
   return cat(
       "a * (",

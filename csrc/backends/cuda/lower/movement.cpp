@@ -162,12 +162,12 @@ Results lower_scatter(Lowering& lowering, Site& site) {
                    {"step", w.number(out.layout.strides[axis])},
                    {"index_step", w.number(indices.layout.strides[axis])},
                    {"value_step", w.number(values.layout.strides[axis])},
-                   {"combine", combination(site.attrs["reduce"].text())}}));
+                   {"combine", combination(site.attrs["reduce"].as<ops::Reduce>())}}));
   return {out};
 }
 
 bool can_scatter(const Call& call) {
-  return call.attr("reduce").text() == "none" || !is_half(call[0].dtype());
+  return call.attr("reduce").as<ops::Reduce>() == ops::Reduce::none || !is_half(call[0].dtype());
 }
 
 Results lower_random_bits(Lowering& lowering, Site& site) {

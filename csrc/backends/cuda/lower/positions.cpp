@@ -50,7 +50,7 @@ int64_t integer(const Value& x) { return *to_host(x.tensor()).data<int64_t>(); }
 int64_t accumulate(Call& call) {
   if (call[0].tensor().size() == 0) return 0;
   const Value ends = ops::scan({ops::flatten(cast(call[0], DType::int64))},
-                               {{"axis", 0}, {"reduce", std::string("sum")}});
+                               {{"axis", 0}, {"reduce", ops::Reduce::sum}});
   call.inputs[0] = ops::reshape({ends}, {{"shape", call[0].shape()}});
   return integer(ops::pick({ends}, {{"axis", 0}, {"index", -1}}));
 }

@@ -12,25 +12,25 @@ constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
 constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
-Rule reduction(std::string_view reduce, const char* identity) {
+Rule reduction(ops::Reduce reduce, const char* identity) {
   return {.accepts = is_not_half, .combine = combination(reduce), .identity = identity};
 }
 
 const Registration registration = {
-    {ops::sum, reduction("sum", "0")},
-    {ops::prod, reduction("prod", "1")},
-    {ops::max, reduction("amax", "lowest<T>()")},
-    {ops::min, reduction("amin", "highest<T>()")},
+    {ops::sum, reduction(ops::Reduce::sum, "0")},
+    {ops::prod, reduction(ops::Reduce::prod, "1")},
+    {ops::max, reduction(ops::Reduce::max, "lowest<T>()")},
+    {ops::min, reduction(ops::Reduce::min, "highest<T>()")},
 };
 
 }  // namespace
 
-const char* combination(std::string_view reduce) {
-  return reduce == "sum"    ? "wrapping(a) + wrapping(b)"
-         : reduce == "prod" ? "wrapping(a) * wrapping(b)"
-         : reduce == "amax" ? "larger(a, b)"
-         : reduce == "amin" ? "smaller(a, b)"
-                            : "b";
+const char* combination(ops::Reduce reduce) {
+  return reduce == ops::Reduce::sum    ? "wrapping(a) + wrapping(b)"
+         : reduce == ops::Reduce::prod ? "wrapping(a) * wrapping(b)"
+         : reduce == ops::Reduce::max  ? "larger(a, b)"
+         : reduce == ops::Reduce::min  ? "smaller(a, b)"
+                                       : "b";
 }
 
 // Some lanes of a block share each result. If that leaves them too many terms, or the GPU too few

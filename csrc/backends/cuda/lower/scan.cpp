@@ -18,7 +18,7 @@ struct Sharing {
 // again. Given `carries`, a part starts from the total of those before it. With `only_totals`, it
 // writes just its own total. Those are matrices of lines and parts.
 void add_pass(Lowering& lowering, const Operand& x, const Operand& out, int axis,
-              const std::string& reduce, DType total, Sharing sharing, const Operand* carries,
+              ops::Reduce reduce, DType total, Sharing sharing, const Operand* carries,
               bool only_totals) {
   Shape lines = x.layout.shape;
   lines[axis] = 1;
@@ -78,15 +78,17 @@ void add_pass(Lowering& lowering, const Operand& x, const Operand& out, int axis
                                    {"type", to_string(out.layout.dtype)}})}}));
 }
 
-Operand add_scan(Lowering& lowering, const Operand& x, int axis, const std::string& reduce) {
+Operand add_scan(Lowering& lowering, const Operand& x, int axis, ops::Reduce reduce) {
   const DType dtype = x.layout.dtype;
   const int64_t length = x.layout.shape[axis], lines = x.layout.size() / length;
   const bool is_inexact = is_kind(dtype, kInexact);
   // Floats add up in double precision, as on the CPU.
-  const DType total = reduce == "sum" && is_inexact ? promote(dtype, DType::float64) : dtype;
+  const DType total =
+      reduce == ops::Reduce::sum && is_inexact ? promote(dtype, DType::float64) : dtype;
   Sharing sharing{1, length, 1};
   // Regrouping a product could make it overflow.
-  if ((lines < kEnoughLines || x.layout.strides[axis] == 1) && !(reduce == "prod" && is_inexact)) {
+  if ((lines < kEnoughLines || x.layout.strides[axis] == 1) &&
+      !(reduce == ops::Reduce::prod && is_inexact)) {
     const int64_t runs = ceil_div(length, kTermsPerLane);
     const int64_t lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(runs), Writer::kThreads);
     sharing = {lanes, kTermsPerLane, ceil_div(runs, lanes)};
@@ -104,7 +106,7 @@ Operand add_scan(Lowering& lowering, const Operand& x, int axis, const std::stri
 
 std::vector<Operand> lower(Lowering& lowering, Site& site) {
   return {add_scan(lowering, site.inputs[0], site.attrs["axis"].integer(),
-                   site.attrs["reduce"].text())};
+                   site.attrs["reduce"].as<ops::Reduce>())};
 }
 
 const Registration registration = {{ops::scan, {.accepts = is_not_half, .lower = lower}}};

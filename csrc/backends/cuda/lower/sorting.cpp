@@ -105,8 +105,9 @@ std::vector<Operand> lower_searchsorted(Lowering& lowering, Site& site) {
                    {"sorted", w.input(sorted)},
                    {"y", w.output(out)},
                    {"length", w.number(sorted.layout.size())},
-                   {"is_before", site.attrs["side"].text() == "right" ? "!precedes(key, member)"
-                                                                      : "precedes(member, key)"}}));
+                   {"is_before", site.attrs["side"].as<ops::Side>() == ops::Side::right
+                                     ? "!precedes(key, member)"
+                                     : "precedes(member, key)"}}));
   return {out};
 }
 
@@ -157,7 +158,8 @@ std::vector<Operand> lower_suppression(Lowering& lowering, Site& site) {
                  {"scores", w.input(sorted.keys)},
                  {"positions", w.input(sorted.positions)},
                  {"y", w.output(out)},
-                 {"is_centered", w.number(site.attrs["box_format"].text()[0] == 'c')},
+                 {"is_centered", w.number(site.attrs["box_format"].as<ops::BoxFormat>() ==
+                                          ops::BoxFormat::center_and_size)},
                  {"least", setting("score_threshold")},
                  {"most", setting("iou_threshold")}}));
   return {out};

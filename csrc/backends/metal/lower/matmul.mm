@@ -55,8 +55,9 @@ bool accepts_attention(const Call& call) {
   const bool mask_adds_rows = call.inputs.size() > 3 && call[3].rank() > 1 &&
                               call[3].size(-2).value() > call[0].size(-2).value();
   return call.inputs.back().dtype() != DType::bool_ && !call.attr("causal").flag() &&
-         call.attr("zero_rows").text() != "nan" && call[0].size(-1) == call[2].size(-1) &&
-         !mask_adds_rows && std::ranges::none_of(call.inputs, has_long_side);
+         call.attr("zero_rows").as<ZeroRows>() != ZeroRows::nan &&
+         call[0].size(-1) == call[2].size(-1) && !mask_adds_rows &&
+         std::ranges::none_of(call.inputs, has_long_side);
 }
 
 Term attend(const Site& site, const Shape& batch, const Term& mask) {
@@ -90,7 +91,7 @@ Terms lower_attention(const Site& site) {
   mask = batched(mask, batch, true);
   // What MPSGraph makes of a row that is hidden whole is not documented.
   const Term is_hidden = equal(reduce(Reduce::max, mask, 3), -HUGE_VAL);
-  const double instead = site.attr("zero_rows").text() == "masked" ? 0 : NAN;
+  const double instead = site.attr("zero_rows").as<ZeroRows>() == ZeroRows::masked ? 0 : NAN;
   return {cast(where(is_hidden, instead, attend(site, batch, where(is_hidden, 0, mask))),
                site[0].dtype)};
 }

@@ -57,13 +57,13 @@ Term lower_scatter(S site) {
     return scatter(none, places, numbers, MPSGraphScatterModeMax);
   };
   // Of duplicates, MPSGraph may set any, so each target looks up the last.
-  if (site.attr("reduce").text() == "none") {
+  if (site.attr("reduce").as<Reduce>() == Reduce::none) {
     const Term last = largest(iota(graph, count));
     return where(last < 0, x, gather(values, 0, maximum(last, 0)));
   }
   constexpr MPSGraphScatterMode kModes[] = {MPSGraphScatterModeAdd, MPSGraphScatterModeMul,
                                             MPSGraphScatterModeMin, MPSGraphScatterModeMax};
-  const Reduce how = parse_reduce(site.attr("reduce").text());
+  const Reduce how = site.attr("reduce").as<Reduce>();
   const Term y = by_parts({x, values}, [&](const Terms& parts) {
     return widened(parts[0], [&](const Term& wide) {
       return scatter(wide, places, cast(parts[1], wide.dtype), kModes[static_cast<int>(how)]);
@@ -75,10 +75,11 @@ Term lower_scatter(S site) {
 
 std::string_view refuse_scatter(const Call& call, const Types&) {
   const DType dtype = call[0].dtype();
-  const std::string& how = call.attr("reduce").text();
+  const auto how = call.attr("reduce").as<Reduce>();
   const bool is_wide =
-      is_kind(dtype, kComplex) ? how != "sum" : size_of(dtype) > 4 || dtype == DType::uint32;
-  return is_wide && how != "none" ? "MPSGraph combines duplicates only in int32 and float32" : "";
+      is_kind(dtype, kComplex) ? how != Reduce::sum : size_of(dtype) > 4 || dtype == DType::uint32;
+  return is_wide && how != Reduce::none ? "MPSGraph combines duplicates only in int32 and float32"
+                                        : "";
 }
 
 const Registration registration = {

@@ -8,7 +8,10 @@ namespace alnico::metal {
 namespace {
 
 Reduce kind_of(const Call& call) {
-  return parse_reduce(call.op == &ops::scan ? call.attr("reduce").text() : call.op->name);
+  if (call.op == &ops::scan) return call.attr("reduce").as<Reduce>();
+  if (call.op == &ops::sum) return Reduce::sum;
+  if (call.op == &ops::prod) return Reduce::prod;
+  return call.op == &ops::min || call.op == &ops::argmin ? Reduce::min : Reduce::max;
 }
 
 std::string_view refuse(const Call& call, const Types&) {
@@ -38,7 +41,7 @@ Term accumulate(Reduce how, const Term& x) {
     case Reduce::sum: return x.with([graph cumulativeSumWithTensor:x.tensor axis:1 name:nil]);
     case Reduce::prod: return x.with([graph cumulativeProductWithTensor:x.tensor axis:1 name:nil]);
     case Reduce::min: return x.with([graph cumulativeMinimumWithTensor:x.tensor axis:1 name:nil]);
-    case Reduce::max: break;
+    default: break;
   }
   return x.with([graph cumulativeMaximumWithTensor:x.tensor axis:1 name:nil]);
 }

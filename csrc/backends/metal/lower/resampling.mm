@@ -7,17 +7,19 @@ namespace alnico::metal {
 namespace {
 
 bool is_bilinear(const Call& call) {
-  return call[0].rank() == 4 && call.attr("mode").text().ends_with("linear") &&
+  return call[0].rank() == 4 &&
+         call.attr("mode").as<ops::ResampleMode>() == ops::ResampleMode::linear &&
          is_kind(call[0].dtype(), kFloat);
 }
 
 bool accepts_resize(const Call& call) {
   if (!is_bilinear(call) || call.inputs.size() > 1 || call.attr("axes").integers() != Shape{2, 3})
     return false;
-  const std::string& alignment = call.attr("alignment").text();
+  const auto alignment = call.attr("alignment").as<ops::Alignment>();
   Shape sizes = call.attr("sizes").integers();
   sizes.append(to_shape(call[0].shape()).slice(2, 4));
-  return alignment == "edges" || (alignment == "corners" && !sizes.contains(1));
+  return alignment == ops::Alignment::edges ||
+         (alignment == ops::Alignment::corners && !sizes.contains(1));
 }
 
 Terms lower_resize(const Site& site) {
@@ -26,7 +28,8 @@ Terms lower_resize(const Site& site) {
   return {x.with([x.graph resizeBilinearWithTensor:x.tensor
                                         sizeTensor:size.tensor
                                       centerResult:YES
-                                      alignCorners:site.attr("alignment").text() == "corners"
+                                      alignCorners:site.attr("alignment").as<ops::Alignment>() ==
+                                                   ops::Alignment::corners
                                             layout:MPSGraphTensorNamedDataLayoutNCHW
                                               name:nil],
                  site.shape())};
@@ -39,9 +42,9 @@ bool is_zero(const Value& x) {
 
 bool accepts_grid_sample(const Call& call) {
   const Attr& layout = call.attr("layout");
-  const std::string& padding = call.attr("padding_mode").text();
+  const auto padding = call.attr("padding_mode").as<ops::GridPadding>();
   return is_bilinear(call) && (layout.is_none() || layout.text() == "nchw") &&
-         (padding == "zeros" || padding == "constant") && is_zero(call[2]) &&
+         padding == ops::GridPadding::constant && is_zero(call[2]) &&
          call.attr("normalized").flag() && !call.attr("relative").flag();
 }
 

@@ -52,7 +52,8 @@ Terms lower_searchsorted(const Site& site) {
   Term count = broadcast(scalar(keys.graph, DType::int32, 0), keys.shape);
   for (int64_t step = std::bit_floor<uint64_t>(size); step > 0; step /= 2) {
     const Term more = minimum(count + step, size), last = gather(sorted, 0, more - 1);
-    count = where(site.attr("side").text() == "left" ? last < keys : last <= keys, more, count);
+    count = where(site.attr("side").as<ops::Side>() == ops::Side::left ? last < keys : last <= keys,
+                  more, count);
   }
   return {cast(count, DType::int64)};
 }
