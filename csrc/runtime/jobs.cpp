@@ -17,6 +17,8 @@ namespace {
 // Runs share the CPU's thread pool, so more workers would only keep more lanes from waiting.
 constexpr int kMaxWorkers = 16;
 constexpr double kPollSeconds = 0.05;
+// Time for a cancelled job to reach the end of its step. A handler could hold it up for ever.
+constexpr double kStoppingSeconds = 1;
 
 thread_local bool is_worker = false;
 
@@ -42,6 +44,7 @@ class Queue {
 
   std::shared_ptr<Job> submit(Work work) {
     const auto job = std::make_shared<Job>();
+    job->signals_ = std::exchange(work.signals, {});
     job->work_ = std::move(work);
     job->queue_ = this;
     Lock lock(mutex_);
@@ -65,6 +68,7 @@ class Queue {
   void signal(std::atomic<uint64_t>& counter, uint64_t value) {
     const Lock lock(mutex_);
     counter = std::max(counter.load(), value);
+    send_deferred_signals();
     announce();
   }
 
@@ -72,7 +76,13 @@ class Queue {
     job.is_cancelled_ = true;
     Lock lock(mutex_);
     const auto found = std::ranges::find(queued_, job.shared_from_this());
-    if (found != queued_.end()) execute(lock, found);
+    if (found != queued_.end()) {
+      defer_signals(found);
+      execute(lock, found);
+    } else if (!deferred_.empty() && !is_own(job)) {
+      // So that a caller who cancels a whole chain of jobs finds all their signals sent.
+      await(lock, kStoppingSeconds, [&] { return are_reached(job.signals_); });
+    }
   }
 
   bool wait(double seconds, FunctionRef<bool()> is_over) {
@@ -102,11 +112,79 @@ class Queue {
   }
 
  private:
+  // The signals of a cancelled job.
+  struct Deferred {
+    std::vector<Milestone> waits, signals;
+  };
+
   static bool is_own(const Job& job) { return job.thread_ == std::this_thread::get_id(); }
 
-  static bool is_ready(const std::shared_ptr<Job>& job) {
-    return std::ranges::all_of(job->work_.waits,
+  static bool is_ready(const std::shared_ptr<Job>& job) { return are_reached(job->work_.waits); }
+
+  static bool are_reached(const std::vector<Milestone>& milestones) {
+    return std::ranges::all_of(milestones,
                                [](const Milestone& m) { return m.event->value() >= m.value; });
+  }
+
+  // Whether a job that has not ended will bring an event to a value.
+  bool is_promised(const Milestone& wait) const {
+    const auto reaches = [&](const Milestone& signal) {
+      return signal.event == wait.event && signal.value >= wait.value;
+    };
+    const auto promises = [&](const auto& job) {
+      return std::ranges::any_of(job->signals_, reaches);
+    };
+    const auto is_due = [&](const Deferred& entry) {
+      return std::ranges::any_of(entry.signals, reaches);
+    };
+    return std::ranges::any_of(queued_, promises) || std::ranges::any_of(running_, promises) ||
+           std::ranges::any_of(deferred_, is_due);
+  }
+
+  // A signal also tells that what its job waited for is done, and a high value passes for all lower
+  // ones. So a job that is cancelled in the queue leaves its signals until that is true.
+  void defer_signals(Jobs::iterator position) {
+    Job& job = **position;
+    if (job.signals_.empty()) return;
+    Deferred entry{{}, std::exchange(job.signals_, {})};
+    const auto is_passed = [&](const Milestone& other) {
+      return std::ranges::any_of(entry.signals, [&](const Milestone& signal) {
+        return signal.event == other.event && signal.value > other.value;
+      });
+    };
+    const bool would_start_another = std::ranges::any_of(queued_, [&](const auto& other) {
+      return other.get() != &job && std::ranges::any_of(other->work_.waits, is_passed);
+    });
+    // What only the caller could signal is let go, since it may never do so once it has cancelled.
+    for (const Milestone& wait : job.work_.waits) {
+      if (is_promised(wait) || (is_passed(wait) && would_start_another))
+        entry.waits.push_back(wait);
+    }
+    const auto follow = [&](const std::vector<Milestone>& signals) {
+      std::ranges::copy_if(signals, std::back_inserter(entry.waits), is_passed);
+    };
+    for (const auto& earlier : running_) follow(earlier->signals_);
+    for (const auto& earlier : std::ranges::subrange(queued_.begin(), position))
+      follow(earlier->signals_);
+    for (const Deferred& earlier : deferred_) follow(earlier.signals);
+    if (are_reached(entry.waits)) {
+      job.signals_ = std::move(entry.signals);
+    } else {
+      deferred_.push_back(std::move(entry));
+    }
+  }
+
+  void send_deferred_signals() {
+    for (auto entry = deferred_.begin(); entry != deferred_.end();) {
+      if (!are_reached(entry->waits)) {
+        ++entry;
+        continue;
+      }
+      for (const auto& [event, value] : entry->signals)
+        event->value_ = std::max(event->value(), value);
+      deferred_.erase(entry);
+      entry = deferred_.begin();  // They may have freed an earlier one.
+    }
   }
 
   Jobs::iterator next() {
@@ -183,13 +261,14 @@ class Queue {
     } catch (...) {
       job.error_ = std::current_exception();
     }
-    for (const auto& [event, value] : work.signals) event->signal(value);
+    for (const auto& [event, value] : job.signals_) event->signal(value);
     if (work.on_completed) work.on_completed(job, job.error_);
   }
 
   std::mutex mutex_;
   std::condition_variable changed_, has_work_;
   Jobs queued_, running_;
+  std::list<Deferred> deferred_;
   std::vector<const void*> busy_lanes_;  // One for each worker that has a job.
   int workers_ = 0;
   bool is_stopped_ = false;

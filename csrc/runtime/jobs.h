@@ -29,6 +29,8 @@ class Event {
   bool wait(uint64_t value, double seconds) const;
 
  private:
+  friend class Queue;
+
   std::atomic<uint64_t> value_ = 0;
 };
 
@@ -53,6 +55,8 @@ struct Work {
   const void* lane = nullptr;
   std::vector<Milestone> waits = {}, signals = {};
   // Whatever happens, these follow once each: `on_scheduled`, the signals, and `on_completed`.
+  // But the signals of a job that is cancelled in the queue wait for the jobs that it awaited,
+  // and for lower values of the same events.
   Handler on_scheduled = {}, on_completed = {};
 };
 
@@ -70,6 +74,7 @@ class Job : public std::enable_shared_from_this<Job> {
   friend class Queue;
 
   Work work_;
+  std::vector<Milestone> signals_;  // Those of the work, which other threads read while it runs.
   class Queue* queue_ = nullptr;
   std::thread::id thread_;  // The one that runs it.
   std::exception_ptr error_;

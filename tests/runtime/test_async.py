@@ -305,3 +305,20 @@ def test_a_ctrl_c_handler_may_save_the_state(tmp_path):
 
     interrupted(lambda: executable(-1), save_and_stop)
     assert al.load(tmp_path / "checkpoint.alnico").variables["runs"].item() == 0
+
+
+@pytest.mark.parametrize("route", ["higher value", "another event", "no wait"])
+def test_a_cancelled_job_lets_nobody_pass_earlier_work(double, route):
+    gate, event, other = al.Event(), al.Event(), al.Event()
+    handed_on = al.zeros(3)
+    awaited = (other, 1) if route == "another event" else (event, 1)
+    first = double.run_async(ONES, out=handed_on, wait=[(gate, 1)], signal=[(event, 1)])
+    signal = (other, 1) if route == "another event" else (event, 2)
+    second = double.run_async(
+        ONES, wait=[(gate if route == "no wait" else event, 1)], signal=[signal]
+    )
+    third = double.run_async(handed_on, borrow=True, wait=[awaited])
+    assert second.cancel() and (event.value, other.value) == (0, 0)
+    gate.signal(1)
+    assert first.result(PATIENCE) and third.result(PATIENCE)[0].tolist() == [4, 4, 4]
+    assert signal[0].wait(signal[1], PATIENCE)
