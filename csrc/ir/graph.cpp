@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "core/device_memory.h"
+#include "core/interning.h"
 #include "ir/builtin.h"
 
 namespace alnico {
@@ -171,7 +172,9 @@ ValueId Graph::add_constant(const Tensor& tensor) {
   const auto twin = constants_.find(key);
   if (twin != constants_.end() && same_elements(*constant(twin->second), tensor))
     return twin->second;
-  Node node{&ops::constant, {}, {{"value", tensor.frozen()}}, {}, {}, {}, true};
+  const bool is_frozen = tensor.storage()->access == Access::frozen;
+  const Tensor value = is_frozen ? tensor : interned(tensor.frozen());
+  Node node{&ops::constant, {}, {{"value", value}}, {}, {}, {}, true};
   return constants_[key] =
              add_node(std::move(node), {{tensor.dtype(), to_dims(tensor.shape())}}).result();
 }

@@ -1,4 +1,5 @@
 #include "core/device_memory.h"
+#include "core/interning.h"
 #include "core/interrupt.h"
 #include "ir/builtin.h"
 #include "ops/shape.h"
@@ -58,11 +59,13 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
 Values try_evaluate(const Call& call) try {
   poll_interrupt();
   const Scope evaluate(eager_builder());
-  const Values results = emit(call);
-  for (const Value& result : results) {
+  Values results = emit(call);
+  for (Value& result : results) {
     settle(result.tensor().device(), {&result.tensor(), 1});
     Access& access = result.tensor().storage()->access;
-    if (access != Access::frozen) access = Access::frozen;  // New, so nobody else has it.
+    if (access == Access::frozen) continue;
+    access = Access::frozen;  // New, so nobody else has it.
+    result = interned(result.tensor());
   }
   return results;
 } catch (const Error& error) {

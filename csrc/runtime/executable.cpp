@@ -116,17 +116,11 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report,
 
 Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
   if (!procedure_.needs_preparing()) return {};
-  std::unique_lock lock(mutex_of(this));
-  if (prepared_version_ == version) return prepared_;
-  prepared_version_.reset();
-  Tensors stale = std::exchange(prepared_, {});
-  lock.unlock();
-  stale.clear();
-  const Tensors fresh = procedure_.prepare(inputs);
-  settle(options_.device, fresh);
-  lock.lock();
-  prepared_version_ = version;
-  return prepared_ = fresh;
+  return prepared_.get(version, [&] {
+    const Tensors fresh = procedure_.prepare(inputs);
+    settle(options_.device, fresh);
+    return fresh;
+  });
 }
 
 Tensors Executable::run(std::span<const Tensor> inputs) const { return execute(inputs, nullptr); }

@@ -3,6 +3,7 @@
 
 #include "runtime/compile_options.h"
 #include "runtime/ports.h"
+#include "runtime/prepared.h"
 #include "runtime/procedure.h"
 
 namespace alnico {
@@ -60,12 +61,10 @@ class Executable {
   CompileOptions options_;
   std::vector<Port> inputs_, outputs_, variables_;
   Procedure procedure_;
+  mutable Prepared prepared_{source_};
 
   // Guarded by `mutex_of(this)`.
   mutable std::vector<std::shared_ptr<const DirectRun>> direct_runs_;  // Newest last.
-  // What follows from the variables that it only reads, such as their packed forms.
-  mutable Tensors prepared_;
-  mutable std::optional<uint64_t> prepared_version_;
 };
 
 // Lets a compile in the background take in a GPU's planning too, if the inputs' sizes are known.
