@@ -1,5 +1,7 @@
 #include "runtime/reference.h"
 
+#include <ranges>
+
 #include "core/device_memory.h"
 #include "ir/builtin.h"
 #include "ops/creation.h"
@@ -10,67 +12,118 @@
 namespace alnico {
 namespace {
 
+// The last of the views that lead from a base. Each refers to the one before, so that a long chain
+// of views costs the same at every link.
 struct ViewStep {
+  mutable std::shared_ptr<const ViewStep> previous;
   const Op* op;
   Attrs attrs;
   Dims shape;
+  // What `simulate` gives up to here, once it is asked for.
+  mutable std::optional<std::optional<Layout>> layout = {};
 
-  bool operator==(const ViewStep&) const = default;
+  // In a loop, since a recursion as deep as the chain could overflow the stack.
+  ~ViewStep() {
+    while (previous.use_count() == 1) previous = std::exchange(previous->previous, nullptr);
+  }
 };
-using ViewSteps = std::span<const ViewStep>;
+using ViewChain = std::shared_ptr<const ViewStep>;
+using ViewSteps = std::span<const ViewStep* const>;
+
+// From the base on.
+std::vector<const ViewStep*> steps_of(const ViewChain& chain) {
+  std::vector<const ViewStep*> steps;
+  for (const ViewStep* step = chain.get(); step; step = step->previous.get()) steps.push_back(step);
+  std::ranges::reverse(steps);
+  return steps;
+}
 
 Value follow(Value x, ViewSteps steps) {
-  for (const ViewStep& step : steps) x = (*step.op)({x}, step.attrs);
+  for (const ViewStep* step : steps) x = (*step->op)({x}, step->attrs);
   return x;
 }
 
-// The layout that the views would have eagerly, over a row-major base; nothing if one would be a
-// copy. Unknown sizes stand in as a number with many divisors.
-std::optional<Layout> simulate(const Type& base, ViewSteps steps) try {
+// Unknown sizes stand in as a number with many divisors.
+Bindings stand_ins(const Type& base, const ViewStep* step) {
   const int64_t typical = base.rank() <= 5 ? 840 : 12;  // The product must not overflow.
   Bindings sizes;
   const auto stand_in = [&](const Dim& symbol) { sizes.bind(symbol, typical); };
   for (const Dim& size : base.shape) size.for_each_symbol(stand_in);
-  std::optional layout = Layout::contiguous(base.dtype, to_shape(sizes.substitute(base.shape)));
-  for (ViewStep step : steps) {
-    step.attrs.for_each_symbol(stand_in);
-    step.attrs.substitute(sizes);
-    const Shape shape = to_shape(sizes.substitute(step.shape));
-    if (step.op == &ops::reshape && element_count(shape) != layout->size()) {
-      if (!layout->is_contiguous()) return std::nullopt;
-      layout = Layout::contiguous(base.dtype, shape);
-    }
-    layout = step.op->view(*layout, step.attrs, shape);
-    if (!layout) break;
+  if (!step) return sizes;
+  step->attrs.for_each_symbol(stand_in);
+  for (const Dim& size : step->shape) size.for_each_symbol(stand_in);
+  return sizes;
+}
+
+std::optional<Layout> simulate_step(const Type& base, Layout layout, const ViewStep& step) {
+  Bindings sizes = stand_ins(base, &step);
+  Attrs attrs = step.attrs;
+  attrs.substitute(sizes);
+  const Shape shape = to_shape(sizes.substitute(step.shape));
+  if (step.op == &ops::reshape && element_count(shape) != layout.size()) {
+    if (!layout.is_contiguous()) return std::nullopt;
+    layout = Layout::contiguous(base.dtype, shape);
+  }
+  return step.op->view(layout, attrs, shape);
+}
+
+// The layout that the views would have eagerly, over a row-major base; nothing if one would be a
+// copy.
+std::optional<Layout> simulate(const Type& base, const ViewChain& chain) try {
+  std::vector<const ViewStep*> pending;
+  const ViewStep* known = chain.get();
+  for (; known && !known->layout; known = known->previous.get()) pending.push_back(known);
+  std::optional<Layout> layout =
+      known ? *known->layout
+            : Layout::contiguous(base.dtype,
+                                 to_shape(stand_ins(base, nullptr).substitute(base.shape)));
+  for (const ViewStep* step : pending | std::views::reverse) {
+    if (layout) layout = simulate_step(base, *layout, *step);
+    step->layout.emplace(layout);
   }
   return layout;
 } catch (const Error&) {  // The stand-ins overflowed, or made a divisor zero.
   return std::nullopt;
 }
 
-// The value of x once the view that `steps` lead to holds `content`.
-Value written(const Value& x, ViewSteps steps, const Value& content) {
-  if (steps.empty()) return content;
-  const auto& [op, attrs, shape] = steps[0];
-  const auto inner = [&] { return written(follow(x, steps.first(1)), steps.subspan(1), content); };
-  if (op == &ops::reshape) return ops::reshape({inner()}, {{"shape", x.shape()}});
-  if (op == &ops::slice) return ops::slice_scatter({x, inner()}, attrs);
-  if (op == &ops::permute_dims) {
-    return ops::permute_dims({inner()}, {{"axes", ops::inverse_order(attrs["axes"].integers())}});
+bool has_inverse(const ViewStep* step) {
+  const Op* op = step->op;
+  return op == &ops::reshape || op == &ops::slice || op == &ops::permute_dims || op == &ops::pick;
+}
+
+// The value of x once one view of it, which has an inverse, holds `content`.
+Value written_through(const Value& x, const ViewStep& step, const Value& content) {
+  if (step.op == &ops::reshape) return ops::reshape({content}, {{"shape", x.shape()}});
+  if (step.op == &ops::slice) return ops::slice_scatter({x, content}, step.attrs);
+  if (step.op == &ops::permute_dims) {
+    const Shape inverse = ops::inverse_order(step.attrs["axes"].integers());
+    return ops::permute_dims({content}, {{"axes", inverse}});
   }
-  if (op == &ops::pick) {
-    const Attr& axis = attrs["axis"];
-    const Value index = ops::full({attrs["index"].dim()}, {{"shape", 1}});
-    return ops::index_reduce({x, index, ops::expand_dims({inner()}, {{"axes", axis}})},
-                             {{"axis", axis}});
-  }
-  // Any other view is undone by seeing where it takes each element from.
+  const Attr& axis = step.attrs["axis"];
+  const Value index = ops::full({step.attrs["index"].dim()}, {{"shape", 1}});
+  return ops::index_reduce({x, index, ops::expand_dims({content}, {{"axes", axis}})},
+                           {{"axis", axis}});
+}
+
+// The same for any views, which are undone by seeing where they take each element from.
+Value scattered_through(const Value& x, ViewSteps steps, const Value& content) {
   const Value flat = ops::flatten(x);
   const Value origins =
       follow(ops::reshape({ops::positions_along(flat, 0)}, {{"shape", x.shape()}}), steps);
   const Value result =
       ops::scatter({flat, ops::flatten(origins), ops::flatten(content)}, {{"axis", 0}});
   return ops::reshape({result}, {{"shape", x.shape()}});
+}
+
+// The value of a base once the view that `steps` lead to holds `content`.
+Value written(const Value& base, ViewSteps steps, Value content) {
+  const size_t invertible = std::ranges::find_if_not(steps, has_inverse) - steps.begin();
+  std::vector<Value> views = {base};
+  for (size_t i = 0; i < invertible; ++i) views.push_back(follow(views[i], steps.subspan(i, 1)));
+  if (invertible < steps.size())
+    content = scattered_through(views.back(), steps.subspan(invertible), content);
+  for (size_t i = invertible; i-- > 0;) content = written_through(views[i], *steps[i], content);
+  return content;
 }
 
 void require_distinct_elements(const Layout& layout) {
@@ -131,7 +184,7 @@ struct Reference::Trace {
     bool is_read_only = false;
   };
   std::shared_ptr<Base> base;
-  std::vector<ViewStep> steps;
+  ViewChain steps;
   Value original;
   int writes_seen = 0;
 };
@@ -155,7 +208,7 @@ bool Reference::is_snapshot() const {
 
 void Reference::refresh() const {
   if (trace_->writes_seen == trace_->base->writes) return;
-  value_ = follow(trace_->base->value, trace_->steps);
+  value_ = follow(trace_->base->value, steps_of(trace_->steps));
   trace_->writes_seen = trace_->base->writes;
 }
 
@@ -171,15 +224,19 @@ Reference Reference::derive(Value result) const {
   }
 
   const Graph& graph = *value_.graph();
-  std::vector<ViewStep> steps = trace_->steps;
-  bool may_copy = false;
+  SmallVector<ValueId, 4> views;  // The last one first.
   for (ValueId id = derived.value_.id(); id != value_.id(); id = graph.producer(id).inputs[0]) {
+    if (!graph.producer(id).op->view) return derived;
+    views.push_back(id);
+  }
+  ViewChain steps = trace_->steps;
+  bool may_copy = false;
+  for (ValueId id : views | std::views::reverse) {
     const Node& node = graph.producer(id);
-    if (!node.op->view) return derived;
-    steps.insert(steps.begin() + trace_->steps.size(), {node.op, node.attrs, graph.type(id).shape});
+    steps = ViewChain(new ViewStep{steps, node.op, node.attrs, graph.type(id).shape});
     may_copy |= node.is(ops::reshape);
   }
-  if (may_copy && steps.size() > 1 && !simulate(trace_->base->value.type(), steps)) return derived;
+  if (may_copy && steps->previous && !simulate(trace_->base->value.type(), steps)) return derived;
   *derived.trace_ = {trace_->base, std::move(steps), derived.value_, trace_->writes_seen};
   return derived;
 }
@@ -192,7 +249,11 @@ bool Reference::shares_base(const Reference& other) const {
 }
 
 bool Reference::same_view(const Reference& other) const {
-  return trace_ && shares_base(other) && trace_->steps == other.trace_->steps;
+  const auto is_same = [](const ViewStep* a, const ViewStep* b) {
+    return a->op == b->op && a->attrs == b->attrs;
+  };
+  return trace_ && shares_base(other) &&
+         std::ranges::equal(steps_of(trace_->steps), steps_of(other.trace_->steps), is_same);
 }
 
 void Reference::prepare_write() {
@@ -212,7 +273,7 @@ void Reference::assign(const Value& source) {
   }
   const Scope inside(graph);
   if (const auto layout = simulate(base.type(), trace_->steps)) require_distinct_elements(*layout);
-  base = written(base, trace_->steps, graph.adopt(ops::conform(source, value_.type())));
+  base = written(base, steps_of(trace_->steps), graph.adopt(ops::conform(source, value_.type())));
   ++writes;
 }
 
