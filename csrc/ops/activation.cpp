@@ -53,6 +53,11 @@ Values decompose_gelu(const Call& call) {
   return {x * 0.5 * (tanh({(x + x * x * x * kGeluCubic) * kGeluScale}) + 1)};
 }
 
+// Beyond these, a slope is 0 or 1 even in float64, and its formula could meet 0 * inf.
+constexpr double kGeluSaturation = 40, kSiluSaturation = 800;
+
+Value within(const Value& x, double bound) { return clip({x, -bound, bound}); }
+
 Values decompose_gelu_slope(const Call& call) {
   const Value &x = call[0], square = x * x;
   if (call.attr("approximate").as<GeluForm>() == GeluForm::erf) {
@@ -94,7 +99,11 @@ const Op sigmoid = activation(
     [](const Backward& b) -> Values { return {b.cotangent() * b.result() * (1 - b.result())}; });
 
 const Op silu = activation(
-    "silu", {}, [](const Call& call) -> Values { return {call[0] * sigmoid({call[0]})}; });
+    "silu", {}, [](const Call& call) -> Values { return {call[0] * sigmoid({call[0]})}; },
+    [](const Backward& b) -> Values {
+      const Value x = within(b[0], kSiluSaturation), gate = sigmoid({x});
+      return {b.cotangent() * (gate + gate * (1 - gate) * x)};
+    });
 
 const Op hardswish = activation(
     "hardswish", {}, [](const Call& call) -> Values { return {call[0] * hardsigmoid({call[0]})}; });
@@ -151,9 +160,11 @@ const Op prelu({
     .is_public = true,
 });
 
-const Op gelu = activation(
-    "gelu", {enum_attribute("approximate", kGeluForms, GeluForm::erf)}, decompose_gelu,
-    [](const Backward& b) -> Values { return {b.cotangent() * gelu_slope({b[0]}, b.attrs)}; });
+const Op gelu =
+    activation("gelu", {enum_attribute("approximate", kGeluForms, GeluForm::erf)}, decompose_gelu,
+               [](const Backward& b) -> Values {
+                 return {b.cotangent() * gelu_slope({within(b[0], kGeluSaturation)}, b.attrs)};
+               });
 const Op gelu_slope = activation(
     "gelu_slope", {enum_attribute("approximate", kGeluForms, GeluForm::erf)}, decompose_gelu_slope);
 

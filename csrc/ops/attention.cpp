@@ -53,7 +53,43 @@ Types infer_attention(Call& call) {
   return {{dtype, matmul_shape(scores, call[2].shape())}};
 }
 
-Value weights_of(const Call& call, int most_masks = 1) {
+// A call for some of the queries, of which the first is row `first_row` of all.
+struct Block : Call {
+  int64_t first_row = 0;
+};
+
+// No kernel takes float64, so its scores are stored. Blocks of queries keep that memory linear in
+// the length.
+std::vector<Block> query_blocks(const Call& call) {
+  constexpr int64_t kMostScores = 1 << 21;
+  const auto is_known = [](const Value& x) { return all_known(x.shape()); };
+  if (call[0].dtype() != DType::float64 || !std::ranges::all_of(call.inputs, is_known))
+    return {{call}};
+  Dims batch;
+  for (const Value& x : call.inputs)
+    batch = broadcast_shapes(batch, x.shape().slice(0, std::max(x.rank() - 2, 0)));
+  const int64_t queries = call[0].size(-2).value();
+  const int64_t per_query = std::max<int64_t>((product(batch) * call[1].size(-2)).value(), 1);
+  const int64_t rows = std::max<int64_t>(kMostScores / per_query, 1);
+  if (rows >= queries) return {{call}};
+
+  std::vector<Block> blocks;
+  for (int64_t first = 0; first < queries; first += rows) {
+    Block& block = blocks.emplace_back(Block{call, first});
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      const bool is_key_or_value = i == 1 || i == 2;
+      if (!is_key_or_value && call[i].rank() >= 2 && call[i].size(-2) == queries)
+        block.inputs[i] = between(call[i], -2, first, first + rows);
+    }
+  }
+  return blocks;
+}
+
+Value join_rows(const Values& parts) {
+  return parts.size() == 1 ? parts[0] : concat(parts, {{"axis", -2}});
+}
+
+Value weights_of(const Block& call, int most_masks = 1) {
   const Value &query = call[0], &key = call[1];
   Value scores = matmul({query, matrix_transpose({key})}) * call.attr("scale").real();
   for (int i = 3; i < std::min(call.inputs.size(), 3 + most_masks); ++i) {
@@ -62,16 +98,27 @@ Value weights_of(const Call& call, int most_masks = 1) {
                                           : scores + mask;
   }
   if (call.attr("causal").flag()) {
-    const Value rows = expand_dims({counting(scores.size(-2))}, {{"axes", 1}});
+    Value rows = expand_dims({counting(scores.size(-2))}, {{"axes", 1}});
+    if (call.first_row > 0) rows = rows + call.first_row;
     scores = where({less_equal({counting(scores.size(-1)), rows}), scores, -HUGE_VAL});
   }
-  Value weights = softmax({scores});
   const auto rows = call.attr("zero_rows").as<ZeroRows>();
-  if (rows == ZeroRows::nan) weights = where({isnan({weights}), 0, weights});
-  if (rows == ZeroRows::masked && scores.size(-1) != 0) {
-    weights = where({equal({reduce_keeping(max, scores, -1), -HUGE_VAL}), 0, weights});
-  }
-  return weights;
+  if (rows == ZeroRows::none || scores.size(-1) == 0) return softmax({scores});
+  // The softmax of a row that is all masked would be NaN, and so would its gradient. A bool mask
+  // stops that gradient by itself.
+  const Value is_masked = equal({reduce_keeping(max, scores, -1), -HUGE_VAL});
+  const bool adds_mask = call.inputs.size() > 3 && call[3].dtype() != DType::bool_;
+  const Value weights = softmax({adds_mask ? where({is_masked, 0, scores}) : scores});
+  return where(
+      {rows == ZeroRows::nan ? bitwise_or({is_masked, isnan({weights})}) : is_masked, 0, weights});
+}
+
+template <int most_masks>
+Values decompose_attention(const Call& call) {
+  Values parts;
+  for (const Block& block : query_blocks(call))
+    parts.push_back(matmul({weights_of(block, most_masks), call[2]}));
+  return {join_rows(parts)};
 }
 
 Value score_cotangents(const Call& call, const Value& weights, const Value& g) {
@@ -97,15 +144,23 @@ Types infer_attention_gradient(Call& call) {
 }
 
 Values decompose_attention_gradient(const Call& call) {
-  Call forward = call;
-  forward.inputs.pop_back();
-  const Value &g = call.inputs.back(), weights = weights_of(forward);
-  const Value scores = score_cotangents(forward, weights, g) * call.attr("scale").real();
-  Dims queries = scores.shape();
-  queries.back() = call[0].size(-1);
-  return {matmul({scores, call[1]}),
-          matmul({matrix_transpose({scores}), spread_to(call[0], queries)}),
-          matmul({matrix_transpose({weights}), g})};
+  Values by_queries;
+  Value by_keys, by_values;
+  const auto accumulate = [](Value& total, const Value& term) {
+    total = total ? total + term : term;
+  };
+  for (Block& forward : query_blocks(call)) {
+    const Value g = forward.inputs.back();
+    forward.inputs.pop_back();
+    const Value weights = weights_of(forward);
+    const Value scores = score_cotangents(forward, weights, g) * call.attr("scale").real();
+    Dims queries = scores.shape();
+    queries.back() = call[0].size(-1);
+    by_queries.push_back(matmul({scores, call[1]}));
+    accumulate(by_keys, matmul({matrix_transpose({scores}), spread_to(forward[0], queries)}));
+    accumulate(by_values, matmul({matrix_transpose({weights}), g}));
+  }
+  return {join_rows(by_queries), by_keys, by_values};
 }
 
 // operands..., cotangent. The cotangent of a mask that is added to the scores.
@@ -118,7 +173,7 @@ const Op attention_mask_gradient({
       return {{dtype, call[3].shape()}};
     },
     .decompose = [](const Call& call) -> Values {
-      const Value found = score_cotangents(call, weights_of(call), call[4]);
+      const Value found = score_cotangents(call, weights_of({call}), call[4]);
       return {sum_to_shape(found, call[3].shape())};
     },
     .is_public = true,
@@ -158,9 +213,7 @@ const Op biased_attention({
           types[0].shape = broadcast_shapes(types[0].shape, infer_attention(selected)[0].shape);
           return types;
         },
-    .decompose = [](const Call& call) -> Values {
-      return {matmul({weights_of(call, 2), call[2]})};
-    },
+    .decompose = decompose_attention<2>,
 });
 
 const Op attention({
@@ -168,7 +221,7 @@ const Op attention({
     .inputs = {3, 4},
     .attributes = attention_attributes(),
     .infer = infer_attention,
-    .decompose = [](const Call& call) -> Values { return {matmul({weights_of(call), call[2]})}; },
+    .decompose = decompose_attention<1>,
     .gradient = differentiate_attention,
     .is_public = true,
 });

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/graph.h"
+#include "ops/activation.h"
 #include "ops/gradient.h"
 #include "ops/shape.h"
 
@@ -67,12 +69,47 @@ Values differentiate_divide(const Backward& b) {
   return {share, -(share * conjugate(b.result()))};
 }
 
-// Where the power does not change with an operand, 0 stands in for 0 * inf.
+// Where the power does not change with an operand, 0 stands in for 0 * inf. Elsewhere the formulas
+// stay whole, so that their own derivatives are right.
 Values differentiate_pow(const Backward& b) {
-  const Value &x = b[0], &p = b[1], is_zero = equal({p, 0});
-  const Value by_base = p * pow({x, where({is_zero, 1, p}) - 1});
-  const Value by_exponent = b.result() * log({where({equal({x, 0}), 1, x})});
+  const Value &x = b[0], &p = b[1], is_zeroth = equal({p, 0});
+  // With a constant exponent the short test folds away, and nothing differentiates by it.
+  const bool is_fixed = p.graph()->constant(p.id());
+  const Value is_flat =
+      is_fixed ? is_zeroth : bitwise_and({is_zeroth, logical_not({isfinite({1 / x})})});
+  const Value by_base = p * pow({x, where({is_flat, 1, p}) - 1});
+  const Value is_level =
+      bitwise_or({equal({b.result(), 0}), bitwise_and({is_zeroth, equal({x, 0})})});
+  const Value by_exponent = b.result() * log({where({is_level, 1, x})});
   return {b.cotangent() * conjugate(by_base), b.cotangent() * conjugate(by_exponent)};
+}
+
+// A slope that tends to 0 at both infinities. Its formula never sees one, so that its own
+// derivative does not meet 0 * inf.
+Value vanishing(const Value& x, Value (*slope)(const Value&)) {
+  const Value is_infinite = isinf({x});
+  return where({is_infinite, 0, slope(where({is_infinite, 2, x}))});
+}
+
+// x / radius, which counts as 0 at the origin, and as the sign of an infinite x.
+Value direction(const Value& x, const Value& radius) {
+  const Value is_infinite = isinf({x});
+  const Value ratio = where({is_infinite, 0, x}) / where({equal({radius, 0}), 1, radius});
+  return where({is_infinite, sign({x}), ratio});
+}
+
+Values differentiate_atan2(const Backward& b) {
+  // The radius is not squared, which could underflow.
+  const Value radius = hypot(b.inputs);
+  const Value scale = b.cotangent() / where({equal({radius, 0}), 1, radius});
+  return {scale * direction(b[1], radius), -(scale * direction(b[0], radius))};
+}
+
+Values differentiate_logaddexp(const Backward& b) {
+  // Equal infinities share, as other ties do.
+  const Value has_no_difference = bitwise_and({equal({b[0], b[1]}), isinf({b[0]})});
+  const Value lead = where({has_no_difference, 0, b[0] - b[1]});
+  return {b.cotangent() * sigmoid({lead}), b.cotangent() * sigmoid({-lead})};
 }
 
 // Ties share equally.
@@ -233,7 +270,10 @@ const Op exp = analytic("exp", [](V, V y) { return y; });
 const Op log = analytic("log", [](V x, V) { return 1 / x; });
 const Op tanh = analytic("tanh", [](V, V y) { return 1 - y * y; });
 const Op erf = analytic(
-    "erf", [](V x, V) { return exp({-(x * x)}) * (2 * std::numbers::inv_sqrtpi); },
+    "erf",
+    [](V x, V) {
+      return vanishing(x, [](V t) { return exp({-(t * t)}) * (2 * std::numbers::inv_sqrtpi); });
+    },
     infer_elementwise<kFloat>);
 const Op sin = analytic("sin", [](V x, V) { return cos({x}); });
 const Op cos = analytic("cos", [](V x, V) { return -sin({x}); });
@@ -249,22 +289,20 @@ const Op log10 = analytic("log10", [](V x, V) { return std::numbers::log10e / x;
 const Op tan = analytic("tan", [](V, V y) { return 1 + y * y; });
 const Op asin = analytic("asin", [](V x, V) { return 1 / sqrt({(1 - x) * (1 + x)}); });
 const Op acos = analytic("acos", [](V x, V) { return -1 / sqrt({(1 - x) * (1 + x)}); });
-const Op atan = analytic("atan", [](V x, V) { return 1 / (1 + x * x); });
+const Op atan =
+    analytic("atan", [](V x, V) { return vanishing(x, [](V t) { return 1 / (1 + t * t); }); });
 const Op sinh = analytic("sinh", [](V x, V) { return cosh({x}); });
 const Op cosh = analytic("cosh", [](V x, V) { return sinh({x}); });
-const Op asinh = analytic("asinh", [](V, V y) { return 1 / cosh({y}); });
-const Op acosh = analytic("acosh", [](V, V y) { return 1 / sinh({y}); });
+const Op asinh =
+    analytic("asinh", [](V x, V y) { return 1 / (is_complex(x) ? cosh({y}) : hypot({x, 1})); });
+const Op acosh = analytic("acosh", [](V x, V) {
+  return vanishing(x, [](V t) { return 1 / sqrt({t - 1}) / sqrt({t + 1}); });
+});
 const Op atanh = analytic("atanh", [](V x, V) { return 1 / ((1 - x) * (1 + x)); });
 
-const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
-  // The radius is not squared, which could underflow. At the origin the slopes count as 0.
-  const Value radius = hypot(b.inputs), divisor = where({equal({radius, 0}), 1, radius});
-  const Value scale = b.cotangent() / divisor;
-  return {scale * (b[1] / divisor), -(scale * (b[0] / divisor))};
-});
+const Op atan2 = primitive("atan2", 2, infer_elementwise<kFloat>, differentiate_atan2);
 const Op hypot = primitive("hypot", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
-  const Value scale = b.cotangent() / b.result();
-  return {scale * b[0], scale * b[1]};
+  return {b.cotangent() * direction(b[0], b.result()), b.cotangent() * direction(b[1], b.result())};
 });
 const Op copysign =
     primitive("copysign", 2, infer_elementwise<kFloat>, [](const Backward& b) -> Values {
@@ -273,10 +311,7 @@ const Op copysign =
 const Op nextafter = primitive("nextafter", 2, infer_elementwise<kFloat>,
                                [](const Backward& b) -> Values { return b.cotangents; });
 const Op logaddexp = composite("logaddexp", 2, infer_elementwise<kFloat>, decompose_logaddexp,
-                               [](const Backward& b) -> Values {
-                                 return {b.cotangent() / (1 + exp({b[1] - b[0]})),
-                                         b.cotangent() / (1 + exp({b[0] - b[1]}))};
-                               });
+                               differentiate_logaddexp);
 
 const Op bitwise_left_shift = primitive("bitwise_left_shift", 2, infer_elementwise<kInteger>);
 const Op bitwise_right_shift = primitive("bitwise_right_shift", 2, infer_elementwise<kInteger>);

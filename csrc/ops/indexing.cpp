@@ -112,9 +112,15 @@ Values differentiate_scatter(const Backward& b) {
     const auto nonzero = [](const Value& factor) { return where({equal({factor, 0}), 1, factor}); };
     const auto count = [](const Value& factor) { return cast(equal({factor, 0}), DType::int64); };
     const Value rest = scattered(nonzero(x), nonzero(values), Reduce::prod);
-    const Value zero_count = scattered(count(x), count(values), Reduce::sum);
-    const Value others =
-        where({equal({gathered(zero_count), count(values)}), gathered(rest) / nonzero(values), 0});
+    const auto among_others = [&](const auto& term) {
+      return gathered(scattered(term(x), term(values), Reduce::sum)) - term(values);
+    };
+    // One zero among the others stays a factor, for the sake of second derivatives.
+    const auto zero = [](const Value& factor) { return where({equal({factor, 0}), factor, 0}); };
+    const Value zero_count = among_others(count);
+    const Value of_zeros =
+        where({equal({zero_count, 0}), 1, where({equal({zero_count, 1}), among_others(zero), 0})});
+    const Value others = gathered(rest) / nonzero(values) * of_zeros;
     return {g * conjugate(scattered(zeros_like(x) + 1, values, Reduce::prod)), Value(),
             gathered(g) * conjugate(others)};
   }

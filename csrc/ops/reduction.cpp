@@ -6,6 +6,7 @@
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
+#include "ops/scan.h"
 
 namespace alnico::ops {
 namespace {
@@ -63,18 +64,23 @@ Values differentiate_extreme(const Backward& b) {
   return {hits * (unreduced(b.cotangent(), b) / reduce_keeping(sum, hits, b.attr("axes")))};
 }
 
-// The product of the other factors, without dividing by zero. With more than two zeros among them
-// it is 0 to second order.
+// The product of the other factors is that of those before times that of those after. Nothing is
+// divided, so zeros, infinities and a product that underflows are no special cases.
 Values differentiate_prod(const Backward& b) {
-  const Value &x = b[0], is_zero = equal({x, 0}), nonzero = where({is_zero, 1, x}),
-              zero = where({is_zero, x, 0});
-  const auto others = [&](const Value& terms) {
-    return reduce_keeping(sum, terms, b.attr("axes")) - terms;
+  const Value& x = b[0];
+  const Shape reduced = b.attr("axes").integers();
+  Shape order;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced.contains(axis)) order.push_back(axis);
+  }
+  const Dims rows = joined(select(x.shape(), order), {reduced_count(b)});
+  order.append(reduced);
+  const Value factors = with_shape(in_order(x, order), rows);
+  const auto running = [&](bool reverse) {
+    return cumulative_prod({factors}, {{"axis", -1}, {"exclusive", true}, {"reverse", reverse}});
   };
-  const Value count = others(cast(is_zero, DType::int64));
-  const Value of_zeros = where({equal({count, 0}), 1, where({equal({count, 1}), others(zero), 0})});
-  return {unreduced(b.cotangent(), b) *
-          conjugate(reduce_keeping(prod, nonzero, b.attr("axes")) / nonzero * of_zeros)};
+  const Value others = with_shape(running(false) * running(true), select(x.shape(), order));
+  return {unreduced(b.cotangent(), b) * conjugate(in_order(others, inverse_order(order)))};
 }
 
 OpRecord spread(std::string_view name, Values (*decompose)(const Call&)) {

@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/shape.h"
+#include "passes/differentiate_indexing.h"
 #include "passes/rewriter.h"
 
 namespace alnico {
@@ -43,7 +44,7 @@ const Op pullback({
       for (int i = 0; i < reached.size(); ++i) b.cotangents[reached[i]] = call[count + i];
       for (int i = 0; i < count; ++i) b.wanted.push_back(wanted.contains(i));
       const auto function = [&](const Values& inputs) { return replay_region(call, inputs); };
-      return select(pull_back(function, b), wanted);
+      return select(or_zeros(pull_back(function, b), b), wanted);
     },
     .is_public = true,
 });
@@ -118,29 +119,18 @@ class Sweep {
 
   void add(ValueId id, const Value& cotangent) {
     if (!varies(id)) return;
-    const Value term = conform(graph_.adopt(cotangent), Type(graph_.type(id)));
-    Value& total = cotangents_[id - first_];
-    total = total ? total + term : term;
+    cotangents_[id - first_].add(conform(graph_.adopt(cotangent), Type(graph_.type(id))));
   }
 
   void run() {
     for (int i = last_node_; i > graph_.producer_index(first_); --i) {
       const Node node = graph_.nodes()[i];  // A copy, since the graph grows.
-      if (node.is(ops::stop_gradient) ||
-          std::ranges::none_of(node.results, [&](ValueId id) { return !!(*this)[id]; }))
+      const auto is_reached = [&](ValueId id) { return varies(id) && !!cotangents_[id - first_]; };
+      if (node.is(ops::stop_gradient) || std::ranges::none_of(node.results, is_reached) ||
+          std::ranges::none_of(node.inputs, [&](ValueId id) { return varies(id); }))
         continue;
-      Backward b{graph_.call(node), {}, {}, {}};
-      for (ValueId id : node.inputs) b.wanted.push_back(varies(id));
-      if (!b.wanted.contains(true)) continue;
-      for (ValueId id : node.results) {
-        b.results.emplace_back(graph_.shared_from_this(), id);
-        b.cotangents.push_back((*this)[id]);
-      }
       try {
-        const Values cotangents = apply_rule(node, b);
-        for (int k = 0; k < std::min(cotangents.size(), node.inputs.size()); ++k) {
-          if (cotangents[k]) add(node.inputs[k], cotangents[k]);
-        }
+        pass_back(node);
       } catch (Error& error) {
         error.add_context(cat("gradient of ", node.op->name));
         throw;
@@ -148,9 +138,28 @@ class Sweep {
     }
   }
 
-  const Value& operator[](ValueId id) const { return cotangents_[id - first_]; }
+  // Null if no output depends on the value.
+  Value total(ValueId id) { return cotangents_[id - first_].total(Type(graph_.type(id))); }
 
  private:
+  void pass_back(const Node& node) {
+    Backward b{graph_.call(node), {}, {}, {}};
+    // A copy, since the result's own total may be asked for too.
+    if (const Cotangent& own = cotangents_[node.result() - first_]; own.can_pass(*node.op))
+      return cotangents_[node.inputs[0] - first_].add_through(b, own);
+    for (ValueId id : node.inputs) b.wanted.push_back(varies(id));
+    for (ValueId id : node.results) {
+      b.results.emplace_back(graph_.shared_from_this(), id);
+      b.cotangents.push_back(total(id));
+    }
+    const Values terms = apply_rule(node, b);
+    for (int k = 0; k < std::min(terms.size(), node.inputs.size()); ++k) {
+      if (!terms[k] || !b.wanted[k]) continue;
+      if (k == 0 && cotangents_[node.inputs[0] - first_].add_lookup(b, terms[0])) continue;
+      add(node.inputs[k], terms[k]);
+    }
+  }
+
   bool varies(ValueId id) const {
     return id >= first_ && id - first_ < std::ssize(varies_) && varies_[id - first_];
   }
@@ -159,12 +168,12 @@ class Sweep {
   ValueId first_;
   int last_node_;
   std::vector<uint8_t> varies_;
-  std::vector<Value> cotangents_;
+  std::vector<Cotangent> cotangents_;
 };
 
 }  // namespace
 
-Values gradients(const Values& outputs, const Values& cotangents, const Values& wrt) {
+Values reached_gradients(const Values& outputs, const Values& cotangents, const Values& wrt) {
   if (cotangents.size() != outputs.size())
     fail(ErrorKind::value, "expected ", outputs.size(), " cotangents, got ", cotangents.size());
   if (wrt.empty()) return {};
@@ -190,9 +199,19 @@ Values gradients(const Values& outputs, const Values& cotangents, const Values& 
     sweep.add(target.id(), ops::spread_to(as_node(resolve(seed)), target.shape()));
   }
   sweep.run();
-  for (Value& source : sources)
-    source = sweep[source.id()] ? sweep[source.id()] : ops::zeros_like(source);
+  for (Value& source : sources) source = sweep.total(source.id());
   return sources;
+}
+
+Values gradients(const Values& outputs, const Values& cotangents, const Values& wrt) {
+  Values found = reached_gradients(outputs, cotangents, wrt), all = outputs;
+  if (found.empty()) return found;
+  all.append(wrt);
+  const Scope inside(builder_for(all));
+  for (int i = 0; i < found.size(); ++i) {
+    if (!found[i]) found[i] = ops::zeros_like(wrt[i]);
+  }
+  return found;
 }
 
 Values pull_back(FunctionRef<Values(const Values&)> function, const Backward& b) {
@@ -208,10 +227,17 @@ Values pull_back(FunctionRef<Values(const Values&)> function, const Backward& b)
     outputs.push_back(results[i]);
     seeds.push_back(b.cotangents[i]);
   }
-  const Values found = gradients(outputs, seeds, wrt);
+  const Values found = reached_gradients(outputs, seeds, wrt);
   Values cotangents(inputs.size());
   for (int i = 0, next = 0; i < inputs.size(); ++i) {
     if (b.wanted[i]) cotangents[i] = found[next++];
+  }
+  return cotangents;
+}
+
+Values or_zeros(Values cotangents, const Backward& b) {
+  for (int i = 0; i < cotangents.size(); ++i) {
+    if (b.wanted[i] && !cotangents[i]) cotangents[i] = ops::zeros_like(b[i]);
   }
   return cotangents;
 }

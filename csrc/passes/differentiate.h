@@ -9,10 +9,14 @@ namespace alnico {
 // are values of one graph, or variables. A cotangent may be null, for ones. Complex gradients
 // follow PyTorch: they point in the direction of steepest ascent.
 Values gradients(const Values& outputs, const Values& cotangents, const Values& wrt);
+// The same, but null in place of zeros where no output depends on one of `wrt`.
+Values reached_gradients(const Values& outputs, const Values& cotangents, const Values& wrt);
 
 // The cotangents of the wanted inputs of `function`, which this applies to `b.inputs` once more.
-// Where nothing depends on one, it is zeros.
+// Where nothing depends on one, it is null.
 Values pull_back(FunctionRef<Values(const Values&)> function, const Backward& b);
+// Puts zeros in place of those nulls.
+Values or_zeros(Values cotangents, const Backward& b);
 
 // The gradient rule of branches and loops.
 Values differentiate_control(const Backward& b);

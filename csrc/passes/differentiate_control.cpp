@@ -1,4 +1,6 @@
 // Gradients of branches and loops. Each runs its body again, so the forward node keeps nothing.
+#include <ranges>
+
 #include "ops/control.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -16,8 +18,85 @@ Values inline_region(const Graph& region, const Values& arguments) {
   return replay(region, nodes, *current_scope(), {});
 }
 
-Values pull_back_region(const Graph& region, const Backward& b) {
-  return pull_back([&](const Values& inputs) { return inline_region(region, inputs); }, b);
+// A flag for each of some values.
+using Flags = SmallVector<bool, 4>;
+
+Flags reached_operands(const Call& call, const Flags& results);
+
+// The inputs of a region that a gradient reaches from some of its outputs.
+Flags reached_inputs(const Graph& region, const Flags& outputs) {
+  std::vector<bool> is_reached(region.value_count());
+  const auto reach = [&](ValueId id) { is_reached[id] = is_kind(region.type(id).dtype, kInexact); };
+  for (int i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) reach(region.outputs[i]);
+  }
+  for (const Node& node : region.nodes() | std::views::reverse) {
+    Flags results;
+    for (ValueId id : node.results) results.push_back(is_reached[id]);
+    if (!results.contains(true) || node.is(ops::stop_gradient)) continue;
+    const Flags operands = reached_operands(region.call(node), results);
+    for (int i = 0; i < operands.size(); ++i) {
+      if (operands[i]) reach(node.inputs[i]);
+    }
+  }
+  Flags inputs;
+  for (ValueId id : region.inputs) inputs.push_back(is_reached[id]);
+  return inputs;
+}
+
+// The same for a loop's body, after as many steps as it takes. It adds to `outputs` the carried
+// values that a later step needs.
+Flags reached_in_loop(const Graph& body, int carried, Flags& outputs) {
+  for (;;) {
+    Flags inputs = reached_inputs(body, outputs);
+    bool has_grown = false;
+    for (int i = 0; i < carried; ++i) {
+      has_grown |= inputs[1 + i] && !outputs[i];
+      outputs[i] = inputs[1 + i] = inputs[1 + i] || outputs[i];  // There may be no step at all.
+    }
+    if (!has_grown) return inputs;
+  }
+}
+
+Flags reached_operands(const Call& call, const Flags& results) {
+  Flags operands(call.inputs.size(), true);
+  if (call.op == &ops::cond) {
+    const Flags if_true = reached_inputs(*call.regions[0], results);
+    const Flags if_false = reached_inputs(*call.regions[1], results);
+    for (int i = 0; i < if_true.size(); ++i) operands[1 + i] = if_true[i] || if_false[i];
+  } else if (call.op == &ops::for_loop) {
+    const ops::LoopOperands parts(call.attrs);
+    Flags outputs = results;
+    const Flags inputs = reached_in_loop(*call.regions[0], parts.carried_count(), outputs);
+    std::copy(inputs.begin() + 1, inputs.end(), operands.begin() + parts.carried);
+  }
+  return operands;
+}
+
+Flags are_present(const Values& values) {
+  Flags flags;
+  for (const Value& value : values) flags.push_back(!!value);
+  return flags;
+}
+
+// A value that the loss ignores must get no cotangent. Zeros would turn into NaN wherever they meet
+// an infinite slope.
+Backward without_unreached(Backward b) {
+  const Flags is_reached = reached_operands(b, are_present(b.cotangents));
+  for (int i = 0; i < b.wanted.size(); ++i) b.wanted[i] = b.wanted[i] && is_reached[i];
+  return b;
+}
+
+// The cotangents of a region's wanted inputs. Those of the last ones are added to any `totals`,
+// which lets lookups scatter into those in place.
+Values pull_back_region(const Graph& region, Backward b, const Values& totals = {}) {
+  b.cotangents.append(totals);
+  const auto with_last_inputs = [&](const Values& inputs) {
+    Values results = inline_region(region, inputs);
+    results.append(inputs.slice(inputs.size() - totals.size(), inputs.size()));
+    return results;
+  };
+  return or_zeros(pull_back(with_last_inputs, b), b);
 }
 
 Values without_nulls(const Values& values) {
@@ -81,8 +160,10 @@ Values differentiate_for_loop(const Backward& b) {
 
   // Going back, the loop carries the cotangents of the state and the totals for the captures.
   Values of_state(carried), of_captures(captures.size());
+  Flags is_reached = are_present(b.cotangents);
+  reached_in_loop(body, carried, is_reached);
   for (int i = 0; i < carried; ++i) {
-    if (is_kind(b.results[i].dtype(), kInexact))
+    if (is_reached[i])
       of_state[i] = b.cotangents[i] ? b.cotangents[i] : ops::zeros_like(b.results[i]);
   }
   for (int i = 0; i < captures.size(); ++i) {
@@ -100,12 +181,10 @@ Values differentiate_for_loop(const Backward& b) {
     for (int i = parts.carried; i < total; ++i)
       step.wanted.push_back(i < parts.sequences ? !!of_state[i - parts.carried] : b.wanted[i]);
 
-    const Values found = pull_back_region(body, step);
+    const Values found = pull_back_region(body, step, totals);
     const int first_capture = found.size() - captures.size();
     Values results = found.slice(1, 1 + carried);
-    for (int i = 0; i < totals.size(); ++i) {
-      if (totals[i]) results.push_back(totals[i] + found[first_capture + i]);
-    }
+    results.append(found.slice(first_capture, found.size()));
     results.append(found.slice(1 + carried, first_capture));
     return without_nulls(results);
   };
@@ -129,8 +208,11 @@ Values differentiate_for_loop(const Backward& b) {
 }  // namespace
 
 Values differentiate_control(const Backward& b) {
-  if (b.op == &ops::cond) return differentiate_cond(b);
-  if (b.op == &ops::for_loop) return differentiate_for_loop(b);
+  if (b.op == &ops::cond || b.op == &ops::for_loop) {
+    const Backward reached = without_unreached(b);
+    if (!reached.wanted.contains(true)) return {};
+    return b.op == &ops::cond ? differentiate_cond(reached) : differentiate_for_loop(reached);
+  }
   if (b.op->dynamic)
     fail(ErrorKind::type, "this operation has no gradient, since data decide its shapes");
   fail(ErrorKind::type,
