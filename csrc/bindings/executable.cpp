@@ -196,10 +196,8 @@ void bind_executable(py::module_& module) {
              const std::vector<Shape> shapes = to_shapes(objects);
              return describe(without_gil([&] { return self.explain(shapes); }));
            })
-      .def("save",
-           [](const Executable& self, const std::string& path, bool freeze) {
-             run_interruptibly([&] { save_safetensors(path, encode(self, freeze)); });
-           })
+      .def("save", [](const Executable& self, const std::string& path,
+                      bool freeze) { run_interruptibly([&] { save_file(path, self, freeze); }); })
       .def("export_package",
            [](const Executable& self, const py::iterable& objects, const std::string& path,
               std::string platform, std::string version, bool append) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -31,7 +32,25 @@ std::string checked_path(std::string path) {
   return path;
 }
 
+std::string path_of(int descriptor) { return cat("/proc/self/fd/", descriptor); }
+
+// A file in a folder that vanishes when it is closed, unless it was linked. -1 if there is none.
+int open_unnamed([[maybe_unused]] const std::filesystem::path& folder) {
+#ifdef O_TMPFILE
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0 || access(path_of(descriptor).c_str(), F_OK) == 0) return descriptor;
+  close(descriptor);  // Without /proc it could never be linked.
+#endif
+  return -1;
+}
+
 }  // namespace
+
+std::string extension_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  for (char& letter : extension) letter = std::tolower(static_cast<unsigned char>(letter));
+  return extension;
+}
 
 InputFile::InputFile(std::string path) : path_(checked_path(std::move(path))) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -75,11 +94,13 @@ AtomicFile::AtomicFile(std::string path) : path_(checked_path(std::move(path))) 
     fail(ErrorKind::io, "cannot write '", path_, "': it is not a regular file");
   }
 
-  static std::atomic<int64_t> serial = 0;
-  do {
-    temporary_ = target.replace_filename(cat(".alnico-", getpid(), "-", ++serial, ".tmp"));
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
+  descriptor_ = open_unnamed(target.has_parent_path() ? target.parent_path() : ".");
+  if (descriptor_ < 0) {
+    name_temporary([&](const char* name) {
+      descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      return descriptor_ >= 0;
+    });
+  }
   if (descriptor_ < 0) fail_errno("write", path_);
   if (replaces) fchmod(descriptor_, old.st_mode & 0777);
 }
@@ -98,8 +119,23 @@ void AtomicFile::write(const void* source, int64_t bytes) {
   }
 }
 
+bool AtomicFile::name_temporary(FunctionRef<bool(const char*)> create) {
+  static std::atomic<int64_t> serial = 0;
+  std::filesystem::path name = target_;
+  while (!create(name.replace_filename(cat(".alnico-", getpid(), "-", ++serial, ".tmp")).c_str())) {
+    if (errno != EEXIST) return false;
+  }
+  temporary_ = name;
+  return true;
+}
+
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
+  // A link cannot replace a file, so an unnamed one gets a temporary name for an instant.
+  const auto link = [&](const char* name) {
+    return linkat(AT_FDCWD, path_of(descriptor_).c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (fsync(descriptor_) != 0 || (temporary_.empty() && !name_temporary(link)) ||
+      close(std::exchange(descriptor_, -1)) != 0 ||
       std::rename(temporary_.c_str(), target_.c_str()) != 0) {
     fail_errno("write", path_);
   }

@@ -5,7 +5,12 @@
 #include <memory>
 #include <string>
 
+#include "core/function_ref.h"
+
 namespace alnico {
+
+// Such as ".onnx", in lower case.
+std::string extension_of(const std::string& path);
 
 class InputFile {
  public:
@@ -25,6 +30,7 @@ class InputFile {
 };
 
 // Replaces a file all at once, in `commit`. Until then, and if anything fails, the old file stays.
+// Where the system allows, the new one has no name before that, so a kill leaves nothing behind.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -35,6 +41,10 @@ class AtomicFile {
   void commit();
 
  private:
+  // Calls `create` with new names beside the target until one is free. Returns whether it
+  // succeeded.
+  bool name_temporary(FunctionRef<bool(const char*)> create);
+
   std::string path_, target_, temporary_;
   int descriptor_ = -1;
 };

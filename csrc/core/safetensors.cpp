@@ -1,6 +1,7 @@
 #include "core/safetensors.h"
 
 #include <bit>
+#include <cctype>
 #include <cstring>
 #include <set>
 #include <vector>
@@ -28,6 +29,7 @@ struct Entry {
   std::string name;
   Layout layout;
   int64_t begin, end;  // In the data that follow the header.
+  bool is_wanted = true;
 };
 
 // The bytes of a file or of memory.
@@ -35,6 +37,7 @@ struct Source {
   int64_t size;
   FunctionRef<void(int64_t offset, void* target, int64_t bytes)> read;
   const InputFile* to_map = nullptr;
+  const std::set<std::string>* names = nullptr;  // Of the tensors to read, if not all.
 };
 
 // Objects of objects of short lists, without repeated names.
@@ -66,18 +69,44 @@ class Outline final : public JsonOutline {
   std::set<std::string> names_, fields_;
 };
 
+// Fails with advice if the first bytes are those of a file that is often mistaken for this kind.
+void refuse_other_formats(const Source& file) {
+  constexpr int64_t kSniffedBytes = 256;
+  std::string start(std::min(file.size, kSniffedBytes), '\0');
+  file.read(0, start.data(), start.size());
+  const auto refuse = [](const char* what) { fail(ErrorKind::value, "it seems to be ", what); };
+  if (start.starts_with("version https://git-lfs"))
+    refuse("a Git LFS pointer; fetch the file itself with 'git lfs pull'");
+  if (start.starts_with("PK\x03\x04"))
+    refuse("a zip archive, such as a PyTorch or .npz file; export it as ONNX or safetensors");
+  if (start.starts_with("GGUF")) refuse("a GGUF file, which this function does not read");
+  if (start.starts_with("\x93NUMPY")) refuse("a NumPy array; read it with numpy.load");
+  // Field 1 of a protocol buffer with a small number, the IR version, and then a later field.
+  constexpr std::string_view kOnnxFields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  if (start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
+      kOnnxFields.find(start[2]) != kOnnxFields.npos)
+    refuse("an ONNX model; read it with alnico.onnx.load, or convert it with 'alnico convert'");
+  start.erase(0, start.find_first_not_of(" \t\r\n\xef\xbb\xbf"));  // Also a byte-order mark.
+  for (char& letter : start) letter = std::tolower(static_cast<unsigned char>(letter));
+  if (start.starts_with("<!") || start.starts_with("<html") || start.starts_with("<?xml"))
+    refuse("an HTML page; download the file itself, and not the page that shows it");
+}
+
 std::string read_header(const Source& file) {
   uint64_t length = 0;
   if (file.size < kPrefixBytes) fail(ErrorKind::value, "it has only ", file.size, " bytes");
   file.read(0, &length, kPrefixBytes);
   const uint64_t room = std::min(file.size - kPrefixBytes, kMaxSafetensorsHeader);
   if (length > room) {
+    refuse_other_formats(file);
     fail(ErrorKind::value, "it declares a header of ", length, " bytes, and at most ", room,
          " are possible");
   }
   std::string text(length, '\0');
   file.read(kPrefixBytes, text.data(), length);
-  if (!text.starts_with('{')) fail(ErrorKind::value, "its header is not a JSON object");
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == text.npos || text[first] != '{')
+    fail(ErrorKind::value, "its header is not a JSON object");
   return text;
 }
 
@@ -104,7 +133,12 @@ DType parse_type(const Json& entry) {
   return static_cast<DType>(found - kTypeNames);
 }
 
-Entry parse_entry(const std::string& name, const Json& entry) try {
+Entry parse_entry(const std::string& name, const Json& entry, bool is_wanted) try {
+  if (!is_wanted) {
+    const Shape range = parse_sizes(entry, "data_offsets");
+    if (range.size() != 2 || range[1] < range[0]) fail(ErrorKind::value, "its offsets are ", range);
+    return {name, {}, range[0], range[1], false};
+  }
   const DType dtype = parse_type(entry);
   const Shape shape = parse_sizes(entry, "shape"), range = parse_sizes(entry, "data_offsets");
   const Layout layout = Layout::contiguous(dtype, shape);
@@ -154,7 +188,8 @@ std::map<std::string, Tensor> read_tensors(const Source& file, int64_t start,
   const std::shared_ptr<void> mapping = file.to_map ? file.to_map->map() : nullptr;
   std::map<std::string, Tensor> tensors;
   std::vector<Chunk> chunks;
-  for (const auto& [name, layout, begin, end] : entries) {
+  for (const auto& [name, layout, begin, end, is_wanted] : entries) {
+    if (!is_wanted) continue;
     const bool is_bool = layout.dtype == DType::bool_;
     if (mapping && !is_bool && (start + begin) % size_of(layout.dtype) == 0) {
       tensors[name] = Tensor::borrow(static_cast<char*>(mapping.get()) + start + begin, layout,
@@ -182,7 +217,7 @@ std::map<std::string, Tensor> read_tensors(const Source& file, int64_t start,
 std::string format_header(const std::vector<Entry>& entries, const Safetensors& contents) try {
   Json header = Json::object();
   if (!contents.metadata.empty()) header[kMetadataKey] = contents.metadata;
-  for (const auto& [name, layout, begin, end] : entries) {
+  for (const auto& [name, layout, begin, end, is_wanted] : entries) {
     header[name] = {{"dtype", kTypeNames[static_cast<int>(layout.dtype)]},
                     {"shape", std::vector(layout.shape.begin(), layout.shape.end())},
                     {"data_offsets", {begin, end}}};
@@ -210,7 +245,7 @@ Safetensors read_contents(const Source& file, std::string_view name) {
       if (key == kMetadataKey) {
         contents.metadata = parse_metadata(value);
       } else {
-        entries.push_back(parse_entry(key, value));
+        entries.push_back(parse_entry(key, value, !file.names || file.names->contains(key)));
       }
     }
     check_coverage(entries, file.size - start);
@@ -250,12 +285,13 @@ void write_contents(const Safetensors& contents, FunctionRef<void(const void*, i
 
 }  // namespace
 
-Safetensors load_safetensors(const std::string& path, bool map) {
+Safetensors load_safetensors(const std::string& path, bool map,
+                             const std::set<std::string>* names) {
   const InputFile file(path);
   const auto read = [&](int64_t offset, void* target, int64_t bytes) {
     file.read(offset, target, bytes);
   };
-  return read_contents({file.size(), read, map ? &file : nullptr}, cat("'", path, "'"));
+  return read_contents({file.size(), read, map ? &file : nullptr, names}, cat("'", path, "'"));
 }
 
 Safetensors parse_safetensors(std::string_view bytes) {

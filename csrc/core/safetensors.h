@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "core/tensor.h"
 
@@ -16,8 +17,10 @@ struct Safetensors {
 };
 
 // Both validate the whole header before they allocate a tensor. The tensors own their memory, or
-// with `map` are read-only views of the file wherever it aligns them.
-Safetensors load_safetensors(const std::string& path, bool map = false);
+// with `map` are read-only views of the file wherever it aligns them. Given `names`, only the
+// tensors among those are read, and the others may have types that alnico lacks.
+Safetensors load_safetensors(const std::string& path, bool map = false,
+                             const std::set<std::string>* names = nullptr);
 Safetensors parse_safetensors(std::string_view bytes);
 
 // Both take host tensors with any strides. The file is replaced atomically.

@@ -11,6 +11,8 @@ GraphPtr with_constants(const Function& function, const std::vector<Tensor>& val
 
 // With `freeze`, variables become constants, and assignments to them are dropped.
 Safetensors encode(const Executable& executable, bool freeze);
+// Writes that to a file. Fails if the name has the extension of another format.
+void save_file(const std::string& path, const Executable& executable, bool freeze);
 
 // All that a file says, checked but not compiled.
 struct Model {

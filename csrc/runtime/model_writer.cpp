@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/device_memory.h"
+#include "core/file.h"
 #include "core/json.h"
 #include "ir/dim_parts.h"
 #include "passes/rewriter.h"
@@ -183,6 +184,18 @@ Safetensors encode(const Executable& executable, bool freeze) try {
   return contents;
 } catch (const Json::type_error&) {
   fail(ErrorKind::value, "cannot save names that are not valid UTF-8");
+}
+
+void save_file(const std::string& path, const Executable& executable, bool freeze) {
+  constexpr std::string_view kForeignExtensions[] = {
+      ".onnx", ".ort", ".pt",      ".pth",       ".pt2", ".gguf", ".tflite",         ".pb",
+      ".mnn",  ".h5",  ".mlmodel", ".mlpackage", ".npy", ".npz",  ".mpsgraphpackage"};
+  const std::string extension = extension_of(path);
+  if (std::ranges::count(kForeignExtensions, extension) > 0) {
+    fail(ErrorKind::value, "cannot save '", path, "': alnico does not write the ", extension,
+         " format here; name the file *.alnico");
+  }
+  save_safetensors(path, encode(executable, freeze));
 }
 
 }  // namespace alnico

@@ -1,5 +1,7 @@
 """The `alnico` command, and pictures of graphs."""
 
+import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -117,3 +119,45 @@ def test_pictures_keep_names_as_text():
         assert {name, "matmul", "exp", "float32[batch, 4]"} <= set(texts)
         assert r'label="<b>\"x\"\\ &amp; y\nfloat32[batch, 3]"' in shown.to_dot()
     assert "result" in texts
+
+
+@pytest.mark.parametrize("output", ["old.npy", "old.NPZ"])
+def test_a_full_disk_leaves_the_old_file(output):
+    np.save("large.npy", normal(200, 3))
+    Path(output).write_text("old")
+    before = sorted(os.listdir())
+    result = subprocess.run(
+        [sys.executable, "-m", "alnico", "run", "one.onnx", "large.npy", "-o", output],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024)),
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1 and f"cannot write '{output}'" in result.stderr
+    assert (Path(output).read_text(), sorted(os.listdir())) == ("old", before)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("convert one.onnx -o other.ONNX", "does not write the .onnx format"),
+        ("inspect one.onnx --graph g.png", "does not write the format of 'g.png'"),
+        ("inspect one.onnx --size m=2", "--size names 'm'"),
+        ("bench one.onnx --shape z=2,3", "z"),
+        ("inspect one.alnico --shape z=2,3", "--shape names 'z'"),
+    ],
+)
+def test_wrong_names_are_told(line, message, capsys):
+    assert main(["convert", "one.onnx"]) == 0 and main(line.split()) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_damaged_arrays_are_named(capsys):
+    assert main(["convert", "one.onnx"]) == 0
+    np.savez_compressed("x.npz", x=X)
+    for suffix in ".npy", ".npz":
+        whole = Path(f"x{suffix}").read_bytes()
+        for position in range(0, len(whole), 5):
+            Path(f"bad{suffix}").write_bytes(whole[:position] + b"(" + whole[position + 1 :])
+            if main(["run", "one.alnico", f"bad{suffix}"]) != 0:
+                (line,) = capsys.readouterr().err.splitlines()
+                assert f"bad{suffix}" in line or "input" in line

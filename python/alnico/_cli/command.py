@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import itertools
 import os
 import statistics
@@ -55,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _inspect(args: argparse.Namespace) -> None:
+    picture_format = args.graph and _output_format(args.graph, (".svg", ".dot", ".gv", ".txt", ""))
     executable = _load(args)
     for title, ports in ("Inputs", executable.inputs), ("Outputs", executable.outputs):
         print(f"{title}:", *(f"  {p.name}: {al.Spec(p.shape, p.dtype)}" for p in ports), sep="\n")
@@ -67,7 +69,7 @@ def _inspect(args: argparse.Namespace) -> None:
         operators = Counter(box.title for box in boxes if box.kind == "operation")
     print("Operators:", *(f"{n:7}  {name}" for name, n in operators.most_common()), sep="\n")
     if args.graph:
-        draw = picture.to_svg if args.graph.suffix == ".svg" else picture.to_dot
+        draw = picture.to_svg if picture_format == ".svg" else picture.to_dot
         _write(args.graph, lambda file: file.write(draw(boxes).encode()))
 
     shapes = [_shape_of(port, args) for port in executable.inputs]
@@ -94,11 +96,10 @@ def _convert(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    if args.output and args.output.suffix not in (".npy", ".npz"):
-        raise ValueError(f"expected an output that ends in .npy or .npz, got '{args.output}'")
+    output_format = args.output and _output_format(args.output, (".npy", ".npz"))
     executable = _load(args)
     names = [port.name for port in executable.outputs]
-    if args.output and args.output.suffix == ".npy" and len(names) != 1:
+    if output_format == ".npy" and len(names) != 1:
         raise ValueError(f"the model has {len(names)} outputs, so write them to a .npz file")
     inputs = _read_inputs(args.inputs + args.input, executable.inputs)
     with _progress("Running"):
@@ -107,7 +108,7 @@ def _run(args: argparse.Namespace) -> None:
         print(f"{name}: {array.dtype}{list(array.shape)}")
         if not args.output:
             print(array)
-    if args.output and args.output.suffix == ".npy":
+    if output_format == ".npy":
         _write(args.output, lambda file: np.save(file, arrays[names[0]]))
     elif args.output:
         _write(args.output, lambda file: _save_archive(file, arrays))
@@ -161,10 +162,23 @@ def _load(args: argparse.Namespace, **options: Any) -> al.Executable:
     options = {"device": args.device, "optimization_level": args.level} | options
     with _progress(f"Loading {args.model}"):
         if not _is_onnx(args.model):
-            return al.load(args.model, **options)
-        from alnico.onnx import load
+            executable = al.load(args.model, **options)
+        else:
+            from alnico.onnx import load
 
-        return load(args.model, shapes=dict(args.shape), **options)
+            executable = load(args.model, shapes=dict(args.shape), **options)
+    ports = executable.inputs
+    _require_names("--shape", args.shape, "inputs", {port.name for port in ports})
+    shapes = [dict(args.shape).get(port.name, port.shape) for port in ports]
+    sizes = {size for shape in shapes for size in shape if isinstance(size, str)}
+    _require_names("--size", getattr(args, "size", ()), "unknown sizes", sizes)
+    return executable
+
+
+def _require_names(option: str, given: Sequence[Any], what: str, known: set[str]) -> None:
+    for name, _ in given:
+        if name not in known:
+            raise ValueError(f"{option} names '{name}', but the model's {what} are {sorted(known)}")
 
 
 def _shape_of(port: Port, args: argparse.Namespace) -> tuple[int, ...]:
@@ -203,9 +217,16 @@ def _as_type(x: al.Tensor, dtype: al.DType) -> al.Tensor:
 def _read(path: str) -> np.ndarray | dict[str, np.ndarray]:
     try:
         contents = np.load(path, allow_pickle=False)
-        return contents if isinstance(contents, np.ndarray) else dict(contents)
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise ValueError(f"'{path}' is not a whole .npy or .npz file of numbers") from None
+        arrays = {"": contents} if isinstance(contents, np.ndarray) else dict(contents)
+        if all(array.dtype.kind in "biufc" for array in arrays.values()):
+            return contents if isinstance(contents, np.ndarray) else arrays
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        raise
+    except MemoryError as error:
+        raise MemoryError(f"'{path}': {error}") from None
+    except Exception:  # Damage surfaces as errors of zlib, zipfile, tokenize and others.
+        pass
+    raise ValueError(f"'{path}' is not a whole .npy or .npz file of numbers")
 
 
 def _save_archive(file: IO[bytes], arrays: dict[str, np.ndarray]) -> None:
@@ -216,16 +237,32 @@ def _save_archive(file: IO[bytes], arrays: dict[str, np.ndarray]) -> None:
                 np.save(member, array)
 
 
-def _write(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            write(file)
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+class _Sink(io.RawIOBase):
+    """A stream that passes its bytes on. Given a real file, NumPy would miss a failed write."""
+
+    def __init__(self, append: Callable[[bytes], None]) -> None:
+        self._append = append
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        self._append(chunk := bytes(data))
+        return len(chunk)
+
+
+def _write(path: Path, write: Callable[[Any], object]) -> None:
+    _core.write_atomically(os.fsencode(path), lambda append: write(_Sink(append)))
+
+
+def _output_format(path: Path, known: Sequence[str]) -> str:
+    """The extension in lower case, which must be a known one."""
+    if (suffix := path.suffix.lower()) not in known:
+        raise ValueError(
+            f"alnico does not write the format of '{path}'; expected an output that ends in "
+            + " or ".join(filter(None, known))
+        )
+    return suffix
 
 
 @contextlib.contextmanager
@@ -339,7 +376,7 @@ def _parser() -> argparse.ArgumentParser:
         "--dot",
         type=Path,
         metavar="FILE",
-        help="write a picture: for Graphviz, or SVG if FILE ends in .svg",
+        help="write a picture: .svg, or .dot for Graphviz",
     )
     add = command(
         _convert,

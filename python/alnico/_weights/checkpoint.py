@@ -1,10 +1,14 @@
 """Saving and restoring variables, as safetensors files keyed by name."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from alnico import _core
+from alnico._core import Tensor
+from alnico._ops.creation import astype, zeros
+from alnico._tensor.inspection import isdtype
 from alnico._tracing.variable import Variable
 
 from .safetensors import load_safetensors, save_safetensors
@@ -21,15 +25,36 @@ def save_checkpoint(path: str | os.PathLike[str], /, *holders: Any) -> None:
 
 
 def load_checkpoint(path: str | os.PathLike[str], /, *holders: Any) -> None:
-    """Assigns to those variables from a file, which may hold others too.
+    """Assigns to those variables from whatever `load_safetensors` reads, which may hold others too.
 
-    If one is missing, or has another shape or type, none of them changes.
+    Floats take their variables' types, and a tied weight may be stored under any of its names. If
+    one is missing, or does not fit, none of them changes.
     """
-    variables, stored = _collect(holders), load_safetensors(path)
-    if missing := [name for name in variables if name not in stored]:
+    variables = _collect(holders)
+    names: dict[Variable, list[str]] = {}
+    for name, variable in [*variables.items(), *_named(holders, with_aliases=True)]:
+        names.setdefault(variable, []).append(name)
+    stored = load_safetensors(path, names=itertools.chain(*names.values()))
+    values, missing = [], []
+    for variable, aliases in names.items():
+        if present := [name for name in aliases if name in stored]:
+            values.append(_converted(stored[present[0]], variable))
+        elif variable._is_optional:
+            values.append(zeros(variable.shape, dtype=variable.dtype))
+        else:
+            missing.append(aliases[0])
+    if missing:
         listed = ", ".join(map(repr, missing[:5])) + (", ..." if len(missing) > 5 else "")
         raise ValueError(f"{os.fspath(path)}: the checkpoint has no {listed}")
-    _core.write_variables(variables.values(), [stored[name] for name in variables])
+    _core.write_variables(names, values)
+
+
+def _converted(value: Tensor, variable: Variable) -> Tensor:
+    is_alike = any(
+        isdtype(value.dtype, kind) and isdtype(variable.dtype, kind)
+        for kind in ("real floating", "complex floating")
+    )
+    return astype(value, variable.dtype, copy=False) if is_alike else value
 
 
 def _collect(holders: tuple[Any, ...]) -> dict[str, Variable]:
@@ -42,16 +67,18 @@ def _collect(holders: tuple[Any, ...]) -> dict[str, Variable]:
     return variables
 
 
-def _named(holder: Any) -> Iterator[tuple[str, Variable]]:
+def _named(holder: Any, with_aliases: bool = False) -> Iterator[tuple[str, Variable]]:
     if isinstance(holder, Variable):
         yield holder.name, holder
     elif isinstance(holder, list | tuple):
         for part in holder:
-            yield from _named(part)
+            yield from _named(part, with_aliases)
     elif isinstance(holder, dict):
         for key, part in holder.items():
-            for name, variable in _named(part):
+            for name, variable in _named(part, with_aliases):
                 yield str(key) if part is variable else f"{key}.{name}", variable
+    elif with_aliases and hasattr(holder, "_all_paths"):
+        yield from holder._all_paths()
     elif hasattr(holder, "variables"):
         yield from holder.variables().items()
     else:
