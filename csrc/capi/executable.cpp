@@ -123,8 +123,7 @@ alnico_status alnico_compile(alnico_graph* graph, Handles inputs, size_t input_c
 }
 
 alnico_status alnico_save(const alnico_executable* executable, const char* path, bool freeze) {
-  return guard(
-      [&] { save_safetensors(&need(path, "path"), encode(need_executable(executable), freeze)); });
+  return guard([&] { save_file(&need(path, "path"), need_executable(executable), freeze); });
 }
 
 alnico_status alnico_load(const char* path, const alnico_options* options,
@@ -189,7 +188,7 @@ alnico_status alnico_specialize(const alnico_executable* executable, const alnic
 alnico_status alnico_run(const alnico_executable* executable, Handles inputs, size_t input_count,
                          alnico_tensor** outputs, size_t output_count) {
   return guard([&] {
-    const Results results(outputs, output_count);
+    const Results results(outputs, output_count, inputs, input_count);
     const Executable& self = need_executable(executable);
     require_room(self.outputs().size(), output_count);  // Before any variable changes.
     results.set(self.call(to_values(inputs, input_count, "inputs")));

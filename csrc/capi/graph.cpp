@@ -34,11 +34,11 @@ struct Callback {
   }
 };
 
-// Runs the body of a function that gives `count` tensors of a graph.
-alnico_status build(alnico_graph* graph, alnico_tensor** results, size_t count,
+// Runs the body of a function that gives `count` tensors of a graph, from as many `inputs` or none.
+alnico_status build(alnico_graph* graph, alnico_tensor** results, size_t count, Handles inputs,
                     FunctionRef<Values()> body, const char* where = __builtin_FUNCTION()) {
   const auto run = [&] {
-    const Results handles(results, count);
+    const Results handles(results, count, inputs, count);
     const InGraph scope(graph);
     handles.set(body());
   };
@@ -81,7 +81,7 @@ alnico_status alnico_variable(const char* name, const alnico_tensor* initial,
 
 alnico_status alnico_assign(alnico_graph* graph, const alnico_tensor* variable,
                             const alnico_tensor* value, alnico_tensor** result) {
-  return build(graph, result, 1, [&]() -> Values {
+  return build(graph, result, 1, nullptr, [&]() -> Values {
     const Value target = need(variable, "variable").value();
     if (!target.variable()) fail(ErrorKind::type, "expected a variable, got a ", target.type());
     return {assign(target.variable(), need(value, "value").value())};
@@ -90,7 +90,7 @@ alnico_status alnico_assign(alnico_graph* graph, const alnico_tensor* variable,
 
 alnico_status alnico_gradients(const alnico_tensor* output, Handles inputs, size_t count,
                                alnico_tensor** results) {
-  return build(nullptr, results, count, [&] {
+  return build(nullptr, results, count, inputs, [&] {
     return gradients({need(output, "output").value()}, {Value()},
                      to_values(inputs, count, "inputs"));
   });
@@ -99,7 +99,7 @@ alnico_status alnico_gradients(const alnico_tensor* output, Handles inputs, size
 alnico_status alnico_cond(alnico_graph* graph, const alnico_tensor* condition, alnico_body if_true,
                           alnico_body if_false, void* context, alnico_tensor** results,
                           size_t count) {
-  return build(graph, results, count, [&] {
+  return build(graph, results, count, nullptr, [&] {
     return ops::branch(need(condition, "condition").value(), Callback{if_true, context, count},
                        Callback{if_false, context, count});
   });
@@ -107,7 +107,7 @@ alnico_status alnico_cond(alnico_graph* graph, const alnico_tensor* condition, a
 
 alnico_status alnico_while(alnico_graph* graph, alnico_body condition, alnico_body body,
                            void* context, Handles state, size_t count, alnico_tensor** results) {
-  return build(graph, results, count, [&] {
+  return build(graph, results, count, state, [&] {
     return ops::loop_while(Callback{condition, context, 1}, Callback{body, context, count},
                            to_values(state, count, "state"));
   });
@@ -116,7 +116,7 @@ alnico_status alnico_while(alnico_graph* graph, alnico_body condition, alnico_bo
 alnico_status alnico_for(alnico_graph* graph, const alnico_tensor* start, const alnico_tensor* stop,
                          alnico_body body, void* context, Handles state, size_t count,
                          alnico_tensor** results) {
-  return build(graph, results, count, [&] {
+  return build(graph, results, count, state, [&] {
     return ops::loop_for(need(start, "start").value(), need(stop, "stop").value(), 1,
                          Callback{body, context, count}, to_values(state, count, "state"));
   });

@@ -100,9 +100,13 @@ void require_room(size_t count, size_t room) {
   if (count != room) fail(ErrorKind::value, "there are ", count, " results, but room for ", room);
 }
 
-Results::Results(alnico_tensor** handles, size_t count)
+Results::Results(alnico_tensor** handles, size_t count, Handles inputs, size_t input_count)
     : handles_(need_array(handles, count, "results")) {
-  std::ranges::fill(handles_, nullptr);
+  const auto first_input = reinterpret_cast<uintptr_t>(inputs);
+  for (alnico_tensor*& handle : handles_) {
+    const size_t position = (reinterpret_cast<uintptr_t>(&handle) - first_input) / sizeof(handle);
+    if (!inputs || position >= input_count) handle = nullptr;
+  }
 }
 
 void Results::set(const Values& values) const {

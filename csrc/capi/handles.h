@@ -82,10 +82,12 @@ class InGraph {
 
 void require_room(size_t count, size_t room);
 
-// The caller's array for new handles. It holds nulls unless `set` succeeds.
+// The caller's array for new handles. It holds nulls unless `set` succeeds, except where it is also
+// the array of inputs, as in `alnico_run(model, &state, 1, &state, 1)`. Those handles stay until
+// then.
 class Results {
  public:
-  Results(alnico_tensor** handles, size_t count);
+  Results(alnico_tensor** handles, size_t count, Handles inputs = nullptr, size_t input_count = 0);
   void set(const Values& values) const;
 
  private:

@@ -155,7 +155,7 @@ alnico_status alnico_apply(alnico_graph* graph, const char* operation, Handles o
                            size_t operand_count, const alnico_attrs* attrs, alnico_tensor** results,
                            size_t result_count) {
   return guard([&] {
-    const Results handles(results, result_count);
+    const Results handles(results, result_count, operands, operand_count);
     Call call{&find_op(need_text(operation, "operation")),
               to_values(operands, operand_count, "operands")};
     if (attrs) {

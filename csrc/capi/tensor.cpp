@@ -23,6 +23,13 @@ Tensor view_of(const void* elements, size_t bytes, const Type& type) {
   return view;
 }
 
+const Tensor& host_elements(const alnico_tensor* tensor) {
+  const Tensor* own = need(tensor, "tensor").direct();
+  if (!own || own->device() != Device() || !own->layout().is_contiguous())
+    fail(ErrorKind::value, "the tensor has no row-major host elements; use alnico_tensor_read");
+  return *own;
+}
+
 }  // namespace
 
 alnico_status alnico_tensor_create(alnico_dtype dtype, const int64_t* shape, size_t rank,
@@ -70,11 +77,17 @@ alnico_status alnico_tensor_spec(const alnico_tensor* tensor, alnico_spec* spec)
 alnico_status alnico_tensor_data(const alnico_tensor* tensor, void** data) {
   return guard([&] {
     need(data, "data") = nullptr;
-    const Tensor* own = need(tensor, "tensor").direct();
-    if (!own || own->device() != Device() || !own->layout().is_contiguous()) {
-      fail(ErrorKind::value, "the tensor has no row-major host elements; use alnico_tensor_read");
-    }
-    *data = own->data();
+    const Tensor& elements = host_elements(tensor);
+    if (elements.storage()->access != Access::writable)
+      fail(ErrorKind::value, "the tensor is read-only; use alnico_tensor_const_data");
+    *data = elements.data();
+  });
+}
+
+alnico_status alnico_tensor_const_data(const alnico_tensor* tensor, const void** data) {
+  return guard([&] {
+    need(data, "data") = nullptr;
+    *data = host_elements(tensor).data();
   });
 }
 

@@ -423,10 +423,38 @@ static void test_compiling_asynchronously(void) {
   alnico_executable_release(executable);
 }
 
+static void test_read_only_storage(void) {
+  alnico_attrs* attrs;
+  void* data;
+  const void* elements;
+  OK(alnico_variable("v", wrap((float[]){1, 2}, SHAPE(2), 1), fresh()));
+  CHECK(!alnico_attrs_create(&attrs) && !alnico_attrs_set_ints(attrs, "shape", SHAPE(2, 1), 2));
+  alnico_tensor* snapshot = apply("reshape", last(), NULL, attrs);
+  alnico_attrs_release(attrs);
+  FAILS(alnico_tensor_data(snapshot, &data), VALUE, "read-only");
+  CHECK(!alnico_tensor_const_data(snapshot, &elements) && ((const float*)elements)[1] == 2);
+}
+
+static void test_outputs_in_place_of_inputs(void) {
+  alnico_executable* executable = doubler(1);
+  alnico_tensor** state = fresh();
+  float memory[] = {1, 2};
+  *state = wrap(memory, SHAPE(2), 1);  // Each handle that `state` gives up is kept elsewhere.
+  OK(alnico_run(executable, state, 1, state, 1));
+  *fresh() = *state;
+  FAILS(alnico_apply(NULL, "add", state, 1, NULL, state, 1), TYPE, "add");
+  CHECK(*state == last());
+  OK(alnico_apply(NULL, "negative", state, 1, NULL, state, 1));
+  HOLDS(*state, -2, -4);
+  alnico_executable_release(executable);
+}
+
 int main(void) {
   test_library();
   test_messages_belong_to_their_thread();
   test_tensors();
+  test_read_only_storage();
+  test_outputs_in_place_of_inputs();
   test_every_operation_survives();
   test_graphs_with_unknown_sizes();
   test_running_into_buffers();

@@ -126,8 +126,11 @@ alnico_status alnico_tensor_share(const alnico_tensor* tensor, alnico_tensor** r
 void alnico_tensor_release(alnico_tensor* tensor);
 
 alnico_status alnico_tensor_spec(const alnico_tensor* tensor, alnico_spec* spec);
-// The address of row-major host elements, valid while the tensor is. Fails for any other tensor.
+// The address of row-major host elements, valid while the tensor is. Fails for any other tensor,
+// and for a read-only one, such as a view of a variable.
 alnico_status alnico_tensor_data(const alnico_tensor* tensor, void** data);
+// The same for reading, which a read-only tensor allows too.
+alnico_status alnico_tensor_const_data(const alnico_tensor* tensor, const void** data);
 // Copy all elements, in row-major order, to or from host memory of exactly their size. They work
 // for any strides and device, and for variables.
 alnico_status alnico_tensor_read(const alnico_tensor* tensor, void* elements, size_t bytes);
@@ -272,6 +275,8 @@ alnico_status alnico_specialize(const alnico_executable* executable, const alnic
 // -------
 
 // Gives new row-major tensors. If an input is a value of a graph, the executable joins that graph.
+// Here and in the functions that build graphs, `outputs` may be the array of inputs. Success then
+// replaces its handles without releasing them, and failure leaves them.
 alnico_status alnico_run(const alnico_executable* executable, alnico_tensor* const* inputs,
                          size_t input_count, alnico_tensor** outputs, size_t output_count);
 // Writes over `outputs`, which have the results' types and shapes, and may overlap the inputs.
