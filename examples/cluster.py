@@ -6,14 +6,16 @@ in order of name, hold one row for each line.
 """
 
 import argparse
+import io
 import pickle
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
 import cloudpickle
-import dask.bag
+import dask
 import numpy as np
+from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Worker, WorkerPlugin, as_completed, get_worker
 from tqdm import tqdm
 
@@ -40,6 +42,21 @@ class LoadEncoder(WorkerPlugin):
         worker.log_event(self.name, "loaded")
 
 
+def read_block(path: Path, start: int, size: int) -> list[str]:
+    """The lines that start within some bytes of a file.
+
+    Dask's own readers take a name such as `c[1].txt` for a pattern, and would read other files.
+    """
+    with path.open("rb") as file:
+        if start > 0:
+            file.seek(start - 1)
+            file.readline()
+        lines = []
+        while file.tell() < start + size and (line := file.readline()):
+            lines.append(line)
+    return list(io.StringIO(b"".join(lines).decode("utf-8"), newline=None))
+
+
 def embed_block(lines: list[str], plugin: str, path: Path) -> int:
     """Writes the vectors of some lines, and returns only their count."""
     if not (lines := [line.strip().removeprefix("\ufeff") for line in lines]):
@@ -60,8 +77,14 @@ def embed(args: argparse.Namespace) -> None:
     output.mkdir(parents=True, exist_ok=True)
     if any(output.glob("part-*.npy")):
         raise FileExistsError(f"'{args.output}' already holds vectors")
-    paths = [path.resolve() for path in args.corpus]
-    blocks = dask.bag.read_text(paths, blocksize=args.block_size, encoding="utf-8").to_delayed()
+    block_size = parse_bytes(args.block_size)
+    if block_size < 1:
+        raise ValueError(f"expected a positive block size, got {args.block_size}")
+    blocks = [
+        dask.delayed(read_block)(path.resolve(), start, block_size)
+        for path in args.corpus
+        for start in range(0, path.stat().st_size, block_size)
+    ]
     plugin = LoadEncoder(search.Encoder(args.model))
 
     with ExitStack() as stack:

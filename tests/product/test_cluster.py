@@ -35,7 +35,8 @@ def test_a_corpus_larger_than_a_workers_memory(tmp_path):
 
 
 def test_a_given_scheduler(tmp_path):
-    corpus, lines = tmp_path / "corpus.txt", ["café", "", "la " * 200, *SENTENCES[:5]]
+    corpus, lines = tmp_path / "c[1].txt", ["café", "", "la " * 200, *SENTENCES[:5]]
+    (tmp_path / "c1.txt").write_text("The name as a pattern would match this file.")
     corpus.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     arguments = corpus, "-o", tmp_path / "out", "--block-size=100"
     with LocalCluster(n_workers=1, threads_per_worker=2, dashboard_address=None) as given:
