@@ -109,7 +109,7 @@ Value Arguments::try_operand(py::handle object) {
     return Value::literal(DType::complex128, &number);
   }
   if (py::isinstance<Size>(object)) return size(object);
-  if (py::hasattr(object, "__dlpack__")) return note(from_dlpack(object));
+  if (py::hasattr(object, "__dlpack__")) return note(with_plain_bools(from_dlpack(object)));
   return {};
 }
 

@@ -22,6 +22,7 @@ void bind_control(py::module_& module);
 void bind_safetensors(py::module_& module);
 void bind_formats(py::module_& module);
 void bind_executable(py::module_& module);
+void bind_jit(py::module_& module);
 void bind_jobs(py::module_& module);
 
 inline std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }

@@ -168,6 +168,10 @@ void bind_control(py::module_& module) {
                              const py::iterable& wrt) {
     return to_tuple(gradients(to_values(outputs), to_values(cotangents), to_values(wrt)), wrap);
   });
+  module.def("reached_gradients", [](py::handle loss, const py::iterable& wrt) {
+    const Values found = reached_gradients({value_of(loss)}, {Value()}, to_values(wrt));
+    return to_tuple(found, [](const Value& x) { return x ? wrap(x) : py::none(); });
+  });
   bind_variable(module);
 }
 

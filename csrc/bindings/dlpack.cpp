@@ -69,6 +69,20 @@ Tensor realigned(const Tensor& tensor) {
   return Tensor::from_host(DType::uint8, {storage.bytes}, storage.data).with(tensor.layout());
 }
 
+// An owner that outlasts the GPU's work. The producer reuses memory as soon as it gets it back,
+// while kernels that read it may still be queued.
+std::shared_ptr<void> until_idle(Device device, std::shared_ptr<void> owner) {
+  void* const resource = owner.get();
+  return {resource, [device, owner = std::move(owner)](void*) mutable {
+            try {
+              if (Py_IsInitialized()) memory_of(device).finish({});
+            } catch (const Error&) {
+              // A device that has failed, or is a parent process's, runs nothing more.
+            }
+            owner.reset();
+          }};
+}
+
 template <class Managed>
 Tensor consume(py::handle capsule) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName<Managed>));
@@ -91,6 +105,7 @@ Tensor consume(py::handle capsule) {
   auto owner = make_owner(managed, [](Managed* held) {
     if (held->deleter) held->deleter(held);
   });
+  if (device.kind == Device::Kind::cuda) owner = until_idle(device, std::move(owner));
   const Location first = {source.data, static_cast<int64_t>(source.byte_offset)};
   const int alignment = size_of(layout.dtype) / (is_kind(layout.dtype, kComplex) ? 2 : 1);
   const Tensor tensor = adopt(device, first, std::move(layout), access, std::move(owner));

@@ -8,6 +8,9 @@ namespace alnico::python {
 // numpy.cpp
 bool is_numpy_array(py::handle object);
 bool is_numpy_scalar(py::handle object);
+// Other libraries take any nonzero byte as true, and Pillow's 1-bit images hold 255. This copies
+// such bools to zeros and ones, which kernels rely on, and gives any other tensor back.
+Tensor with_plain_bools(const Tensor& flags);
 // Copies only what is unaligned or in the other byte order.
 Tensor from_numpy(py::handle object);
 // The memory of a tensor or an array that is to be written to. This never copies.

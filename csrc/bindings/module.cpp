@@ -71,6 +71,7 @@ PYBIND11_MODULE(_core, module) {
   bind_formats(module);
   bind_executable(module);
   bind_outline(module);
+  bind_jit(module);
   bind_jobs(module);
   bind_settings(module);
 }

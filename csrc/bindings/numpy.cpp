@@ -111,8 +111,10 @@ py::object call_ufunc(py::handle, py::handle ufunc, const std::string& method,
   return ufunc.attr(method.c_str())(*to_tuple(operands, convert), **options);
 }
 
-// NumPy takes any nonzero byte as true, and Pillow's 1-bit images hold 255.
+}  // namespace
+
 Tensor with_plain_bools(const Tensor& flags) {
+  if (flags.dtype() != DType::bool_) return flags;
   Layout layout = flags.layout();
   layout.dtype = DType::uint8;
   if (layout.size() == 0 || ops::max({flags.with(layout.without_repeats())}).tensor().item() <= 1)
@@ -120,13 +122,12 @@ Tensor with_plain_bools(const Tensor& flags) {
   return cast(flags.with(layout), DType::bool_).tensor();
 }
 
-}  // namespace
-
 bool is_numpy_array(py::handle object) { return py::isinstance<py::array>(object); }
 bool is_numpy_scalar(py::handle object) { return py::isinstance(object, numpy_scalar_type); }
 
 Tensor as_target(py::handle object) {
   if (!is_numpy_array(object)) {
+    if (!is_tensor(object) && py::hasattr(object, "__dlpack__")) return from_dlpack(object);
     const Value value = Arguments().operand(object);
     if (value.is_literal() || !value.tensor())
       fail(ErrorKind::type, "expected an array or an eager tensor to write to, got ",
@@ -144,8 +145,7 @@ Tensor from_numpy(py::handle object) {
   py::array array(py::reinterpret_borrow<py::object>(object));
   element_type(array.dtype());  // Refuses other types before any copy.
   if (!is_borrowable(array)) array = array.attr("astype")(array.dtype().attr("newbyteorder")("="));
-  const Tensor tensor = borrow_array(std::move(array));
-  return tensor.dtype() == DType::bool_ ? with_plain_bools(tensor) : tensor;
+  return with_plain_bools(borrow_array(std::move(array)));
 }
 
 py::object to_numpy(const Tensor& given) {

@@ -1,5 +1,6 @@
 // Where an eager tensor's elements lie, and copies of them by pickle and `copy`.
 #include "bindings/arguments.h"
+#include "bindings/exchange.h"
 #include "bindings/tensor.h"
 #include "ops/shape.h"
 
@@ -61,6 +62,7 @@ void bind_storage(py::module_& module) {
   define_method("__deepcopy__", [](py::handle self, py::handle) { return copy_of(self); });
   define_method("__reduce__", reduce_for_pickle);
   module.def("from_bytes", from_bytes);
+  module.def("as_target", [](py::handle x) { return wrap(as_target(x)); });
   module.def("as_strided", as_strided);
   module.def("shares_base", [](py::handle a, py::handle b) {
     return reference_of(a).shares_base(reference_of(b));

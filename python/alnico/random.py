@@ -20,6 +20,7 @@ import numpy as np
 
 from ._core import Tensor, as_tensor
 from ._ops.drawing import GLOBAL_STATE, draw
+from ._tracing.tree import Structured
 from ._tracing.variable import Variable
 from ._typing import DTypeLike, ShapeLike, TensorLike
 
@@ -129,7 +130,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return method
 
 
-class Generator:
+class Generator(Structured):
     """A stream of random numbers. Its methods are this module's functions, on its own `state`."""
 
     def __init__(self, seed: int, /, name: str = "") -> None:

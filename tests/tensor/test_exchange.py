@@ -179,3 +179,32 @@ def test_repr():
     assert "..., 1997, 1998, 1999], shape=(2000,)" in repr(al.arange(2000))
     x = al.Graph().placeholder(("n", 2))
     assert repr(x) == "Tensor(traced, shape=(n, 2), dtype=float32)"
+
+
+def test_any_nonzero_byte_from_dlpack_is_true():
+    import torch
+
+    flags = torch.tensor([2, 1, 0, 255], dtype=torch.uint8).view(torch.bool)
+    assert al.sum(flags).item() == al.sum(al.from_dlpack(flags)).item() == 3
+    with pytest.raises(ValueError, match="without a copy"):
+        al.from_dlpack(flags, copy=False)
+    al.jit(lambda x: x.__setitem__(0, False))(flags)
+    assert flags.tolist() == [False, True, False, True]
+    al.from_dlpack(flags, copy=False)[0] = True
+    assert flags[0]
+
+
+def test_a_producer_on_another_device_is_asked_for_a_copy():
+    class Foreign:
+        def __dlpack_device__(self):
+            return 10, 0  # ROCm.
+
+        def __dlpack__(self, *, dl_device=None, copy=None, **options):
+            if dl_device != (1, 0) or copy is False:
+                raise BufferError("reaching the host takes a copy")
+            return np.arange(3).__dlpack__(**options)
+
+    for wanted in True, None:
+        assert al.from_dlpack(Foreign(), device="cpu", copy=wanted).tolist() == [0, 1, 2]
+    with pytest.raises(BufferError):
+        al.from_dlpack(Foreign(), device="cpu", copy=False)

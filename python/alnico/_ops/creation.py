@@ -37,6 +37,8 @@ def asarray(
         is_shared = True
         if copy is False and isinstance(array, np.ndarray) and array.size:
             is_shared = x.dtype is bfloat16 or np.may_share_memory(array, x)
+        elif copy is False and x is not array and x.dtype.name == "bool" and x.size:
+            is_shared = _core.may_overlap(_core.as_target(array), x)
     if dtype is not None and x.dtype is not _core.dtype(dtype):
         x, is_shared = apply("astype", x, dtype=dtype), False
     if (moved := _placed(x, device)) is not x:
@@ -54,10 +56,40 @@ def asarray(
 def from_dlpack(
     x: SupportsDLPack, /, *, device: str | None = None, copy: bool | None = None
 ) -> Tensor:
-    """A tensor that shares the memory of another library's, unless `copy` is true."""
+    """A tensor that shares the memory of another library's, unless `copy` is true.
+
+    With `device="cpu"`, a producer on a device that alnico lacks is asked for a copy on the host.
+    """
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method")
+    if device == "cpu" and not isinstance(x, Tensor) and not _is_reachable(x):
+        return asarray(_OnHost(x, copy))
     return asarray(x, device=device, copy=copy)
+
+
+# DLPack's numbers for kinds of device.
+_DLPACK_CPU = 1
+_DLPACK_DEVICES = {_DLPACK_CPU: "cpu", 2: "cuda", 3: "cpu", 8: "metal"}
+
+
+def _is_reachable(producer: Any) -> bool:
+    if not hasattr(producer, "__dlpack_device__"):
+        return True
+    kind = _DLPACK_DEVICES.get(int(producer.__dlpack_device__()[0]))
+    return kind == "cpu" or any(name.partition(":")[0] == kind for name in _core.devices())
+
+
+class _OnHost:
+    """A DLPack producer that asks another to bring its elements to the host."""
+
+    def __init__(self, producer: Any, copy: bool | None) -> None:
+        self._producer, self._copy = producer, copy
+
+    def __dlpack__(self, **options: Any) -> Any:
+        try:
+            return self._producer.__dlpack__(dl_device=(_DLPACK_CPU, 0), copy=self._copy, **options)
+        except TypeError as error:
+            raise BufferError("from_dlpack: the producer cannot copy to the host") from error
 
 
 def astype(

@@ -1,7 +1,7 @@
 """Branches and loops that are part of a graph.
 
-Each body is traced once. Its arguments and results may be nested in lists, tuples and dicts, it may
-use tensors from around it, and it may read and assign variables.
+Each body is traced once. Its arguments and results may be nested in containers and dataclasses, it
+may use tensors from around it, and it may read and assign variables.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,10 +29,12 @@ def cond(
 
     def traced(branch: Callable[..., Any]) -> Callable[[], list[Any]]:
         def body() -> list[Any]:
-            leaves, structure = _flatten(branch(*operands))
-            if structures and not tree.matches(structure, structures[0]):
+            result = branch(*operands)
+            if not structures:
+                structures.append(_flatten(result)[1])
+            leaves = tree.flatten_like(structures[0], result, _is_value)
+            if leaves is None:
                 raise TypeError("cond: the branches give results of different structures")
-            structures.append(structure)
             return leaves
 
         return body
@@ -123,7 +125,7 @@ def _is_value(x: Any) -> bool:
 
 
 def _like(structure: tree.Structure, nested: Any) -> list[Any]:
-    leaves, given = _flatten(nested)
-    if not tree.matches(given, structure):
+    leaves = tree.flatten_like(structure, nested, _is_value)
+    if leaves is None:
         raise TypeError("a loop's body must give a state with the structure of the initial one")
     return leaves

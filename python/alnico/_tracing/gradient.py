@@ -57,9 +57,9 @@ def grad(
 ) -> Callable[..., Any]:
     """A function that gives the gradient of a real scalar `function` by the arguments `argnums`.
 
-    Each gradient has the structure of its argument: tensors or variables in lists, tuples and
-    dicts. That of a layer is a dict like its `parameters()`. With `has_aux`, `function` gives
-    `(value, other)` and the result is `(gradient, other)`. Wrap it in `jit` to trace it only once.
+    Each gradient has the structure of its argument: tensors or variables in containers and
+    dataclasses. That of a layer is a dict like its `parameters()`. With `has_aux`, `function`
+    gives `(value, other)` and the result is `(gradient, other)`. Under `jit` it is traced once.
     """
     both = value_and_grad(function, argnums, has_aux=has_aux)
 
@@ -84,19 +84,27 @@ def require_loss(value: Any) -> Tensor:
 
 def _track(argument: Any, sources: list[Tensor]) -> tuple[Any, tree.Structure]:
     """Appends what to differentiate by. Gives the argument to use, and its gradient's structure."""
-    leaves: list[Any] = []
-    is_layer = hasattr(argument, "parameters")
-    structure = tree.flatten(
-        argument.parameters() if is_layer else argument, tree.is_tensor, leaves
-    )
     graph = _core.current_graph()
     assert graph is not None
-    for index, leaf in enumerate(leaves):
-        source = graph.constant(leaf)
-        if not isinstance(leaf, Variable):
+    layers_and_tensors: list[Any] = []
+    outer = tree.flatten(argument, _is_layer_or_tensor, layers_and_tensors)
+    given, targets = [], []
+    for leaf in layers_and_tensors:
+        target = leaf.parameters() if hasattr(leaf, "parameters") else leaf
+        targets.append(target)
+        if target is not leaf or isinstance(leaf, Variable):
+            variables: list[Any] = []
+            tree.flatten(target, tree.is_tensor, variables)
+            sources += map(graph.constant, variables)
+            given.append(leaf)
+        else:
             # One copy tells it from the same tensor where the function captures that, and the
             # other takes any writes.
-            source = apply("copy", source)
-            leaves[index] = apply("copy", source)
-        sources.append(source)
-    return argument if is_layer else tree.unflatten(structure, iter(leaves)), structure
+            sources.append(apply("copy", graph.constant(leaf)))
+            given.append(apply("copy", sources[-1]))
+    structure = tree.flatten(tree.unflatten(outer, iter(targets)), tree.is_tensor, [])
+    return tree.unflatten(outer, iter(given)), structure
+
+
+def _is_layer_or_tensor(x: Any) -> bool:
+    return tree.is_tensor(x) or callable(getattr(x, "parameters", None))

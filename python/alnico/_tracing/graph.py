@@ -66,7 +66,7 @@ class Graph:
         That run still reads the old value. Of several such assignments, the last one built wins.
         """
         with self:
-            return _core.assign(variable, value)
+            return Variable.assign(variable, value)
 
     def gradients(
         self,

@@ -4,39 +4,30 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, overload
-
-import numpy as np
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast, overload
 
 from alnico import _core
 from alnico._core import Tensor, as_tensor
 from alnico._runtime.executable import Executable
 from alnico._runtime.report import Spec
 
-from . import tree
-from .graph import Graph, SequentialGraph
+from . import objects, tree
+from .arguments import Form, Modules, StandIns, Walk, build, find_modules, refusal
+from .captures import Captures, SideEffects
+from .graph import SequentialGraph
+from .objects import Kind, kind_of
+from .trace import Trace
 from .variable import Variable
 
-_CACHE_SIZE = 64
+_MAX_TRACES = 64
+# Sets of modules whose walks are kept. Each keeps its modules alive.
+_MAX_WALKS = 8
 _COMPILE_OPTIONS = ("device", "optimization_level", "profile", "precision", "threads", "verbose")
 
 
-class _Trace(NamedTuple):
-    graph: Graph
-    inputs: list[Tensor]
-    results: list[Tensor]
-    structure: tree.Structure
-
-
-class _Compiled(NamedTuple):
-    # It returns the new values of the written arguments, and then the results.
-    executable: Executable
-    written: list[int]
-    structure: tree.Structure
-
-
-class Jitted:
+class Jitted(objects.Wrapper):
     """A function that is traced and compiled once for each kind of arguments. See `jit`."""
 
     def __init__(
@@ -48,8 +39,15 @@ class Jitted:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._level, self._device = optimization_level, device
-        self._compiled = functools.lru_cache(_CACHE_SIZE if cache else 0)(self._specialize)
+        self._level, self._device, self._caches = optimization_level, device, cache
+        # A module, a callable object or a bound method is one more argument of its own calls.
+        self._is_argument = isinstance(function, types.MethodType) or (
+            kind_of(cast(type, function.__class__)) >= Kind.DATACLASS
+        )
+        self._traces: OrderedDict[Hashable, Trace] = OrderedDict()
+        self._walks: OrderedDict[tuple[int, ...], Modules] = OrderedDict()
+        self._captures: dict[tuple[int, ...], Captures] = {}
+        self._side_effects: SideEffects = {}
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # As a decorator, this has taken the name by which pickle would find the function.
@@ -65,28 +63,37 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the function's executable, or, inside another trace, the function itself."""
-        leaves: list[Any] = []
-        structure = tree.flatten((args, kwargs), _is_input, leaves)
-        tensors = [as_tensor(leaf) for leaf in leaves]
-        if _core.current_graph() is not None or any(map(_core.is_traced, tensors)):
-            args, kwargs = tree.unflatten(structure, iter(tensors))
-            return in_order(tensors, lambda: self._function(*args, **kwargs))
+        if not kwargs and not self._is_argument and (signature := _core.signature(args)):
+            # Eager tensors alone, which is the commonest call, need no walk.
+            key: Hashable = (signature, self._captured(()).key)
+            if trace := _recall(self._traces, key):
+                return trace.run(args, args, [])
+        else:
+            key = None
 
-        device = self._device or next((x.device for x in tensors if x.device != "cpu"), "cpu")
-        compiled = self._compiled(structure, tuple([(x.shape, x.dtype) for x in tensors]), device)
-        for index in compiled.written:
-            if any(
-                _core.may_overlap(tensors[index], x) for x in tensors[:index] + tensors[index + 1 :]
-            ):
-                raise ValueError(
-                    "jit: the function writes to an argument that may share memory with another"
-                )
-        results = iter(compiled.executable(*tensors))
-        for index in compiled.written:
-            # A NumPy array may have been copied on the way in, to fix its byte order.
-            target = leaves[index] if isinstance(leaves[index], np.ndarray) else tensors[index]
-            target[...] = next(results)
-        return tree.unflatten(compiled.structure, results)
+        walk, call = self._walk(args, kwargs)
+        tensors = [as_tensor(leaf) for leaf in walk.leaves]
+        signature = _core.signature(tensors)
+        if signature is None:
+            return self._inline(walk, call, tensors)
+        if not self._caches:
+            trace = self._trace(walk, call, tensors, signature, ())
+            return trace.run(walk.leaves, tensors, walk.all_nodes())
+
+        functions = walk.base.functions + walk.functions if walk.base else walk.functions
+        outline = () if key else (call, tuple(walk.outlines), getattr(walk.base, "key", None))
+        captures = self._captured(functions)
+        trace = _recall(self._traces, (signature, captures.key, *outline))
+        if trace is None or not trace.suits(tensors):
+            self._refuse_other_objects(walk, args, kwargs)
+            try:
+                trace = self._trace(walk, call, tensors, signature, captures.seen)
+            finally:
+                captures.note_side_effects()
+            if trace.is_reusable:
+                key = (signature, self._captured(functions).key, *outline)
+                _remember(self._traces, key, trace, _MAX_TRACES)
+        return trace.run(walk.leaves, tensors, walk.all_nodes())
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Executable:
         """An executable for arguments in which an `al.Spec`, or an example, stands for each tensor.
@@ -114,23 +121,82 @@ class Jitted:
             dict(bound.arguments), lambda x: isinstance(x, Spec) or _is_input(x), leaves
         )
         specs = [x if isinstance(x, Spec) else as_tensor(x) for x in leaves]
-        trace = _trace(call, structure, [(x.shape, x.dtype) for x in specs], _names(structure))
-        is_named = isinstance(trace.structure, tree.Branch) and trace.structure.keys is not None
-        named = dict(zip(_names(trace.structure), trace.results, strict=True))
-        return trace.graph.compile(trace.inputs, named if is_named else trace.results, **options)
+        results: list[Any] = []
+        with SequentialGraph() as graph:
+            inputs = [
+                graph.placeholder(x.shape, x.dtype, name)
+                for x, name in zip(specs, _names(structure), strict=True)
+            ]
+            returned = call(tree.unflatten(structure, iter(inputs)))
+            structure = tree.flatten(returned, tree.is_tensor, results)
+        is_named = isinstance(structure, tree.Branch) and structure.keys is not None
+        named = dict(zip(_names(structure), results, strict=True))
+        return graph.compile(inputs, named if is_named else results, **options)
 
-    def _specialize(
-        self, structure: tree.Structure, specs: Sequence[Any], device: str
-    ) -> _Compiled:
-        trace = _trace(
-            lambda call: self._function(*call[0], **call[1]), structure, specs, [""] * len(specs)
-        )
-        written = [index for index, x in enumerate(trace.inputs) if _core.was_written(x)]
-        outputs = [trace.inputs[index] for index in written] + trace.results
-        executable = trace.graph.compile(
-            trace.inputs, outputs, device=device, optimization_level=self._level
-        )
-        return _Compiled(executable, written, trace.structure)
+    def _walk(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Walk, Form]:
+        """Takes a call apart. Its form is that of `(function, args, names, values)`."""
+        own = self._function if self._is_argument else None
+        found: dict[int, Any] = {}
+        find_modules((own, *args, *kwargs.values()), found, set())
+        modules = None
+        if found:
+            modules = _recall(self._walks, tuple(found))
+            if modules is None or not _core.is_unchanged(modules.watched):
+                modules = Modules(list(found.values()))
+                _remember(self._walks, tuple(found), modules, _MAX_WALKS)
+        walk = Walk(modules)
+        return walk, walk.add((own, args, tuple(kwargs), tuple(kwargs.values())))
+
+    def _captured(self, others: Sequence[Any]) -> Captures:
+        """What the function captures, and the `others` that are among its arguments."""
+        key = tuple(map(id, others))
+        captures = self._captures.get(key)
+        if captures is None or not _core.is_unchanged(captures.watched):
+            functions = others if self._is_argument else [self._function, *others]
+            captures = Captures(functions, self._side_effects)
+            _remember(self._captures, key, captures, _MAX_WALKS)
+        return captures
+
+    def _invoke(self, call: Form, arguments: Walk) -> Any:
+        own, args, names, values = build(call, arguments.nodes, arguments.leaves)
+        function = own if self._is_argument else self._function
+        return function(*args, **dict(zip(names, values, strict=True)))
+
+    def _trace(
+        self, walk: Walk, call: Form, tensors: list[Tensor], signature: Any, outside: Any
+    ) -> Trace:
+        device = self._device or signature[1]
+        invoke = functools.partial(self._invoke, call)
+        try:
+            return Trace(invoke, walk, tensors, 0, outside, device, self._level)
+        except TypeError:
+            # A module may need the elements of its own arrays in Python, say for NumPy's functions.
+            if not walk.base or not (count := len(walk.base.leaves)):
+                raise
+        return Trace(invoke, walk, tensors, count, outside, device, self._level)
+
+    def _inline(self, walk: Walk, call: Form, tensors: list[Tensor]) -> Any:
+        held = len(walk.base.leaves) if walk.base else 0
+        arguments = StandIns(walk, walk.leaves[:held] + tensors[held:])
+        result = in_order(tensors, lambda: self._invoke(call, arguments))
+        arguments.copy_back(walk)
+        return result
+
+    def _refuse_other_objects(
+        self, walk: Walk, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        for x in walk.unhashable:
+            raise TypeError(
+                "expected tensors, hashable values, or containers, dataclasses and modules of "
+                f"them, got {type(x).__name__}"
+            )
+        name = getattr(self, "__name__", "")
+        is_method = args and getattr(type(args[0]), name, None) is self
+        found: dict[int, Any] = {}
+        find_modules((*args[1 if is_method else 0 :], *kwargs.values()), found, set())
+        for x in found.values():
+            if kind_of(x.__class__) is Kind.OTHER and any(True for _ in objects.tensors_in(x)):
+                raise refusal(x)
 
 
 @overload
@@ -148,13 +214,13 @@ def jit(
     optimization_level: int = 1,
     device: str | None = None,
 ) -> Any:
-    """Compiles a function of tensors, which may be nested in lists, tuples and dicts.
+    """Compiles a function of tensors, which may lie in containers, dataclasses and modules.
 
-    The function is traced again whenever a shape, a type or a static argument is new. Arguments
-    other than tensors, arrays and NumPy scalars are static, and must be hashable. Writes to
-    arguments are copied back. Tensors that the function captures are read once, when it is traced,
-    and variables on every call. Its assignments always run, in the order written. It runs on
-    `device`, or else on that of its arguments. The result's `compile` gives an `Executable`.
+    The function is traced again whenever a shape, a type or anything else in its arguments is new,
+    or something that it captures is replaced. What it writes to its arguments, or stores in them,
+    is copied back. The elements of captured tensors are read once, when it is traced, and variables
+    on every call. Its assignments always run, in the order written. It runs on `device`, or else on
+    that of its arguments. The result's `compile` gives an `Executable`.
     """
     if function is None:
         return functools.partial(jit, optimization_level=optimization_level, device=device)
@@ -185,19 +251,16 @@ def _names(structure: tree.Structure) -> list[str]:
     return [".".join(path) for path in tree.paths(structure)]
 
 
-def _trace(
-    call: Callable[[Any], Any],
-    arguments: tree.Structure,
-    specs: Sequence[Any],
-    names: Sequence[str],
-) -> _Trace:
-    results: list[Any] = []
-    with SequentialGraph() as graph:
-        inputs = [
-            graph.placeholder(shape, dtype, name)
-            for (shape, dtype), name in zip(specs, names, strict=True)
-        ]
-        structure = tree.flatten(
-            call(tree.unflatten(arguments, iter(inputs))), tree.is_tensor, results
-        )
-    return _Trace(graph, inputs, results, structure)
+def _recall(cache: OrderedDict[Any, Any], key: Hashable) -> Any:
+    """Looks a value up, and marks it as the most recent."""
+    try:
+        cache.move_to_end(key)
+        return cache[key]
+    except KeyError:
+        return None
+
+
+def _remember(cache: dict[Any, Any], key: Hashable, value: Any, limit: int) -> None:
+    cache[key] = value
+    for stale in list(cache)[:-limit]:
+        cache.pop(stale, None)

@@ -1,11 +1,18 @@
-"""Nested lists, tuples and dicts, taken apart into leaves and put together again."""
+"""Nested lists, tuples, dicts and dataclasses, taken apart into leaves and put together again."""
 
-from collections.abc import Callable, Hashable, Iterator
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from alnico._core import Size, Tensor
+
+
+class Structured:
+    """A module, optimiser or generator, whose attributes `jit` treats as a dict's items."""
 
 
 class Static:
@@ -15,26 +22,25 @@ class Static:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        # As text, NaN equals itself, -0.0 is not 0.0, and a slice can be hashed.
-        is_text = isinstance(value, float | complex | slice)
-        key = repr(value) if is_text else id(value) if isinstance(value, Tensor) else value
-        self._key = (type(value), key)
+        kind = type(value)
+        key: Any
+        if isinstance(value, float | complex | slice | np.number):
+            key = repr(value)  # As text, NaN equals itself, -0.0 is not 0.0, and a slice hashes.
+        elif kind.__hash__ is None or hasattr(kind, "__dlpack__"):
+            key = id(value)
+        else:
+            key = value
+        self._key = (kind, key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._key == other._key
 
     def __hash__(self) -> int:
-        try:
-            return hash(self._key)
-        except TypeError:
-            raise TypeError(
-                "expected tensors, hashable values, or lists, tuples and dicts of them, "
-                f"got {type(self.value).__name__}"
-            ) from None
+        return hash(self._key)
 
 
 class Branch(NamedTuple):
-    """A container. Only a dict has keys."""
+    """A container. Only dicts and dataclasses have keys."""
 
     type: Any
     keys: tuple[Hashable, ...] | None
@@ -47,12 +53,57 @@ Structure = Branch | Static | None
 
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor, an array, a NumPy scalar or an unknown size."""
-    return hasattr(type(x), "__dlpack__") or isinstance(x, np.number | np.bool_ | Size)
+    return (
+        isinstance(x, Tensor)
+        or hasattr(type(x), "__dlpack__")
+        or isinstance(x, np.number | np.bool_ | Size)
+    )
 
 
 def is_number(x: Any) -> bool:
     """Whether `x` is a Python number."""
     return isinstance(x, int | float | complex)
+
+
+def is_dataclass(x: Any) -> bool:
+    """Whether `x` is an instance of a dataclass that is not also a module."""
+    return hasattr(type(x), "__dataclass_fields__") and not isinstance(x, Structured)
+
+
+@functools.lru_cache(maxsize=1024)
+def slot_names(kind: type) -> tuple[str, ...]:
+    """The attributes that a class keeps in `__slots__`."""
+    return tuple(
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    )
+
+
+def attributes(x: Any) -> dict[str, Any]:
+    """The attributes that an object holds itself."""
+    found = dict(getattr(x, "__dict__", ()))
+    for name in slot_names(x.__class__):
+        with contextlib.suppress(AttributeError):
+            found[name] = object.__getattribute__(x, name)
+    return found
+
+
+def set_attributes(x: Any, items: Iterable[tuple[Any, Any]]) -> None:
+    """Makes these all the attributes of an object, even of a frozen one."""
+    slots = slot_names(x.__class__)
+    for name in slots:
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(x, name)
+    own = getattr(x, "__dict__", {})
+    own.clear()
+    for name, value in items:
+        if name in slots:
+            object.__setattr__(x, name, value)
+        else:
+            own[name] = value
 
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
@@ -62,11 +113,25 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Str
         return None
     if isinstance(tree, list | tuple):
         return Branch(type(tree), None, tuple([flatten(x, is_leaf, leaves) for x in tree]))
-    if isinstance(tree, dict):
-        return Branch(
-            type(tree), tuple(tree), tuple([flatten(x, is_leaf, leaves) for x in tree.values()])
-        )
-    return Static(tree)
+    if not isinstance(tree, dict) and not is_dataclass(tree):
+        return Static(tree)
+    items = tree if isinstance(tree, dict) else attributes(tree)
+    children = [flatten(x, is_leaf, leaves) for x in items.values()]
+    return Branch(type(tree), tuple(items), tuple(children))
+
+
+def assemble(kind: Any, keys: Sequence[Hashable] | None, children: Sequence[Any]) -> Any:
+    """A new container of these children."""
+    if keys is None:
+        return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    items = zip(keys, children, strict=True)
+    if issubclass(kind, dict):
+        mapping = kind()
+        mapping.update(items)
+        return mapping
+    instance = kind.__new__(kind)  # Its `__post_init__` has run already.
+    set_attributes(instance, items)
+    return instance
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
@@ -76,15 +141,7 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     if isinstance(structure, Static):
         return structure.value
     children = [unflatten(child, leaves) for child in structure.children]
-    if structure.keys is not None:
-        mapping = structure.type()
-        mapping.update(zip(structure.keys, children, strict=True))
-        return mapping
-    return (
-        structure.type(*children)
-        if hasattr(structure.type, "_fields")
-        else structure.type(children)
-    )
+    return assemble(structure.type, structure.keys, children)
 
 
 def replace(tree: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
@@ -93,13 +150,28 @@ def replace(tree: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any], A
     return unflatten(flatten(tree, is_leaf, leaves), map(change, leaves))
 
 
-def matches(a: Structure, b: Structure) -> bool:
-    """Whether two structures are the same, if lists and tuples count as one kind."""
-    if not isinstance(a, Branch) or not isinstance(b, Branch):
-        return a == b
-    return (a.keys, len(a.children)) == (b.keys, len(b.children)) and all(
-        map(matches, a.children, b.children)
-    )
+def flatten_like(model: Structure, tree: Any, is_leaf: Callable[[Any], bool]) -> list[Any] | None:
+    """The leaves in the order of `model`, or None if the tree has another structure.
+
+    Lists and tuples count as one kind, and the order of a dict's keys does not matter.
+    """
+    if model is None or is_leaf(tree):
+        return [tree] if model is None and is_leaf(tree) else None
+    if isinstance(model, Static):
+        return [] if model == Static(tree) else None
+    if model.keys is not None:
+        items: Any = attributes(tree) if is_dataclass(tree) else tree
+        if not isinstance(items, dict) or items.keys() != set(model.keys):
+            return None
+        tree = [items[key] for key in model.keys]
+    if not isinstance(tree, list | tuple) or len(tree) != len(model.children):
+        return None
+    leaves = []
+    for child, part in zip(model.children, tree, strict=True):
+        if (found := flatten_like(child, part, is_leaf)) is None:
+            return None
+        leaves += found
+    return leaves
 
 
 def paths(structure: Structure) -> Iterator[tuple[str, ...]]:

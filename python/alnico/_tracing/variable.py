@@ -21,11 +21,16 @@ class Variable(Tensor):
     """A tensor of fixed shape and type that graphs refer to, and whose value may change.
 
     It starts as a copy of `value`. What is read from it is a read-only snapshot. `name` is its key
-    in checkpoints, and `trainable` says whether a layer counts it among its parameters.
+    in checkpoints, and `trainable` says whether a layer counts it among its parameters, and whether
+    an optimiser moves it.
     """
 
     __module__ = "alnico"
     trainable: bool
+    # Whether a checkpoint may lack it, in which case it becomes zeros.
+    _is_optional = False
+    # Whether `assign` converts values of other types.
+    _converts = False
 
     def __new__(
         cls,
@@ -56,6 +61,8 @@ class Variable(Tensor):
         Under `jit`, `grad` and in a control-flow body, later reads see it. For a plain graph, see
         `Graph.assign`.
         """
+        if getattr(self, "_converts", False):
+            value = apply("astype", value, dtype=self.dtype)
         return _core.assign(self, value)
 
     def __setitem__(self, key: Any, value: Any, /) -> None:
@@ -75,7 +82,9 @@ class Variable(Tensor):
         return type(self), (_core.read_variables([self])[0], self.name), vars(self)
 
     def __copy__(self) -> Self:
-        return type(self)(self, self.name, trainable=self.trainable)
+        twin = type(self)(self, self.name)
+        vars(twin).update(vars(self))
+        return twin
 
     def __deepcopy__(self, memo: object, /) -> Self:
         return self.__copy__()
