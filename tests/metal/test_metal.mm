@@ -96,6 +96,7 @@ void test_adopting_a_buffer() {
 void test_events() {
   id<MTLSharedEvent> event = [[device newSharedEvent] autorelease];
   id<MTLBuffer> input = counting(10);
+  alnico_tensor* earlier = doubled(wrap(counting(6)));
   CHECK(!alnico_metal_wait(event, 1));
   alnico_tensor* y = doubled(doubled(wrap(input, 4, 20)));
   CHECK(!alnico_metal_signal(event, 2));
@@ -103,6 +104,7 @@ void test_events() {
   size_t offset;
   CHECK(!alnico_metal_buffer(y, &output, &offset));
 
+  CHECK(read(earlier) == Floats({0, 2, 4, 6, 8, 10}));  // It does not wait for later work.
   usleep(20000);
   CHECK(event.signaledValue == 0);
   static_cast<float*>([input contents])[1] = 25;
@@ -161,6 +163,7 @@ int main() {
   }
   @autoreleasepool {
     device = MTLCreateSystemDefaultDevice();
+    if (!device) device = [MTLCopyAllDevices() firstObject];
     test_adopting_a_buffer();
     test_events();
     test_the_tensor_api();

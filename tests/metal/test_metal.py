@@ -48,6 +48,17 @@ def test_a_model_is_one_executable(path, feeds):
     np.testing.assert_allclose(executable(**feeds)[0].numpy(), expected, atol=2e-4)
 
 
+@pytest.mark.models
+def test_gpt2_runs_wholly_on_the_gpu():
+    import generate
+
+    models = [generate.GPT2(generate.MODEL, device, "exact") for device in ("metal", "cpu")]
+    for ids, start in ([32, 19972, 318], 0), ([257], 3):
+        assert is_one_graph(models[0]._step, (len(ids),), (len(ids),), (64,))
+        found, wanted = (model.read(ids, start).numpy() for model in models)
+        np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+
 def test_training_keeps_the_variables_there_and_matches_the_cpu():
     x, labels, losses = sample((8, 3, 6, 6)), sample((8,), "int64", 0, 4), {}
     for device in "cpu", "metal":
@@ -89,7 +100,9 @@ def test_training_keeps_the_variables_there_and_matches_the_cpu():
         (al.exp, [(2**30,)], "4 GiB"),
         (al.bitwise_invert, [((2**31,), al.uint8)], "4 GiB"),
         (al.sum, [(0, 3)], "empty tensors"),
-        (al.matmul, [(16, 32767), (32767, 16)], "32,767"),
+        (nn.conv1d, [(1, 1, 300), (1, 1, 256)], "side of 256"),
+        (lambda x: al.scatter_add(x, 0, x, x), [((2,), al.int32)], "by way of float32"),
+        (lambda x, i: al.scatter(x, 0, i, 1), [(2,), ((2**24 + 1,), al.int64)], "2^24"),
         (nn.conv1d, [(1, 1, 1), (65537, 1, 1)], "65,536"),
         (al.argsort, [((300,), al.int64)], "64-bit keys"),
         (al.inv, [(3, 3)], "no such operation"),
@@ -100,12 +113,63 @@ def test_explain_says_what_the_cpu_runs_and_why(function, specs, reason):
     assert [reason in rest for _, device, rest in rows if device == "cpu"] == [True]
 
 
-def test_a_guard_applies_only_to_the_sizes_that_need_it():
-    product = compiled(al.matmul, (2, "k"), ("k", 2))
-    for depth, runs_whole in (32766, True), (32767, False), (0, False):
-        assert is_one_graph(product, (2, depth), (depth, 2)) == runs_whole
-        ones = np.ones((2, depth), np.float32)
-        assert product(ones, ones.T)[0].tolist() == [[depth] * 2] * 2
+@with_stand_in
+@pytest.mark.parametrize(
+    ("family", "rows", "depth", "columns", "runs_whole"),
+    [
+        (8, 16, 32766, 16, True),
+        (8, 16, 32767, 16, False),
+        (8, 15, 32767, 16, True),
+        (8, 16, 8, 50257, True),
+        (8, 2, 0, 2, False),
+        (9, 16, 32767, 16, True),
+    ],
+)
+def test_a_guard_applies_only_where_it_is_needed(family, rows, depth, columns, runs_whole):
+    a, b = np.ones((rows, 1, depth), np.float32), np.ones((depth, columns), np.float32)
+    with stand_in.gpu_family(family):
+        product = compiled(al.matmul, ("m", 1, "k"), ("k", "n"))
+        assert is_one_graph(product, a.shape, b.shape) == runs_whole
+        assert (product(a, b)[0].numpy() == depth).all()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_large_integers_survive_lookups(dtype):
+    limits = np.iinfo(dtype)
+    x, places = sample((4, 6), dtype, limits.min, limits.max), sample((4, 6), "int64", 0, 3)
+
+    def case(xp, x, i):
+        ordered = xp.sort(x[0])
+        found = xp.searchsorted(ordered, ordered[1:] - 1)
+        return x[i[0]], xp.take_along_axis(x, i, axis=1), ordered, found
+
+    check(case, x, places, exact=True)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_bitwise_operations_on_64_bits(dtype):
+    limits = np.iinfo(dtype)
+    x, counts = sample((3, 1), dtype, limits.min, limits.max), np.arange(64, dtype=dtype)
+    check(lambda xp, x, n: (x << n, x >> n, x & ~n, x | n, x ^ x.T), x, counts, exact=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "a", "b"),
+    [
+        ("float16", (2, 3, 8), (8, 4)),
+        ("bfloat16", (2, 3, 8), (2, 8, 4)),
+        ("float32", (2, 1, 2, 1, 2), (2, 4)),
+        ("complex64", (2, 1, 2, 1, 2), (2, 4)),
+    ],
+)
+def test_products_keep_to_the_forms_that_work(dtype, a, b):
+    check(lambda xp, a, b: a @ b, sample(a, dtype, -1, 1), sample(b, dtype, -1, 1), dtype=dtype)
+    assert is_one_graph(compiled(al.matmul, (a, getattr(al, dtype)), (b, getattr(al, dtype))))
+
+
+def test_a_depthwise_transposed_convolution_with_output_padding():
+    x, w = sample((1, 3, 4, 4)), sample((3, 1, 3, 3))
+    check_torch("conv_transpose2d", x, w, stride=2, output_padding=1, groups=3, tolerance=32)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +205,9 @@ def test_the_series_near_zero_keep_their_relative_accuracy():
 def test_nan_passes_through_what_mpsgraph_would_drop_it_from():
     x, places = sample((1, 2, 5, 5)), sample((1, 2, 5, 5), "int64", 0, 4)
     x[0, 1, 2, 3] = -np.nan
+    extremes = np.float32([np.inf, np.nan, np.finfo("float32").max, 1e-38, 0, -np.inf])
+    pairs = np.stack([extremes, np.full(6, -np.inf, "float32")], 1).reshape(1, 1, 12)
+    np.testing.assert_array_equal(nn.max_pool1d(gpu(pairs), 2).numpy()[0, 0], extremes)
     check_torch("max_pool2d", x, options=(3, 2, 1), ceil_mode=True)
     for case in (
         lambda xp, x, i: xp.cummax(x, 2)[0],
@@ -161,13 +228,70 @@ def test_attention_on_each_macos(version):
     assert ("reducedPrecisionFastMath" in stand_in.status()["compilation"]) == (version == 26)
 
 
+@with_stand_in
+@pytest.mark.parametrize("version", [14, 26])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_attention_hides_keys_that_are_not_finite(version, dtype):
+    q, k, v = (sample((1, 2, 4, 8), dtype, -1, 1, seed) for seed in range(3))
+    scores = np.where(np.tri(4), q.astype(float) @ k.astype(float).mT / 8**0.5, -np.inf)
+    wanted = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True) @ v
+    k[0, 0, 2, 5] = wanted[0, 0, 2:] = np.nan
+    al.trim_cache()
+    with stand_in.macos(version):
+        for options in {"is_causal": True}, {"attn_mask": gpu(np.tri(4, dtype=bool))}:
+            before = stand_in.settled("fused attentions")
+            found = nn.scaled_dot_product_attention(gpu(q), gpu(k), gpu(v), **options).numpy()
+            np.testing.assert_allclose(found, wanted, atol=2 * np.finfo(dtype).eps)
+            fusions = stand_in.settled("fused attentions") - before
+            assert fusions == (version == 26 and dtype == "float16")
+
+
+def cache_step(cache, rows, positions):
+    cache[:, positions] = rows
+    cache[:, 7] = rows[:, 0] * 2
+    return cache[:, :9] + 0
+
+
+@with_stand_in
+@pytest.mark.parametrize("positions", [[3], [5, -1, 5, 7]])
+def test_a_slice_of_a_variable_is_written_in_place(positions):
+    wanted, rows = sample((2, 1024, 16)), sample((2, len(positions), 16))
+    cache, positions = al.Variable(wanted), np.array(positions)
+    step = al.jit(lambda *a: cache_step(cache, *a)).compile(rows, positions, device="metal")
+    step(rows, positions)
+    cache_step(wanted, rows, positions)
+    earlier, earlier_wanted = cache + 0, wanted.copy()
+
+    before = stand_in.settled("bytes written")
+    (front,) = step(rows + 1, positions)
+    assert stand_in.settled("bytes written") - before < wanted.nbytes / 20
+    np.testing.assert_array_equal(front.numpy(), cache_step(wanted, rows + 1, positions))
+    np.testing.assert_array_equal(earlier.numpy(), earlier_wanted)
+
+    with pytest.raises(IndexError):
+        step(rows, positions + 1024)
+    stand_in.inject("page fault")
+    with pytest.raises(RuntimeError, match="page fault"):
+        step(rows, positions)
+    np.testing.assert_array_equal(cache.numpy(), wanted)
+
+
+def test_single_elements_are_written_in_place_too():
+    wanted = sample((256, 128))
+    table, places = al.Variable(wanted), np.int64([[5, -2], [0, 0]])
+    step = compiled(lambda i: table.assign(al.scatter(table, 1, i, 9.0))[0], ((2, 2), al.int64))
+    wanted[0, [5, -2]] = wanted[1, 0] = 9
+    np.testing.assert_array_equal(step(places)[0].numpy(), wanted[0])
+    np.testing.assert_array_equal(table.numpy(), wanted)
+
+
 def looped(x, rows):
     y = al.for_loop(0, 3, lambda i, y: al.cond(i == 1, lambda: y * 2, lambda: y + x[rows[i]]), x[0])
     y, _ = al.scan(lambda y, row: (y / 2 + row, ()), y, x, reverse=True)
     return al.while_loop(lambda y: al.max(y) > 1, lambda y: y / 2, y)
 
 
-def test_branches_and_loops_join_the_graph():
+def test_branches_join_the_graph_and_the_host_drives_loops():
     x, rows = sample((4, 3), low=1), np.int64([3, 0, -2])
     wanted = (x[0] + x[3]) * 2 + x[2]
     for row in x[::-1]:
@@ -175,8 +299,10 @@ def test_branches_and_loops_join_the_graph():
     wanted /= 2 ** np.ceil(np.log2(wanted.max()))
     check(lambda xp, *a: looped(*a), x, rows, want=wanted, dtype="float32")
     check_error(IndexError, lambda xp, *a: looped(*a), x, rows + 1, match="index 4")
-    assert is_one_graph(compiled(looped, (None, 3), ((3,), al.int64)), (4, 3), (3,))
-    assert len(steps(compiled(looped, (4, 3), ((3,), al.int64), optimization_level=0))) > 3
+    assert {"for_loop", "while_loop"} <= {
+        name for name, *_ in steps(compiled(looped, (4, 3), ((3,), al.int64)))
+    }
+    assert is_one_graph(compiled(lambda x: al.cond(x[0] > 0, al.exp, al.sin, x), (None,)), (3,))
 
 
 def test_a_bad_index_ends_a_loop():
@@ -214,6 +340,15 @@ def test_threads_share_the_queue():
         results = pool.map(lambda x: (executable(x)[0][::-1] + 1).numpy(), inputs)
     for x, y in zip(inputs, results, strict=True):
         np.testing.assert_allclose(y, np.tanh(x @ w)[::-1] + 1, atol=1e-5)
+
+
+@with_stand_in
+def test_compiles_do_not_overlap():
+    executables = [compiled(al.exp, (None,)) for _ in range(2)]
+    stand_in.inject("slow compiler")
+    with ThreadPoolExecutor(2) as pool:
+        results = pool.map(lambda run: run(np.zeros(1, "float32"))[0].item(), executables)
+    assert list(results) == [1, 1]
 
 
 def test_the_host_shares_the_memory_once_the_work_is_done():

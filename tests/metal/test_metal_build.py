@@ -28,8 +28,8 @@ def declarations(text):
             yield (kind, owner, owner, ""), {"return_type": m[3], "arg_types": m[4]}, None
         elif m := re.match(r"enum (\w+) : (\w+) \{([^}]*)\};", text):
             yield ("enum", m[1], m[1], ""), {"return_type": m[2]}, None
-            for name, value in (item.split("=") for item in m[3].split(",") if item.strip()):
-                yield ("constant", m[1], name.strip(), ""), {"value": str(int(value, 0))}, ""
+            for name, notes, value in re.findall(r"(\w+)([^=]*)= (\w+),", m[3]):
+                yield ("constant", m[1], name, ""), {"value": str(int(value, 0))}, notes
         elif m := re.match(r"using (\w+) =([^;]+);", text):
             yield ("typedef", "", m[1], ""), {"return_type": m[2]}, None
         elif m := re.match(r'extern "C" (\S+) (\w+)\((.*)\);', text):
@@ -77,6 +77,7 @@ def test_each_declaration_is_in_the_table(header):
         ("MPSGraphOptions : uint64_t", "MPSGraphOptions : uint32_t"),
         ("+ (instancetype)descriptor;", "- (instancetype)descriptor;"),
         (" APPLE_SINCE(26.0)", ""),
+        (" APPLE_SINCE(14.4)", ""),
         ("@property(readonly)", "@property"),
     ],
 )
@@ -101,7 +102,11 @@ def ones(*shape, dtype="float32"):
     [
         ("additionWithPrimaryTensor", (ones(2), ones(2, dtype="float16"))),
         ("matrixMultiplicationWithPrimaryTensor", [ones(2, 2, dtype="int32")] * 2),
-        ("matrixMultiplicationWithPrimaryTensor", (ones(1, 32767), ones(32767, 1))),
+        ("matrixMultiplicationWithPrimaryTensor", (ones(16, 32767), ones(32767, 16))),
+        ("matrixMultiplicationWithPrimaryTensor", [ones(2, 2, 2, dtype="float16")] * 2),
+        ("matrixMultiplicationWithPrimaryTensor", [ones(2, 2, dtype="complex64")] * 2),
+        ("scaledDotProductAttentionWithQueryTensor", (*[ones(1, 1, 2, 2)] * 3, None, 1.0)),
+        ("bitwiseANDWithPrimaryTensor", [ones(2, dtype="int64")] * 2),
         ("reductionSumWithTensor", (ones(1, 1, 1, 1, 2), 0)),
         ("cumulativeSumWithTensor", (ones(1, 1, 1, 1, 2), 0)),
         ("gatherAlongAxis", (0, ones(1), ones(1, dtype="int32"))),

@@ -59,7 +59,12 @@ def arrays(values):
     ]
 
 
-@pytest.mark.parametrize("device", [d for d in al.devices() if d != "metal"])
+def if_present(device):
+    is_absent = not any(name.startswith(device) for name in al.devices())
+    return pytest.param(device, marks=pytest.mark.skipif(is_absent, reason=f"there is no {device}"))
+
+
+@pytest.mark.parametrize("device", [if_present(name) for name in ("cpu", "cuda", "metal")])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case, device, request):
     if reason := difference(case):

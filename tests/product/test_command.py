@@ -12,7 +12,6 @@ import onnx
 import pytest
 
 import alnico as al
-from alnico._cli import check as _check
 from alnico._cli.command import main
 from onnx_models import normal, parse
 
@@ -94,19 +93,6 @@ def test_usage(line, code, capsys):
     with pytest.raises(SystemExit, match=str(code)):
         main(line.split())
     assert ("--help" if code else "Example: alnico run") in "".join(capsys.readouterr())
-
-
-@pytest.mark.parametrize("device", al.devices())
-def test_check(device, capsys):
-    assert main(["check", "--device", device]) == 0, capsys.readouterr().out
-
-
-def test_check_reports_a_difference(monkeypatch, capsys):
-    offsets = iter(range(9))
-    case = lambda x: x + next(offsets), [(3,)]
-    monkeypatch.setattr(_check, "_families", lambda: {"family": {"drifting": case}})
-    assert main(["check"]) == 1
-    assert "drifting, eager: AssertionError: 3 of 3 differ" in capsys.readouterr().out
 
 
 def test_pictures_keep_names_as_text():

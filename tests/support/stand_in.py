@@ -37,3 +37,12 @@ def macos(version):
         yield
     finally:
         _library.stand_in_set_macos(26)
+
+
+@contextlib.contextmanager
+def gpu_family(family):
+    _library.stand_in_set_gpu_family(family)
+    try:
+        yield
+    finally:
+        _library.stand_in_set_gpu_family(8)

@@ -19,6 +19,17 @@ Term along(const Term& x, int axis, const Shape& sizes,
   return reshape(result, replaced(x.shape, axis, sizes));
 }
 
+// The same for a gather. MPSGraph passes integers through float32 there, which rounds those above
+// 2^24. So their bits travel as floats, and 64 bits as two neighbours along the inner axis.
+Term gather_middle(const Term& x, int axis, const Shape& sizes,
+                   FunctionRef<MPSGraphTensor*(const Term&)> method) {
+  if (!x.is(kInteger) || size_of(x.dtype) < 4) return along(x, axis, sizes, method);
+  const DType word = size_of(x.dtype) == 8 ? DType::uint32 : x.dtype;
+  const Term floats = bitcast(bitcast(around(x, axis), word), DType::float32);
+  const Term gathered = along(floats, 1, {element_count(sizes)}, method);
+  return reshape(bitcast(bitcast(gathered, word), x.dtype), replaced(x.shape, axis, sizes));
+}
+
 MPSGraphTensor* reduce_middle(Reduce how, const Term& x) {
   MPSGraph* graph = x.graph;
   switch (how) {
@@ -39,7 +50,10 @@ Term reshape(const Term& x, const Shape& shape) {
   if (x.shape == shape) return x;
   if (x.size() != element_count(shape))
     fail(ErrorKind::runtime, "MPSGraph cannot reshape ", x.shape, " to ", shape);
-  return x.with([x.graph reshapeTensor:x.tensor withShape:to_mps(shape) name:nil], shape);
+  Term result = x.with([x.graph reshapeTensor:x.tensor withShape:to_mps(shape) name:nil], shape);
+  result.hides_unit_axes =
+      x.hides_unit_axes || (x.rank() > 4 && std::ranges::count(x.shape, 1) > 1);
+  return result;
 }
 
 Term transpose(const Term& x, const Shape& axes) {
@@ -109,7 +123,7 @@ Term offsets(MPSGraph* graph, const Shape& shape, const Shape& strides) {
 }
 
 Term gather(const Term& x, int axis, const Term& positions) {
-  return along(x, axis, positions.shape, [&](const Term& y) {
+  return gather_middle(x, axis, positions.shape, [&](const Term& y) {
     return [y.graph gatherWithUpdatesTensor:y.tensor
                               indicesTensor:reshape(positions, {positions.size()}).tensor
                                        axis:1
@@ -119,10 +133,16 @@ Term gather(const Term& x, int axis, const Term& positions) {
 }
 
 Term gather_along(const Term& x, int axis, const Term& positions) {
-  return along(x, axis, {positions.shape[axis]}, [&](const Term& y) {
+  Term places = around(positions, axis);
+  if (x.is(kInteger) && size_of(x.dtype) == 8) {  // Both halves come from the same place.
+    const int64_t count = places.size();
+    places = reshape(broadcast(reshape(places, {count, 1}), {count, 2}),
+                     {places.shape[0], places.shape[1], 2 * places.shape[2]});
+  }
+  return gather_middle(x, axis, {positions.shape[axis]}, [&](const Term& y) {
     return [y.graph gatherAlongAxis:1
                   withUpdatesTensor:y.tensor
-                      indicesTensor:around(positions, axis).tensor
+                      indicesTensor:places.tensor
                                name:nil];
   });
 }

@@ -19,7 +19,7 @@ void trim_to(int64_t bytes) {
 }  // namespace
 
 const Gpu& backend() {
-  if (!starter) fail(ErrorKind::runtime, "it needs a build of alnico for macOS 14 or later");
+  if (!starter) fail(ErrorKind::runtime, "it needs a build of alnico for macOS");
   driver.enter();
   static const Gpu& gpu = *(started = starter());
   return gpu;

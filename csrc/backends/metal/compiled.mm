@@ -6,9 +6,9 @@ namespace alnico::metal {
 namespace {
 
 // Holds the first error that a handler is given, on whichever thread.
-class Complaint {
+class FirstError {
  public:
-  void hear(NSError* error) {
+  void record(NSError* error) {
     const std::lock_guard lock(mutex_);
     if (!error_.get()) error_ = error;
   }
@@ -61,7 +61,7 @@ void require_no_fault(const Tensor& fault) {
 }  // namespace
 
 MPSGraphDevice* graph_device() {
-  return [MPSGraphDevice deviceWithMTLDevice:Queue::instance().device()];
+  return [MPSGraphDevice deviceWithMTLDevice:CommandQueue::instance().device()];
 }
 
 MPSGraphShapedType* shaped_type(const Slot& slot) {
@@ -88,13 +88,15 @@ void with_descriptor(const CompileOptions& options,
 #pragma clang diagnostic pop
 
   // A failure must be known before a run is encoded. `compile_async` waits on a thread of its own.
-  const auto complaint = std::make_shared<Complaint>();
+  const auto first_error = std::make_shared<FirstError>();
   descriptor.waitForCompilationCompletion = YES;
   descriptor.compilationCompletionHandler = ^(MPSGraphExecutable*, NSError* error) {
-    complaint->hear(error);
+    first_error->record(error);
   };
+  static std::mutex& compiler = *new std::mutex;  // MPSGraph has crashed when compiles overlap.
+  const std::lock_guard lock(compiler);
   compile(descriptor);
-  complaint->raise("MPSGraph cannot compile the graph");
+  first_error->raise("MPSGraph cannot compile the graph");
 }
 
 Compiled::Compiled(Lowering& lowering, const Terms& outputs) : weights_(lowering.weights()) {
@@ -140,7 +142,7 @@ Compiled::Compiled(MPSGraphExecutable* executable, Signature signature,
 void Compiled::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                    bool is_small) const {
   if (!executable()) return;
-  Work work = {.is_small = is_small};
+  Submission work = {.is_small = is_small};
   NSMutableArray<MPSGraphTensorData*>*feeds = [NSMutableArray array],
   *results = [NSMutableArray array];
   for (const Slot& slot : signature_.feeds) {
@@ -159,17 +161,17 @@ void Compiled::run(std::span<const Tensor> inputs, std::span<const Tensor> outpu
     work.writes.push_back(&storage_of(y).usage);
   }
 
-  const auto complaint = std::make_shared<Complaint>();
+  const auto first_error = std::make_shared<FirstError>();
   auto* descriptor = [[MPSGraphExecutableExecutionDescriptor new] autorelease];
   descriptor.scheduledHandler = descriptor.completionHandler =
       ^(NSArray<MPSGraphTensorData*>*, NSError* error) {
-        complaint->hear(error);
+        first_error->record(error);
       };
-  work.check = [complaint, fault] {
-    complaint->raise("MPSGraph cannot run the graph");
+  work.check = [first_error, fault] {
+    first_error->raise("MPSGraph cannot run the graph");
     if (fault) require_no_fault(fault);
   };
-  Queue::instance().submit(std::move(work), [&](MPSCommandBuffer* commands) {
+  CommandQueue::instance().submit(std::move(work), [&](MPSCommandBuffer* commands) {
     [executable() encodeToCommandBuffer:commands
                             inputsArray:feeds
                            resultsArray:results

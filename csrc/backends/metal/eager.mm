@@ -3,6 +3,7 @@
 #include "backends/metal/compiled.h"
 #include "backends/metal/storage.h"
 #include "core/cache.h"
+#include "ops/indexing.h"
 #include "ops/shape.h"
 
 namespace alnico::metal {
@@ -73,6 +74,7 @@ bool try_on_gpu(const Tensor& given_target, const Tensor& given_source) {
     blit(target, source);
     return true;
   }
+  if (is_kept_on_cpu(ops::copy) || is_kept_on_cpu(ops::take)) return false;  // It would gather.
   const DType dtype = source.dtype();
   const Layout whole = Layout::contiguous(dtype, {source.storage()->bytes / size_of(dtype)});
   const bool is_direct = target.layout().offset == 0 && target.data() != source.storage()->data;

@@ -1,9 +1,10 @@
 // The entry points. Each opens an autorelease pool.
+#include "backends/metal/converter.h"
 #include "backends/metal/eager.h"
 #include "backends/metal/package.h"
 #include "backends/metal/program.h"
-#include "backends/metal/rule.h"
 #include "backends/metal/storage.h"
+#include "ops/shape.h"
 #include "passes/rewriter.h"
 
 namespace alnico::metal {
@@ -43,8 +44,8 @@ class AppleGpu final : public Gpu {
 
   void synchronize() const override {
     enter([] {
-      Queue::instance().finish();
-      Queue::instance().raise();
+      CommandQueue::instance().finish();
+      CommandQueue::instance().raise();
     });
   }
 
@@ -93,13 +94,14 @@ class AppleGpu final : public Gpu {
 
  private:
   static void submit(FunctionRef<void(MPSCommandBuffer*)> encode) {
-    enter([&] { Queue::instance().submit({}, encode); });
+    enter([&] { CommandQueue::instance().submit({}, encode); });
   }
 };
 
 [[maybe_unused]] const bool installed = [] {
   install([]() -> const Gpu* {
-    enter([] { Queue::instance(); });
+    is_kept_on_cpu(ops::copy);  // A misspelt setting fails here, and not in some later call.
+    enter([] { CommandQueue::instance(); });
     return new AppleGpu;
   });
   return true;

@@ -1,7 +1,7 @@
 // Building one MPSGraph.
 #pragma once
 
-#include "backends/metal/rule.h"
+#include "backends/metal/slice_write.h"
 
 namespace alnico::metal {
 
@@ -36,7 +36,7 @@ class Lowering {
   Terms lower(const Call& call, Terms inputs, const Types& results);
   // The values `wanted` of a graph whose inputs are those of the executable.
   Terms lower(const Graph& source, const std::vector<ValueId>& wanted);
-  // The outputs of the body of a branch or a loop.
+  // The outputs of the body of a branch.
   Terms lower_region(const Graph& body, const Terms& arguments);
 
   // Indices as positions from the start of an axis. MPSGraph passes over one that is out of range,
@@ -45,6 +45,15 @@ class Lowering {
   Term fault();
   void set_fault(Term fault) { fault_ = std::move(fault); }
   bool has_fault() const { return fault_.tensor != nil; }
+
+  // Remembers how a term was written, so that a reader of part of it can skip the rest.
+  void note_update(const Term& result, const UpdatedTerm& updated) {
+    updates_.emplace(result.tensor, updated);
+  }
+  const UpdatedTerm* find_update(const Term& term) const {
+    const auto found = updates_.find(term.tensor);
+    return found == updates_.end() ? nullptr : &found->second;
+  }
 
   const std::vector<std::pair<MPSGraphTensor*, Slot>>& feeds() const { return feeds_; }
   const Tensors& weights() const { return weights_; }
@@ -61,6 +70,7 @@ class Lowering {
   Term fault_;
   std::vector<std::pair<MPSGraphTensor*, Slot>> feeds_;
   Tensors weights_;
+  std::map<MPSGraphTensor*, UpdatedTerm> updates_;
 };
 
 }  // namespace alnico::metal

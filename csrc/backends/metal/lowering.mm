@@ -52,9 +52,9 @@ Terms Lowering::lower(const Call& call, Terms inputs, const Types& results) {
     site.results.push_back({graph_, nil, type.dtype, to_shape(type.shape)});
   if (std::ranges::all_of(site.results, [](const Term& x) { return x.size() == 0; }))
     return site.results;
-  const Rule* rule = find_rule(*call.op);
-  if (!rule && !call.op->view) fail(ErrorKind::runtime, "MPSGraph has no ", call.op->name);
-  Terms terms = rule ? rule->lower(site) : site.inputs;  // The other views only reshape.
+  const Converter* converter = find_converter(*call.op);
+  if (!converter && !call.op->view) fail(ErrorKind::runtime, "MPSGraph has no ", call.op->name);
+  Terms terms = converter ? converter->lower(site) : site.inputs;  // The other views only reshape.
   for (int i = 0; i < terms.size(); ++i) {
     if (terms[i].dtype != results[i].dtype)
       fail(ErrorKind::runtime, "MPSGraph would give ", terms[i].dtype, " for ", results[i]);

@@ -1,14 +1,13 @@
 #include "backends/metal/package.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 #include <regex>
 
 #include "backends/metal/manifest.h"
 #include "backends/metal/storage.h"
+#include "core/os/paths.h"
 
 namespace alnico::metal {
 namespace {
@@ -38,11 +37,11 @@ NSURL* to_url(const fs::path& path) {
 bool is_graph_package(const fs::path& path) { return is_regular_file(path / "manifest.plist"); }
 
 MPSGraphExecutableSerializationDescriptor* describe(const Deployment& deployment) {
-  const std::map<std::string, MPSGraphDeploymentPlatform> platforms = {
+  std::map<std::string, MPSGraphDeploymentPlatform> platforms = {
       {"macos", MPSGraphDeploymentPlatformMacOS},
       {"ios", MPSGraphDeploymentPlatformIOS},
-      {"tvos", MPSGraphDeploymentPlatformTvOS},
-      {"visionos", MPSGraphDeploymentPlatformVisionOS}};
+      {"tvos", MPSGraphDeploymentPlatformTvOS}};
+  if (@available(macOS 14.4, *)) platforms["visionos"] = MPSGraphDeploymentPlatformVisionOS;
   const auto& [platform, version, append] = deployment;
   if (!platforms.contains(platform))
     fail(ErrorKind::value, "expected platform 'macos', 'ios', 'tvos' or 'visionos', got '",
@@ -74,12 +73,7 @@ void replace_folder(const fs::path& path, bool keeps_contents,
   if (keeps_contents) fs::copy(path, fresh, fs::copy_options::recursive);
   write(fresh);
   if (!exists(path)) return fs::rename(fresh, path);
-#if defined(__APPLE__)
-  const int status = renamex_np(fresh.c_str(), path.c_str(), RENAME_SWAP);
-#else
-  const int status = renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE);
-#endif
-  if (status != 0) fail(ErrorKind::io, "cannot replace it: ", std::strerror(errno));
+  os::exchange_paths(fresh, path);
 }
 
 MPSGraphExecutable* open_package(const fs::path& path, MPSGraphCompilationDescriptor* descriptor) {

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "backends/metal/compiled.h"
+#include "backends/metal/in_place.h"
 #include "backends/metal/package.h"
 #include "backends/metal/storage.h"
 #include "ir/builtin.h"
@@ -36,13 +37,17 @@ class MetalProgram : public Program {
   Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const final {
     Tensors outputs;
     enter([&] {
-      for (const auto& [dtype, shape] : step_.results)
-        outputs.push_back(allocate(Layout::contiguous(dtype, to_shape(shape)), Writer::gpu));
+      for (const auto& [dtype, shape] : step_.results) {
+        const std::optional<int> input = reused_input(outputs.size());
+        outputs.push_back(input
+                              ? inputs[*input]
+                              : allocate(Layout::contiguous(dtype, to_shape(shape)), Writer::gpu));
+      }
       if (seconds.empty()) return encode(inputs, outputs);
-      Queue::instance().finish();
+      CommandQueue::instance().finish();
       const auto start = std::chrono::steady_clock::now();
       encode(inputs, outputs);
-      Queue::instance().finish();
+      CommandQueue::instance().finish();
       seconds[0] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     });
     return outputs;
@@ -59,6 +64,8 @@ class MetalProgram : public Program {
   int64_t arena_bytes() const final { return 0; }  // MPSGraph keeps its own.
 
  private:
+  // The input in whose buffer `encode` leaves an output, if any.
+  virtual std::optional<int> reused_input(int /*output*/) const { return {}; }
   virtual void encode(std::span<const Tensor> inputs, const Tensors& outputs) const = 0;
 
   StepReport step_;
@@ -66,8 +73,9 @@ class MetalProgram : public Program {
 
 class LoweredProgram final : public MetalProgram {
  public:
-  LoweredProgram(const Graph& graph, const CompileOptions& options) : MetalProgram(graph) {
-    std::vector<ValueId> computed;
+  LoweredProgram(const Graph& graph, const CompileOptions& options)
+      : MetalProgram(graph), in_place_(graph) {
+    std::vector<ValueId> wanted;
     for (ValueId value : graph.outputs) {
       const auto input = std::ranges::find(graph.inputs, value);
       if (const Tensor* tensor = graph.constant(value)) {
@@ -75,12 +83,18 @@ class LoweredProgram final : public MetalProgram {
       } else if (input != graph.inputs.end()) {
         sources_.push_back({.input = static_cast<int>(input - graph.inputs.begin())});
       } else {
+        if (!in_place_.input_for(sources_.size())) wanted.push_back(value);
         sources_.emplace_back();
-        computed.push_back(value);
       }
     }
+    const int computed = wanted.size();
+    for (ValueId value : in_place_.operands(graph)) wanted.push_back(value);
+
     Lowering lowering(options, graph.inputs.size());
-    compiled_.emplace(lowering, lowering.lower(graph, computed));
+    const Terms terms = lowering.lower(graph, wanted);
+    Terms results = terms.slice(0, computed);
+    results.append(in_place_.lower(lowering, graph, terms.slice(computed, terms.size())));
+    compiled_.emplace(lowering, results);
   }
 
  private:
@@ -90,20 +104,27 @@ class LoweredProgram final : public MetalProgram {
     Tensor constant = {};
   };
 
+  std::optional<int> reused_input(int output) const override { return in_place_.input_for(output); }
+
   void encode(std::span<const Tensor> inputs, const Tensors& outputs) const override {
     Tensors feeds, computed;
     for (const Tensor& x : inputs) feeds.push_back(is_feedable(x.layout()) ? x : x.clone());
     for (int i = 0; i < outputs.size(); ++i) {
       const auto& [input, constant] = sources_[i];
+      if (reused_input(i)) continue;
       if (input < 0 && !constant) {
         computed.push_back(outputs[i]);
       } else {
         copy(outputs[i], constant ? constant : inputs[input]);
       }
     }
+    const Tensors slices = in_place_.allocate_results();
+    computed.append(slices);
     compiled_->run(feeds, computed, false);
+    in_place_.commit(inputs, slices);
   }
 
+  InPlaceWrites in_place_;
   std::vector<Source> sources_;
   std::optional<Compiled> compiled_;
 };

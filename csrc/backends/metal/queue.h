@@ -11,15 +11,15 @@
 namespace alnico::metal {
 
 // The first error that one thread's work has met, until it is raised.
-using Inbox = std::shared_ptr<std::optional<Error>>;
+using PendingError = std::shared_ptr<std::optional<Error>>;
 
 // What the queue knows of a buffer.
 struct Usage {
   std::atomic<uint64_t> last_batch = 0;
-  Inbox writer;  // Whoever reads the buffer hears of its errors too.
+  PendingError writer;  // Its errors also reach whoever reads the buffer.
 };
 
-struct Work {
+struct Submission {
   SmallVector<Usage*, 8> reads = {}, writes = {};
   // Runs once the work has completed, and throws what went wrong. It must not call the queue.
   std::function<void()> check = {};
@@ -27,19 +27,19 @@ struct Work {
   bool is_small = false;
 };
 
-class Queue {
+class CommandQueue {
  public:
   // Fails if there is no GPU.
-  static Queue& instance();
+  static CommandQueue& instance();
 
   id<MTLDevice> device() const { return device_.get(); }
 
   // Only one thread encodes at a time. Nothing waits, unless the GPU is far behind.
-  void submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode);
+  void submit(Submission work, FunctionRef<void(MPSCommandBuffer*)> encode);
 
   bool has_completed(uint64_t batch) const { return batch <= completed_; }
-  // Waits for all work so far.
-  void finish();
+  // Waits for a batch and those before it: by default, for all work so far.
+  void finish(uint64_t batch = UINT64_MAX);
   // Raises the error of this thread's completed work, or of that which wrote a buffer.
   void raise(const Usage* read = nullptr);
 
@@ -48,10 +48,10 @@ class Queue {
     uint64_t number;
     // Encoding a graph may commit the underlying command buffer and go on in another.
     std::vector<Ref<id<MTLCommandBuffer>>> parts = {};
-    std::vector<std::pair<Inbox, std::function<void()>>> checks = {};
+    std::vector<std::pair<PendingError, std::function<void()>>> checks = {};
   };
 
-  Queue();
+  CommandQueue();
   void note_part();
   void commit();
   void retire();

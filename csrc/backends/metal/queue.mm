@@ -7,9 +7,9 @@ namespace {
 
 constexpr size_t kSmallPiecesInBatch = 32, kMaxBatches = 8;
 
-const Inbox& own_inbox() {
-  thread_local const Inbox inbox = std::make_shared<Inbox::element_type>();
-  return inbox;
+const PendingError& own_error() {
+  thread_local const PendingError pending = std::make_shared<PendingError::element_type>();
+  return pending;
 }
 
 // A wait returns normally after a failure, and leaves the results unwritten.
@@ -20,15 +20,25 @@ void require_success(id<MTLCommandBuffer> commands) {
   fail(lacks_memory ? ErrorKind::memory : error.kind(), error.what());
 }
 
+id<MTLDevice> find_device() {
+  // Before this version, MPSGraph also gets large matrix products wrong.
+  if (@available(macOS 14.4, *)) {
+    // Over SSH or in tmux there may be no default device, though there is a GPU.
+    if (id<MTLDevice> device = MTLCreateSystemDefaultDevice()) return [device autorelease];
+    if (id<MTLDevice> device = [[MTLCopyAllDevices() autorelease] firstObject]) return device;
+    fail(ErrorKind::runtime, "this Mac offers no Metal device");
+  }
+  fail(ErrorKind::runtime, "it needs macOS 14.4 or later");
+}
+
 }  // namespace
 
-Queue& Queue::instance() {
-  static Queue& queue = *new Queue;  // Tensors may outlive static objects.
+CommandQueue& CommandQueue::instance() {
+  static CommandQueue& queue = *new CommandQueue;  // Tensors may outlive static objects.
   return queue;
 }
 
-Queue::Queue() : device_([MTLCreateSystemDefaultDevice() autorelease]) {
-  if (!device()) fail(ErrorKind::runtime, "this Mac offers no Metal device");
+CommandQueue::CommandQueue() : device_(find_device()) {
   queue_ = [[device() newCommandQueue] autorelease];
   // A virtual machine may offer a device that cannot allocate.
   if (!queue_.get() || !MPSSupportsMTLDevice(device()) ||
@@ -36,7 +46,7 @@ Queue::Queue() : device_([MTLCreateSystemDefaultDevice() autorelease]) {
     fail(ErrorKind::runtime, "the Metal device '", to_text(device().name), "' does not work");
 }
 
-void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
+void CommandQueue::submit(Submission work, FunctionRef<void(MPSCommandBuffer*)> encode) {
   std::unique_lock lock(mutex_);
   retire();
   if (batches_.size() > kMaxBatches) wait(lock, 1);
@@ -46,10 +56,10 @@ void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
     batches_.push_back({completed_ + batches_.size() + 1});
   }
   Batch& batch = batches_.back();
-  for (Usage* usage : work.writes) usage->writer = own_inbox();
+  for (Usage* usage : work.writes) usage->writer = own_error();
   work.reads.append(work.writes);
   for (Usage* usage : work.reads) usage->last_batch = batch.number;
-  auto& check = batch.checks.emplace_back(own_inbox(), nullptr).second;
+  auto& check = batch.checks.emplace_back(own_error(), nullptr).second;
   note_part();
   encode(open_.get());
   check = std::move(work.check);  // Only now, since it reads what the work writes.
@@ -57,19 +67,19 @@ void Queue::submit(Work work, FunctionRef<void(MPSCommandBuffer*)> encode) {
     commit();
 }
 
-void Queue::note_part() {
+void CommandQueue::note_part() {
   auto& parts = batches_.back().parts;
   id<MTLCommandBuffer> root = open_.get().rootCommandBuffer;
   if (parts.empty() || parts.back().get() != root) parts.emplace_back(root);
 }
 
-void Queue::commit() {
+void CommandQueue::commit() {
   note_part();
   [std::exchange(open_, {}).get() commit];
 }
 
 // Takes off the batches that have completed, and posts their errors.
-void Queue::retire() {
+void CommandQueue::retire() {
   const auto has_ended = [](const Ref<id<MTLCommandBuffer>>& part) {
     return part.get().status >= MTLCommandBufferStatusCompleted;
   };
@@ -77,12 +87,12 @@ void Queue::retire() {
          std::ranges::all_of(batches_.front().parts, has_ended)) {
     const Batch& batch = batches_.front();
     for (const auto& part : batch.parts) [part.get() waitUntilCompleted];  // For its handlers.
-    for (const auto& [inbox, check] : batch.checks) {
+    for (const auto& [pending, check] : batch.checks) {
       try {
         for (const auto& part : batch.parts) require_success(part.get());
         if (check) check();
       } catch (const Error& error) {
-        if (!*inbox) *inbox = error;
+        if (!*pending) *pending = error;
       }
     }
     completed_ = batch.number;
@@ -91,7 +101,7 @@ void Queue::retire() {
 }
 
 // Waits for the oldest batches, which are committed, while other threads go on encoding.
-void Queue::wait(std::unique_lock<std::mutex>& lock, size_t batches) {
+void CommandQueue::wait(std::unique_lock<std::mutex>& lock, size_t batches) {
   std::vector<Ref<id<MTLCommandBuffer>>> parts;
   for (size_t i = 0; i < batches; ++i)
     parts.insert(parts.end(), batches_[i].parts.begin(), batches_[i].parts.end());
@@ -103,16 +113,17 @@ void Queue::wait(std::unique_lock<std::mutex>& lock, size_t batches) {
   retire();
 }
 
-void Queue::finish() {
+void CommandQueue::finish(uint64_t batch) {
   std::unique_lock lock(mutex_);
   if (open_.get()) commit();
-  if (!batches_.empty()) wait(lock, batches_.size());
+  if (has_completed(batch) || batches_.empty()) return;
+  wait(lock, std::min<uint64_t>(batch - completed_, batches_.size()));
 }
 
-void Queue::raise(const Usage* read) {
+void CommandQueue::raise(const Usage* read) {
   const std::lock_guard lock(mutex_);
-  for (const Inbox& inbox : {read ? read->writer : nullptr, own_inbox()}) {
-    if (inbox && *inbox) throw *std::exchange(*inbox, {});
+  for (const PendingError& pending : {read ? read->writer : nullptr, own_error()}) {
+    if (pending && *pending) throw *std::exchange(*pending, {});
   }
 }
 

@@ -28,7 +28,8 @@ void trim_pool(int64_t bytes);
 // A caller's buffer.
 std::shared_ptr<Storage> borrow(id<MTLBuffer> buffer, std::shared_ptr<void> lender);
 
-// The same memory as a host tensor, once it is safe to read, or only to write.
+// The same memory as a host tensor, once the work that uses its buffer is done. Reading also raises
+// the errors of that work.
 Tensor to_read(const Tensor& tensor);
 Tensor to_write(const Tensor& tensor);
 

@@ -22,7 +22,8 @@ class BufferPool {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(unused_, [&](const Entry& entry) {
       return entry.capacity == capacity &&
-             (first_writer == Writer::gpu || Queue::instance().has_completed(entry.last_batch));
+             (first_writer == Writer::gpu ||
+              CommandQueue::instance().has_completed(entry.last_batch));
     });
     if (found == unused_.end()) return false;
     storage.buffer = found->buffer;
@@ -67,7 +68,7 @@ class BufferPool {
 };
 
 id<MTLBuffer> new_buffer(int64_t bytes) {
-  Queue& queue = Queue::instance();
+  CommandQueue& queue = CommandQueue::instance();
   const int64_t most = queue.device().maxBufferLength;
   for (int attempt = 0; attempt < 2 && bytes <= most; ++attempt) {
     id<MTLBuffer> buffer = [queue.device() newBufferWithLength:std::min(capacity_for(bytes), most)
@@ -92,8 +93,8 @@ BufferStorage::~BufferStorage() {
   try {
     if (!is_exposed) BufferPool::instance().give(*this);
     // A lender may reuse its buffer at once.
-    if (lender && !Queue::instance().has_completed(usage.last_batch))
-      enter([] { Queue::instance().finish(); });
+    if (lender && !CommandQueue::instance().has_completed(usage.last_batch))
+      enter([] { CommandQueue::instance().finish(); });
   } catch (const std::exception&) {  // The buffer is only released.
   }
 }
@@ -115,8 +116,8 @@ Tensor allocate(const Layout& layout, Writer first_writer) {
 void trim_pool(int64_t bytes) { BufferPool::instance().trim(bytes); }
 
 std::shared_ptr<Storage> borrow(id<MTLBuffer> buffer, std::shared_ptr<void> lender) {
-  if (buffer &&
-      (buffer.storageMode != MTLStorageModeShared || buffer.device != Queue::instance().device()))
+  if (buffer && (buffer.storageMode != MTLStorageModeShared ||
+                 buffer.device != CommandQueue::instance().device()))
     fail(ErrorKind::value, "expected a buffer in shared mode, from the system's default device");
   const auto storage = std::make_shared<BufferStorage>();
   storage->device = kDevice;
@@ -128,17 +129,21 @@ std::shared_ptr<Storage> borrow(id<MTLBuffer> buffer, std::shared_ptr<void> lend
   return storage;
 }
 
-Tensor to_read(const Tensor& tensor) {
-  Queue::instance().finish();
-  Queue::instance().raise(&storage_of(tensor).usage);
+Tensor to_write(const Tensor& tensor) {
+  const BufferStorage& storage = storage_of(tensor);
+  // Any work may reach an exposed buffer, through another storage or an event.
+  if (storage.is_exposed) {
+    CommandQueue::instance().finish();
+  } else if (!CommandQueue::instance().has_completed(storage.usage.last_batch)) {
+    CommandQueue::instance().finish(storage.usage.last_batch);
+  }
   return on_host(tensor);
 }
 
-Tensor to_write(const Tensor& tensor) {
-  const BufferStorage& storage = storage_of(tensor);
-  if (storage.is_exposed || !Queue::instance().has_completed(storage.usage.last_batch))
-    Queue::instance().finish();
-  return on_host(tensor);
+Tensor to_read(const Tensor& tensor) {
+  const Tensor shared = to_write(tensor);
+  CommandQueue::instance().raise(&storage_of(tensor).usage);
+  return shared;
 }
 
 bool is_aligned(const Tensor& tensor) {
@@ -160,8 +165,8 @@ void blit(const Tensor& target, const Tensor& source) {
     }
     [encoder endEncoding];
   };
-  Queue::instance().submit({.reads = {&from.usage}, .writes = {&to.usage}, .is_small = true},
-                           encode);
+  CommandQueue::instance().submit({.reads = {&from.usage}, .writes = {&to.usage}, .is_small = true},
+                                  encode);
 }
 
 }  // namespace alnico::metal

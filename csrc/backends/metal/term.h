@@ -14,6 +14,9 @@ struct Term {
   MPSGraphTensor* tensor = nil;  // Nil if there are no elements.
   DType dtype = DType::float32;
   Shape shape = {};
+  // Whether it is a reshape of a tensor with over four axes, of which several have size 1. macOS 27
+  // aborts when it fuses such a reshape into a matrix product.
+  bool hides_unit_axes = false;
 
   int rank() const { return shape.size(); }
   int64_t size() const { return element_count(shape); }
@@ -49,6 +52,9 @@ Term identity(const Term& x);
 // For values that the new type holds, except that integers wrap.
 Term cast(const Term& x, DType dtype);
 Term bitcast(const Term& x, DType dtype);
+// 64-bit integers as uint32 of shape (count, 2), with the low word first; and the way back.
+Term to_words(const Term& x);
+Term from_words(const Term& words, DType dtype, const Shape& shape);
 
 Term real(const Term& x);
 Term imag(const Term& x);

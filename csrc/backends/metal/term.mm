@@ -27,6 +27,15 @@ Term compare(Function function, const Operand& a, const Operand& b) {
   return result.with(result.tensor, DType::bool_);
 }
 
+// MPSGraph lacks bitwise operations on 64 bits, so those work on the 32-bit words.
+template <class Function>
+Term bitwise(Function function, const Operand& a, const Operand& b) {
+  const auto [x, y, shape] = align(a, b);
+  if (size_of(x.dtype) < 8) return function(x, y);
+  return from_words(function(to_words(broadcast(x, shape)), to_words(broadcast(y, shape))), x.dtype,
+                    shape);
+}
+
 }  // namespace
 
 Term Term::with(MPSGraphTensor* other, DType type, Shape sizes) const {
@@ -62,6 +71,12 @@ Term bitcast(const Term& x, DType dtype) {
   if (!shape.empty()) shape.back() = shape.back() * size_of(x.dtype) / size_of(dtype);
   return x.with([x.graph reinterpretCastTensor:x.tensor toType:to_mps(dtype) name:nil], dtype,
                 shape);
+}
+
+Term to_words(const Term& x) { return bitcast(reshape(x, {x.size(), 1}), DType::uint32); }
+
+Term from_words(const Term& words, DType dtype, const Shape& shape) {
+  return reshape(bitcast(words, dtype), shape);
 }
 
 Term real(const Term& x) {
@@ -119,20 +134,23 @@ Term operator-(const Term& x) {
 }
 
 Term operator&(const Operand& a, const Operand& b) {
-  return is(kBool, a, b) ? ALNICO_BINARY(logicalAND)(a, b) : ALNICO_BINARY(bitwiseAND)(a, b);
+  return is(kBool, a, b) ? ALNICO_BINARY(logicalAND)(a, b)
+                         : bitwise(ALNICO_BINARY(bitwiseAND), a, b);
 }
 
 Term operator|(const Operand& a, const Operand& b) {
-  return is(kBool, a, b) ? ALNICO_BINARY(logicalOR)(a, b) : ALNICO_BINARY(bitwiseOR)(a, b);
+  return is(kBool, a, b) ? ALNICO_BINARY(logicalOR)(a, b) : bitwise(ALNICO_BINARY(bitwiseOR), a, b);
 }
 
 Term operator^(const Operand& a, const Operand& b) {
-  return is(kBool, a, b) ? ALNICO_BINARY(logicalXOR)(a, b) : ALNICO_BINARY(bitwiseXOR)(a, b);
+  return is(kBool, a, b) ? ALNICO_BINARY(logicalXOR)(a, b)
+                         : bitwise(ALNICO_BINARY(bitwiseXOR), a, b);
 }
 
 Term operator~(const Term& x) {
-  return x.is(kBool) ? x.with([x.graph notWithTensor:x.tensor name:nil])
-                     : ALNICO_UNARY(bitwiseNOT)(x);
+  if (x.is(kBool)) return x.with([x.graph notWithTensor:x.tensor name:nil]);
+  if (size_of(x.dtype) == 8) return from_words(~to_words(x), x.dtype, x.shape);
+  return ALNICO_UNARY(bitwiseNOT)(x);
 }
 
 Term equal(const Operand& a, const Operand& b) {

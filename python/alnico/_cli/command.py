@@ -144,9 +144,12 @@ def _bench(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from .check import check
+    from .check.report import check
 
-    return 0 if check(args.device) else 1
+    # On a Mac, a missing GPU is a finding too.
+    usual = ["cpu", "metal"] if sys.platform == "darwin" else ["cpu"]
+    results = [check(device) for device in ([args.device] if args.device else usual)]
+    return 0 if all(results) else 1
 
 
 def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
@@ -359,8 +362,12 @@ def _parser() -> argparse.ArgumentParser:
                 help="a .npz file of inputs by name, NAME=FILE.npy, or .npy files in order",
             )
             add("-i", "--input", help="the same, as an option", **several)
-        if name != "convert":
+        if name == "check":
+            add("--device", help="cpu, cuda, cuda:N or metal (default: cpu, and on a Mac metal)")
+            own.set_defaults(device=None)
+        elif name != "convert":
             add("--device", help="cpu (the default), cuda, cuda:N or metal")
+        if name != "convert":
             add("--threads", type=_count, help="CPU threads (default: all that are available)")
         if name not in ("convert", "check"):
             add("--level", type=int, choices=(0, 1), help="optimisation level (default: 1)")

@@ -206,6 +206,9 @@ void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<
 - (NSUInteger)maxBufferLength {
   return kMaxBufferBytes;
 }
+- (BOOL)supportsFamily:(MTLGPUFamily)family {
+  return family - 1000 <= gpu_family();
+}
 - (id<MTLCommandQueue>)newCommandQueue {
   return [self retain];
 }
@@ -227,9 +230,12 @@ void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<
 }
 @end
 
-id<MTLDevice> MTLCreateSystemDefaultDevice() {
+// As in a process without a window server.
+id<MTLDevice> MTLCreateSystemDefaultDevice() { return nil; }
+
+NSArray<id<MTLDevice>>* MTLCopyAllDevices() {
   static Device* const device = [Device new];
-  return is_injected("no device") ? nil : [device retain];
+  return [(is_injected("no device") ? @[] : @[ device ]) retain];
 }
 
 BOOL MPSSupportsMTLDevice(id<MTLDevice>) { return YES; }

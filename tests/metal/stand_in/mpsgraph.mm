@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "stand_in.h"
 
@@ -119,17 +120,17 @@ Tensors add_operation(MPSGraph* graph, SEL selector, Json arguments, NSUInteger 
   return results;
 }
 
-Json trace(MPSGraph* graph, NSUInteger count, const std::function<Tensors(Tensors)>& block) {
+Json trace(MPSGraph* graph, MPSGraphIfThenElseBlock block) {
   state(graph).scopes.push_back(Json::array());
-  Tensors arguments = new_tensors(graph, count), results = nil;
+  Tensors results = nil;
   try {
-    results = block(arguments);
+    results = block();
   } catch (...) {
     violation("an exception left a block");
   }
   Json operations = std::move(state(graph).scopes.back());
   state(graph).scopes.pop_back();
-  return {{"feeds", to_json(arguments)},
+  return {{"feeds", Json::array()},
           {"operations", std::move(operations)},
           {"targets", to_json(results)}};
 }
@@ -142,6 +143,10 @@ NSArray* shuffled(NSArray* items) {
 }
 
 void finish_compiling(MPSGraphExecutable* executable, MPSGraphCompilationDescriptor* descriptor) {
+  static std::atomic<int> under_way = 0;
+  expect(++under_way == 1, "two compiles overlap");
+  if (is_injected("slow compiler")) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  --under_way;
   count("compilations");
   record("compilation", fields(descriptor));
   NSError* error = is_injected("compiler error") ? make_error(1, @"the compiler gave up") : nil;
@@ -184,6 +189,7 @@ bool run(const Json::binary_t& program, NSArray* inputs, NSArray* outputs) {
                 results[i].dump() + " is bound to " + fields(data).dump()))
       return false;
     std::ranges::copy(bytes, contents(data));
+    count("bytes written", bytes.size());
   }
   return true;
 }
@@ -295,10 +301,11 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   Json arguments = arguments_of(call);
   const std::vector<std::string> words = keywords([call selector]);
   if (words.back() == "name") arguments.erase(arguments.size() - 1);
+  if (words[0].starts_with("scaledDotProduct")) count("fused attentions");
   const bool is_lstm = words[0].starts_with("LSTM"),
              is_list = is_lstm || words[0].starts_with("singleGate");
-  const NSUInteger count = is_lstm ? 1 + arguments.back().value("produceCell", 0) : 1;
-  Tensors results = add_operation(self, [call selector], std::move(arguments), count);
+  const NSUInteger result_count = is_lstm ? 1 + arguments.back().value("produceCell", 0) : 1;
+  Tensors results = add_operation(self, [call selector], std::move(arguments), result_count);
   id result = is_list ? results : [results lastObject];
   [call setReturnValue:&result];
 }
@@ -307,32 +314,8 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
                        thenBlock:(MPSGraphIfThenElseBlock)then
                        elseBlock:(MPSGraphIfThenElseBlock)otherwise
                             name:(NSString*)name {
-  const Json first = trace(self, 0, [&](Tensors) { return then(); });
-  const Json second = trace(self, 0, [&](Tensors) { return otherwise(); });
+  const Json first = trace(self, then), second = trace(self, otherwise);
   return add_operation(self, _cmd, {to_json(predicate), first, second}, first["targets"].size());
-}
-
-- (Tensors)whileWithInitialInputs:(Tensors)initial
-                           before:(MPSGraphWhileBeforeBlock)before
-                            after:(MPSGraphWhileAfterBlock)after
-                             name:(NSString*)name {
-  NSMutableArray* passed = [NSMutableArray array];
-  const Json test = trace(self, [initial count], [&](Tensors given) {
-    MPSGraphTensor* predicate = before(given, passed);
-    return [passed arrayByAddingObject:predicate];
-  });
-  const Json step = trace(self, [passed count], [&](Tensors given) { return after(given); });
-  return add_operation(self, _cmd, {to_json(initial), test, step}, [passed count]);
-}
-
-- (Tensors)forLoopWithNumberOfIterations:(MPSGraphTensor*)count
-                    initialBodyArguments:(Tensors)initial
-                                    body:(MPSGraphForLoopBodyBlock)body
-                                    name:(NSString*)name {
-  const Json step = trace(self, [initial count] + 1, [&](Tensors given) {
-    return body([given lastObject], [given subarrayWithRange:NSMakeRange(0, [initial count])]);
-  });
-  return add_operation(self, _cmd, {to_json(count), to_json(initial), step}, [initial count]);
 }
 
 - (MPSGraphExecutable*)compileWithDevice:(MPSGraphDevice*)device
@@ -353,6 +336,7 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   own.program =
       std::make_shared<Json::binary_t>(Json::to_msgpack({{"feeds", to_json(fed)},
                                                          {"types", to_json(types)},
+                                                         {"family", gpu_family()},
                                                          {"operations", state(self).scopes[0]},
                                                          {"targets", to_json(own.second.get())}}));
   finish_compiling(executable, descriptor);

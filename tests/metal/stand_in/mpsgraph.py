@@ -4,7 +4,8 @@ Each is a function of the method's arguments, under the first word of its select
 is known to abort or to go wrong, or is not documented, a function raises `Violation`. Where the
 back end may discard such a result afterwards, it gives a wrong one instead.
 
-As a program, it answers the stand-in's requests on standard input and output.
+As a program, it answers the stand-in's requests on standard input and output. Its argument
+names an operation that then gives wrong results, for testing what finds them.
 """
 
 import math
@@ -33,6 +34,7 @@ PLAIN = BOOL + REAL
 JUNK = 77
 
 OPERATIONS = {}
+MACHINE = {"family": 8}  # The GPU family of the program that is running.
 
 
 class Violation(Exception):
@@ -57,6 +59,7 @@ def operation(name, kinds=None, tensors=1, gives=None):
     def register(function):
         def run(*arguments):
             results = function(*alike(kinds, *arguments[:tensors]), *arguments[tensors:])
+            expect(not name.startswith("bitwise") or arguments[0].itemsize < 8, "64-bit operands")
             dtype = gives or arguments[0].dtype
             return [y.astype(dtype) for y in (results if isinstance(results, list) else [results])]
 
@@ -218,6 +221,11 @@ def positions(indices, size):
     return indices
 
 
+def through_float32(x):
+    """What gathers and scatters do to integers."""
+    return x.astype("float32").astype(x.dtype) if x.dtype.kind in INTEGER else x
+
+
 def same_but(axis, a, b):
     expect(np.array_equal(np.delete(a.shape, axis), np.delete(b.shape, axis)), "shapes that differ")
 
@@ -225,13 +233,13 @@ def same_but(axis, a, b):
 @moving("gatherWithUpdatesTensor")
 def gather(x, indices, axis, batch_dimensions):
     expect(batch_dimensions == 0, "batch dimensions")
-    return np.take(x, positions(indices, x.shape[axis]), axis)
+    return through_float32(np.take(x, positions(indices, x.shape[axis]), axis))
 
 
 @operation("gatherAlongAxis")
 def gather_along(axis, x, indices):
     alike(PLAIN, x), same_but(axis, x, indices)
-    return np.take_along_axis(x, positions(indices, x.shape[axis]), axis)
+    return through_float32(np.take_along_axis(x, positions(indices, x.shape[axis]), axis))
 
 
 @operation("scatterAlongAxis")
@@ -243,7 +251,7 @@ def scatter_along(axis, x, updates, indices, mode):
     where = list(np.indices(indices.shape))
     where[axis] = positions(indices, x.shape[axis])
     {0: np.add, 2: np.multiply, 4: np.fmin, 5: np.fmax}[mode].at(y, tuple(where), updates)
-    return y.astype(x.dtype)
+    return through_float32(y.astype(x.dtype))
 
 
 # Reductions, scans and sorts
@@ -289,11 +297,14 @@ def argsort(x, axis, descending):
 # Products and layers
 
 
-@operation("matrixMultiplicationWithPrimaryTensor", FLOAT + COMPLEX, 2)
+@operation("matrixMultiplicationWithPrimaryTensor")
 def matmul(a, b):
+    wide_a, wide_b = alike(FLOAT, a, b)  # Complex products are wrong beyond an inner size of 2048.
     expect(2 <= a.ndim == b.ndim <= 4, "matrices of other ranks")
-    expect(max(*a.shape[-2:], *b.shape[-2:]) < 32767, "a matrix with a side of 32767")
-    return a @ b
+    expect(a.ndim == 2 or a.itemsize > 2, "a half product above rank 2, which an M5 gets wrong")
+    overreads = a.shape[-1] >= 32767 and min(a.shape[-2], b.shape[-1]) >= 16
+    expect(not overreads or MACHINE["family"] >= 9, "an inner size of 32767 on an M1 or M2")
+    return (wide_a @ wide_b).astype(a.dtype)
 
 
 @operation("softMaxWithTensor", FLOAT)
@@ -307,6 +318,7 @@ def softmax(x, axis):
 def attention(query, key, value, mask, scale):
     q, k, v, *added = alike(FLOAT, *(x for x in (query, key, value, mask) if x is not None))
     expect(q.ndim == 4 and k.shape == v.shape and q.shape[:2] == k.shape[:2], "unusual shapes")
+    expect(query.itemsize == 2, "float32, which has given NaN and leaked")
     scores = scale * matmul(q, k.mT)
     for x in added:
         expect((x.max(-1) != -np.inf).all(), "a row that is hidden whole")
@@ -365,12 +377,20 @@ class Window:
     def __init__(self, options, shape, kernel):
         layouts = options["dataLayout"], options.get("weightsLayout", 2), options["paddingStyle"]
         expect(layouts == ((0, 2, 0) if len(shape) == 4 else (7, 9, 0)), "another layout")
+        expect("groups" not in options or max(kernel) < 256, "a convolution with a side of 256")
         axes = [("Z", "Front", "Back"), ("Y", "Top", "Bottom"), ("X", "Left", "Right")]
         axes = axes[-len(kernel) :]
         self.pads = [(0, 0)] * 2
         self.pads += [(options[f"padding{a}"], options[f"padding{b}"]) for _, a, b in axes]
         self.padded = [size + sum(pad) for size, pad in zip(shape, self.pads, strict=True)]
         steps = [(options[f"strideIn{x}"], options[f"dilationRateIn{x}"]) for x, _, _ in axes]
+        # For each axis: the cells of the input itself that lie beyond the last window.
+        self.unread = [
+            (n - (k - 1) * d - 1) % s - after
+            for n, k, (s, d), (_, after) in zip(
+                self.padded[2:], kernel, steps, self.pads[2:], strict=True
+            )
+        ]
         self.taps = {}  # For each cell of the kernel: what it meets of the padded input.
         for tap in np.ndindex(*kernel):
             parts = zip(tap, kernel, steps, self.padded[2:], strict=True)
@@ -411,6 +431,8 @@ def convolve(x, w, options):
 @operation("convolution2DDataGradientWithIncomingGradientTensor", FLOAT, 2)
 def data_gradient(g, w, shape, options):
     window = Window(options, shape, w.shape[2:])
+    is_depthwise = g.shape[1] == options["groups"]
+    expect(not is_depthwise or max(window.unread) <= 0, "more output padding than padding")
     padded = np.zeros(window.padded)
     for tap, reach in window.taps.items():
         expect(padded[reach].shape[2:] == g.shape[2:], "a gradient of another shape")
@@ -492,31 +514,9 @@ def single(x, dtype):
     return x.item()
 
 
-def same_types(before, after):
-    types = [[(x.dtype, x.shape) for x in values] for values in (before, after)]
-    expect(types[0] == types[1], "values that change their types")
-    return after
-
-
 @operation("ifWithPredicateTensor")
 def branch(predicate, then, otherwise):
     return then([]) if single(predicate, bool) else otherwise([])
-
-
-@operation("whileWithInitialInputs")
-def loop(state, before, after):
-    while True:
-        *passed, predicate = before(state)
-        if not single(predicate, bool):
-            return passed
-        state = same_types(state, after(passed))
-
-
-@operation("forLoopWithNumberOfIterations")
-def repeat(count, state, body):
-    for index in range(single(count, "int32")):
-        state = same_types(state, body([*state, np.array([index], "int32")]))
-    return state
 
 
 # Programs
@@ -527,6 +527,28 @@ def check_tensor(x):
     expect(1 <= x.ndim <= 16, f"a tensor of rank {x.ndim}")
     expect(0 < x.size < 2**31 and x.nbytes < 2**32, f"a tensor of shape {x.shape}")
     return x
+
+
+def check_patterns(operations, tensors):
+    """What MPSGraph's compiler does to neighbouring operations."""
+    producers = {x["tensor"]: (name, given) for name, given, results in operations for x in results}
+
+    def source(x, name):
+        """The first operand of the operation `name`, if that gives `x`."""
+        found, given = producers.get(x and x["tensor"], (None, None))
+        return given[0] if found == name else None
+
+    for name, given, _ in operations:
+        x = given[0]
+        if name == "matrixMultiplicationWithPrimaryTensor" and tensors[x["tensor"]].ndim == 2:
+            while x := source(x, "reshapeTensor"):
+                shape = tensors[x["tensor"]].shape
+                expect(len(shape) < 5 or shape.count(1) < 2, f"a product that flattens {shape}")
+        if name == "softMaxWithTensor" and tensors[x["tensor"]].dtype == "float32":
+            scaled = source(x, "additionWithPrimaryTensor") or x
+            product = source(scaled, "multiplicationWithPrimaryTensor")
+            is_attention = source(product, "matrixMultiplicationWithPrimaryTensor")
+            expect(not is_attention, "float32 attention, which MPSGraph would recognise")
 
 
 def run(block, arguments, outer=None):
@@ -556,6 +578,7 @@ def run(block, arguments, outer=None):
             raise Violation(f"{name}: {error}") from None
         found = map(check_tensor, found if isinstance(found, list) else [found])
         tensors.update(zip((x["tensor"] for x in results), found, strict=True))
+    check_patterns(block["operations"], tensors)
     targets = [x["tensor"] for x in block["targets"]]
     expect(len(set(targets)) == len(targets), "a target that repeats")
     expect(not any(x in block["feeds"] for x in block["targets"]), "a target that is a feed")
@@ -563,6 +586,7 @@ def run(block, arguments, outer=None):
 
 
 def answer(program, inputs):
+    MACHINE["family"] = program["family"]
     fed = [{"dataType": x["dataType"], "shape": x["shape"]} for x in inputs]
     expect(fed == program["types"], f"{fed} was fed for {program['types']}")
     arrays = [check_tensor(constant(x["bytes"], x["shape"], x["dataType"])) for x in inputs]
@@ -590,4 +614,6 @@ def serve(source, target):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     np.seterr(all="ignore")
+    for broken in sys.argv[1:]:
+        OPERATIONS[broken] = lambda x: x
     serve(sys.stdin.buffer, sys.stdout.buffer)

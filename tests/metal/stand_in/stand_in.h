@@ -30,6 +30,7 @@ void died();
 // Whether a test has asked for this failure. It then happens once.
 bool is_injected(const std::string& failure);
 int macos_version();
+int gpu_family();  // 8 for an M2, 9 for an M3.
 
 // Asks mpsgraph.py for the results of a program, or gives null after a violation.
 Json evaluate(const Json::binary_t& program, const Json& inputs);

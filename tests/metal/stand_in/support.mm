@@ -14,7 +14,7 @@ struct Books {
   std::mutex mutex;
   Json status = {{"violations", Json::array()}};
   std::multiset<std::string> injected;
-  int version = 26;
+  int version = 26, family = 8;
 };
 Books& books = *new Books;
 
@@ -24,7 +24,8 @@ FILE* start_evaluator() {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int standard : {0, 1}) posix_spawn_file_actions_adddup2(&actions, ends[1], standard);
-  const char *arguments[] = {STAND_IN_PYTHON, "-B", STAND_IN_SCRIPT, nullptr},
+  const char *arguments[] = {STAND_IN_PYTHON, "-B", STAND_IN_SCRIPT, std::getenv("STAND_IN_BROKEN"),
+                             nullptr},
              *environment[] = {"OPENBLAS_NUM_THREADS=1", nullptr};
   posix_spawn(nullptr, STAND_IN_PYTHON, &actions, nullptr, const_cast<char**>(arguments),
               const_cast<char**>(environment));
@@ -72,6 +73,8 @@ bool is_injected(const std::string& failure) {
 
 int macos_version() { return books.version; }
 
+int gpu_family() { return books.family; }
+
 Json evaluate(const Json::binary_t& program, const Json& inputs) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
@@ -114,6 +117,7 @@ void stand_in_inject(const char* failure) {
 }
 
 void stand_in_set_macos(int version) { books.version = version; }
+void stand_in_set_gpu_family(int family) { books.family = family; }
 }
 
 }  // namespace stand_in

@@ -1,4 +1,5 @@
-// Branches and loops whose bodies MPSGraph can run whole. The host drives the others.
+// Branches whose bodies MPSGraph can run whole. The host drives the others, and every loop:
+// MPSGraph has crashed on complex loop bodies, and nothing could interrupt a loop on the GPU.
 #include "ops/control.h"
 
 #include "backends/metal/lowering.h"
@@ -59,67 +60,30 @@ bool has_unknown_sizes(const Call& call) {
   return found || !std::ranges::all_of(call.inputs, all_known, &Value::shape);
 }
 
-bool accepts_control(const Call& call) {
+bool accepts_cond(const Call& call) {
   if (std::ranges::any_of(call.regions, depends_on_data)) return false;
   if (has_unknown_sizes(call)) return true;  // It is asked again once they are known.
   Types operands;
   for (const Value& input : call.inputs) operands.push_back(input.type());
-  const Graph &first = *call.regions[0], &last = *call.regions.back();
-  const Types results = types_of(last, last.outputs);
-  if (call.op == &ops::cond) {
-    operands.erase(0);
-    return runs_whole(first, operands, results) && runs_whole(last, operands, results);
-  }
-  if (call.op == &ops::while_loop) {
-    return runs_whole(first, operands, {{DType::bool_, {}}}) &&
-           runs_whole(last, operands, operands.slice(0, results.size()));
-  }
-  // Stacking results would copy the whole stack at every step.
-  const Attr& count = call.attr("count");
-  if (count.is_none() || count.integer() < 1 || count.integer() > INT32_MAX) return false;
-  const ops::LoopOperands parts(call.attrs);
-  const Types carried = operands.slice(0, parts.sequences);
-  for (int i = parts.sequences; i < parts.captures; ++i) {
-    if (operands[i].shape[0] != count.dim() || !refusal(operands[i]).empty()) return false;
-    operands[i].shape.erase(0);
-  }
-  operands.insert(0, {DType::int64, {}});
-  return runs_whole(last, operands, carried);
+  operands.erase(0);  // The predicate.
+  const Graph &then = *call.regions[0], &otherwise = *call.regions[1];
+  const Types results = types_of(then, then.outputs);
+  return runs_whole(then, operands, results) && runs_whole(otherwise, operands, results);
 }
 
-// Builds the blocks of one node. They pass on its results, and the fault with them.
-class Blocks {
+// Builds the two blocks of a branch. They give its results, and then the fault.
+class Branch {
  public:
-  explicit Blocks(const Site& site) : site_(site), lowering_(site.lowering) {}
-
-  Array pack(Terms terms) const {
-    NSMutableArray<MPSGraphTensor*>* tensors = [NSMutableArray array];
-    terms.push_back(lowering_.fault());
-    for (const Term& term : terms) [tensors addObject:identity(term).tensor];
-    return tensors;
-  }
-
-  Terms unpack(Array tensors) const {
-    Terms terms;
-    for (const Term& type : site_.results)
-      terms.push_back(type.with([tensors objectAtIndex:terms.size()]));
-    lowering_.set_fault(
-        Term{lowering_.graph()}.with([tensors lastObject], DType::int64, Shape(1, 2)));
-    return terms;
-  }
-
-  // Applies a region to `arguments`, followed by the node's operands from `captures` on.
-  Terms apply(int region, Terms arguments, int captures) const {
-    arguments.append(site_.inputs.slice(captures, site_.inputs.size()));
-    const GraphPtr body = with_host_constants(*site_.call.regions[region]);
-    return lowering_.lower_region(*specialize(*body, {}, backend(), lowering_.options()),
-                                  arguments);
-  }
+  explicit Branch(const Site& site)
+      : site_(site), lowering_(site.lowering), earlier_fault_(lowering_.fault()) {}
 
   // No exception may leave a block, so after one it gives zeros, and `finish` throws.
-  Array guarded(FunctionRef<Terms()> body) {
+  Array block(int region) {
     try {
-      return pack(body());
+      lowering_.set_fault(earlier_fault_);
+      const GraphPtr body = specialize(*with_host_constants(*site_.call.regions[region]), {},
+                                       backend(), lowering_.options());
+      return pack(lowering_.lower_region(*body, site_.inputs.slice(1, site_.inputs.size())));
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }
@@ -130,91 +94,44 @@ class Blocks {
     return pack(zeros);
   }
 
-  Terms finish(Array results) const {
+  Terms finish(Array tensors) const {
     if (failure_) std::rethrow_exception(failure_);
-    return unpack(results);
+    Terms terms;
+    for (const Term& type : site_.results)
+      terms.push_back(type.with([tensors objectAtIndex:terms.size()]));
+    lowering_.set_fault(earlier_fault_.with([tensors lastObject]));
+    return terms;
   }
 
  private:
+  Array pack(Terms terms) const {
+    NSMutableArray<MPSGraphTensor*>* tensors = [NSMutableArray array];
+    terms.push_back(lowering_.fault());
+    for (const Term& term : terms) [tensors addObject:identity(term).tensor];
+    return tensors;
+  }
+
   const Site& site_;
   Lowering& lowering_;
+  Term earlier_fault_;
   std::exception_ptr failure_;
 };
 
 Terms lower_cond(const Site& site) {
-  Blocks blocks(site);
-  const Term fault = site.lowering.fault();
-  const auto branch = [&](int region) {
-    site.lowering.set_fault(fault);
-    return blocks.guarded([&] { return blocks.apply(region, {}, 1); });
-  };
-  return blocks.finish([site.lowering.graph() ifWithPredicateTensor:site[0].tensor
+  Branch branch(site);
+  const auto block = [&](int region) { return branch.block(region); };  // A block would copy it.
+  return branch.finish([site.lowering.graph() ifWithPredicateTensor:site[0].tensor
       thenBlock:^{
-        return branch(0);
+        return block(0);
       }
       elseBlock:^{
-        return branch(1);
+        return block(1);
       }
       name:nil]);
-}
-
-Terms lower_while(const Site& site) {
-  Blocks blocks(site);
-  const int carried = site.results.size();
-  const auto test = [&](Array given, NSMutableArray<MPSGraphTensor*>* passed_on) {
-    Term goes_on = scalar(site.lowering.graph(), DType::bool_, false);
-    [passed_on addObjectsFromArray:blocks.guarded([&] {
-      const Terms state = blocks.unpack(given);
-      const Term holds = blocks.apply(0, state, carried)[0];
-      // After a bad index the state is meaningless, and might never end the loop.
-      goes_on = holds & (slice(site.lowering.fault(), 0, 1, 1) < 0);
-      return state;
-    })];
-    return goes_on.tensor;
-  };
-  const auto step = [&](Array given) {
-    return blocks.guarded([&] { return blocks.apply(1, blocks.unpack(given), carried); });
-  };
-  return blocks.finish([site.lowering.graph()
-      whileWithInitialInputs:blocks.pack(site.inputs.slice(0, carried))
-      before:^(Array given, NSMutableArray<MPSGraphTensor*>* passed_on) {
-        return test(given, passed_on);
-      }
-      after:^(Array given) {
-        return step(given);
-      }
-      name:nil]);
-}
-
-Terms lower_for(const Site& site) {
-  Blocks blocks(site);
-  MPSGraph* graph = site.lowering.graph();
-  const ops::LoopOperands parts(site.call.attrs);
-  const Term count = scalar(graph, DType::int32, site.attr("count").integer());
-  const auto step = [&](MPSGraphTensor* counter, Array given) {
-    return blocks.guarded([&] {
-      Term index = count.with([graph reshapeTensor:counter withShape:to_mps(Shape()) name:nil]);
-      if (site.attr("reverse").flag()) index = count - 1 - index;
-      Terms arguments = {cast(index, DType::int64)};
-      arguments.append(blocks.unpack(given));
-      for (int i = parts.sequences; i < parts.captures; ++i)
-        arguments.push_back(gather(site[i], 0, index));
-      return blocks.apply(0, arguments, parts.captures);
-    });
-  };
-  return blocks.finish([graph
-      forLoopWithNumberOfIterations:count.tensor
-               initialBodyArguments:blocks.pack(site.inputs.slice(0, parts.sequences))
-                               body:^(MPSGraphTensor* counter, Array given) {
-                                 return step(counter, given);
-                               }
-                               name:nil]);
 }
 
 const Registration registration = {
-    {ops::cond, {.lower = lower_cond, .takes_halves = true, .accepts = accepts_control}},
-    {ops::while_loop, {.lower = lower_while, .takes_halves = true, .accepts = accepts_control}},
-    {ops::for_loop, {.lower = lower_for, .takes_halves = true, .accepts = accepts_control}},
+    {ops::cond, {.lower = lower_cond, .takes_halves = true, .accepts = accepts_cond}},
 };
 
 }  // namespace

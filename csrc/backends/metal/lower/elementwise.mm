@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backends/metal/rule.h"
+#include "backends/metal/converter.h"
 #include "ir/builtin.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
@@ -13,7 +13,7 @@ namespace {
 using T = const Term&;
 
 template <class Function>
-Rule map(Kinds kinds, Function function) {
+Converter map(Kinds kinds, Function function) {
   const auto lower = [function](const Site& site) -> Terms {
     if constexpr (std::is_invocable_v<Function, T>) {
       return {function(site[0])};
@@ -26,15 +26,15 @@ Rule map(Kinds kinds, Function function) {
 
 // For what gives the same in a half type as it does by way of float32.
 template <class Function>
-Rule exact(Kinds kinds, Function function) {
-  Rule rule = map(kinds, function);
-  rule.takes_halves = true;
-  return rule;
+Converter exact(Kinds kinds, Function function) {
+  Converter converter = map(kinds, function);
+  converter.takes_halves = true;
+  return converter;
 }
 
 // MPSGraph aborts when it rounds an integer.
 template <class Function>
-Rule rounding(Function function) {
+Converter rounding(Function function) {
   return map(kNumeric, [function](T x) {
     return x.is(kInteger) ? x : by_parts({x}, [&](const Terms& p) { return function(p[0]); });
   });
@@ -101,16 +101,43 @@ Term log1p(T x) {
   return where(abs(x) < 0.5, x / half * series, ALNICO_UNARY(logarithm)(1 + x));
 }
 
-// What MPSGraph does with a count beyond the width, or with a sign, is not documented.
-template <class Shift>
-Term shifted(Shift shift, T x, T count) {
-  const Term fits = (count >= 0) & (count < 8 * size_of(x.dtype));
-  return where(fits, shift(x, where(fits, count, 0)), 0);
+enum class Direction { left, right };
+
+Term native_shift(Direction direction, T x, T count) {
+  return direction == Direction::left ? ALNICO_BINARY(bitwiseLeftShift)(x, count)
+                                      : ALNICO_BINARY(bitwiseRightShift)(x, count);
 }
 
+// MPSGraph cannot shift 64 bits. Bits leave the source word, and enter the target word.
+Term shift_words(Direction direction, T x, T count) {
+  const auto shift = [&](T word, T bits) { return native_shift(direction, word, bits); };
+  const int source_index = direction == Direction::left ? 0 : 1;
+  const Term words = to_words(x), bits = cast(count, DType::uint32), within = bits & 31;
+  const Term source = reshape(slice(words, 1, source_index, 1), x.shape);
+  const Term target = reshape(slice(words, 1, 1 - source_index, 1), x.shape);
+
+  const Direction back = direction == Direction::left ? Direction::right : Direction::left;
+  const Term carried = where(equal(within, 0), 0, native_shift(back, source, (32 - within) & 31));
+  const Term moved = shift(source, within), is_far = bits >= 32;
+  const auto column = [](T word) { return reshape(word, {word.size(), 1}); };
+  Terms results(2);
+  results[source_index] = column(where(is_far, 0, moved));
+  results[1 - source_index] = column(where(is_far, moved, shift(target, within) | carried));
+  return from_words(concat(results, 1), x.dtype, moved.shape);
+}
+
+// What MPSGraph does with a count beyond the width, or with a sign, is not documented.
+Term shifted(Direction direction, T x, T count) {
+  const Term fits = (count >= 0) & (count < 8 * size_of(x.dtype));
+  const auto shift = size_of(x.dtype) == 8 ? shift_words : native_shift;
+  return where(fits, shift(direction, x, where(fits, count, 0)), 0);
+}
+
+Term shift_left(T x, T count) { return shifted(Direction::left, x, count); }
+
 Term shift_right(T x, T count) {
-  if (x.is(kUnsigned)) return shifted(ALNICO_BINARY(bitwiseRightShift), x, count);
-  const Term y = shifted(ALNICO_BINARY(bitwiseRightShift), where(x < 0, ~x, x), count);
+  if (x.is(kUnsigned)) return shifted(Direction::right, x, count);
+  const Term y = shifted(Direction::right, where(x < 0, ~x, x), count);
   return where(x < 0, ~y, y);
 }
 
@@ -158,9 +185,7 @@ const Registration registration = {
     {ops::bitwise_or, map(kIntegral, [](T a, T b) { return a | b; })},
     {ops::bitwise_xor, map(kIntegral, [](T a, T b) { return a ^ b; })},
     {ops::bitwise_invert, map(kIntegral, [](T x) { return ~x; })},
-    {ops::bitwise_left_shift,
-     map(kInteger,
-         [](T x, T count) { return shifted(ALNICO_BINARY(bitwiseLeftShift), x, count); })},
+    {ops::bitwise_left_shift, map(kInteger, shift_left)},
     {ops::bitwise_right_shift, map(kInteger, shift_right)},
     {ops::negative, exact(kNumeric, [](T x) { return -x; })},
     {ops::abs,

@@ -1,5 +1,5 @@
 // Softmax, normalisation and recurrent layers.
-#include "backends/metal/rule.h"
+#include "backends/metal/converter.h"
 #include "ops/activation.h"
 #include "ops/normalization.h"
 #include "ops/recurrent.h"

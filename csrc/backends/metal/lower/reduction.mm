@@ -1,7 +1,7 @@
 // Reductions and scans. Positions of extremes are decomposed, since MPSGraph's pass over NaN.
 #include "ops/reduction.h"
 
-#include "backends/metal/rule.h"
+#include "backends/metal/converter.h"
 #include "ops/scan.h"
 
 namespace alnico::metal {
@@ -56,7 +56,7 @@ Terms lower_scan(const Site& site) {
   return {where(accumulate(Reduce::max, cast(is_nan(x), DType::int32)) > 0, NAN, y)};
 }
 
-const Rule reduction = {.lower = lower_reduction, .takes_halves = true, .refusal = refuse};
+const Converter reduction = {.lower = lower_reduction, .takes_halves = true, .refusal = refuse};
 
 const Registration registration = {
     {ops::sum, reduction},

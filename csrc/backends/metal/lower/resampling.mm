@@ -1,7 +1,7 @@
 // Bilinear resizing and sampling. Other modes are decomposed into lookups, whose ties are exact.
 #include "ops/resampling.h"
 
-#include "backends/metal/rule.h"
+#include "backends/metal/converter.h"
 
 namespace alnico::metal {
 namespace {

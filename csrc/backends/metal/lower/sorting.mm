@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "backends/metal/rule.h"
+#include "backends/metal/converter.h"
 
 namespace alnico::metal {
 namespace {

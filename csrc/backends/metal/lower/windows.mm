@@ -1,11 +1,11 @@
 // Convolution and pooling. One spatial axis runs as two.
-#include "backends/metal/lower/products.h"
+#include "backends/metal/lowering.h"
 #include "ops/convolution.h"
 
 namespace alnico::metal {
 namespace {
 
-constexpr int64_t kLongestAxis = 65536;
+constexpr int64_t kLongestAxis = 65536, kLongestKernelSide = 255;
 
 // The attributes for three spatial axes, of which the first ones may be idle.
 struct Window {
@@ -71,7 +71,7 @@ MPSGraphConvolution3DOpDescriptor* describe_3d(const Window& w) {
 }
 
 Terms lower_convolution(const Site& site) {
-  const Term a = as_image(factor(site, 0)), b = as_image(factor(site, 1));
+  const Term a = as_image(site[0]), b = as_image(site[1]);
   const Shape shape = as_image(site.shape());
   const Window window(site.call.attrs);
   MPSGraphTensor* result;
@@ -98,15 +98,21 @@ Terms lower_convolution(const Site& site) {
                                          descriptor:describe_3d(window)
                                                name:nil];
   }
-  return {cast(a.with(result, shape), site[0].dtype)};
+  return {a.with(result, shape)};
 }
 
 bool accepts_convolution(const Call& call) {
   if (call[0].rank() == 5) return call.op == &ops::conv && call.attr("groups").integer() == 1;
   if (call.op != &ops::conv_transpose) return true;
-  // With more padding than this, it is not the gradient of any convolution.
-  return std::ranges::equal(call.attr("output_padding").integers(), call.attr("strides").integers(),
-                            std::less());
+  const Shape extra = call.attr("output_padding").integers(), pads = call.attr("pads").integers();
+  const bool is_depthwise = call[0].size(1) == call.attr("groups").integer();
+  for (int axis = 0; axis < extra.size(); ++axis) {
+    // With this much output padding, it is not the gradient of any convolution.
+    if (extra[axis] >= call.attr("strides").integers()[axis]) return false;
+    // macOS 27 derives a negative padding from this, and aborts.
+    if (is_depthwise && extra[axis] > pads[extra.size() + axis]) return false;
+  }
+  return true;
 }
 
 std::string_view refuse_convolution(const Call& call, const Types& results) {
@@ -114,6 +120,10 @@ std::string_view refuse_convolution(const Call& call, const Types& results) {
     if (std::ranges::max(to_shape(shape)) > kLongestAxis)
       return "MPSGraph has convolved axes longer than 65,536 wrongly";
   }
+  const Shape weight =
+      to_shape(call.op == &ops::conv_weight_gradient ? results[0].shape : call[1].shape());
+  if (std::ranges::max(weight.slice(2, weight.size())) > kLongestKernelSide)
+    return "MPSGraph has convolved wrongly with a kernel side of 256";
   return {};
 }
 
@@ -147,6 +157,12 @@ MPSGraphPooling2DOpDescriptor* describe_pool(const Window& w) {
                                                     dataLayout:MPSGraphTensorNamedDataLayoutNCHW];
 }
 
+// Moves each positive float32 to a neighbour, which keeps their order.
+Term step_positives(const Term& x, int step) {
+  const Term bits = bitcast(x, DType::int32);
+  return bitcast(where(bits > 0, bits + step, bits), DType::float32);
+}
+
 Terms lower_max_pool(const Site& site) {
   const Term x = as_image(site[0]);
   const Shape shape = as_image(site.shape());
@@ -156,13 +172,13 @@ Terms lower_max_pool(const Site& site) {
     const int64_t end = (shape[i + 1] - 1) * w.strides[i] + w.kernel[i];
     w.after[i] = std::max<int64_t>(end - w.before[i] - x.shape[i + 1], 0);
   }
-  const auto pool = [&](const Term& y) {
-    return y.with([y.graph maxPooling2DWithSourceTensor:y.tensor
-                                             descriptor:describe_pool(w)
-                                                   name:nil],
-                  shape);
-  };
-  return {where(pool(cast(is_nan(x), DType::float16)) > 0, NAN, pool(x))};
+  // MPSGraph's maximum drops NaN. One step down frees infinity to stand for it.
+  const Term keys = where(is_nan(x), HUGE_VAL, step_positives(x, -1));
+  const Term largest = keys.with([x.graph maxPooling2DWithSourceTensor:keys.tensor
+                                                            descriptor:describe_pool(w)
+                                                                  name:nil],
+                                 shape);
+  return {where(equal(largest, HUGE_VAL), NAN, step_positives(largest, 1))};
 }
 
 Terms lower_avg_pool(const Site& site) {
@@ -185,18 +201,18 @@ Terms lower_avg_pool(const Site& site) {
                  as_image(site.shape()))};
 }
 
-const Rule convolution = {.lower = lower_convolution,
-                          .kinds = kFloat,
-                          .takes_halves = true,
-                          .accepts = accepts_convolution,
-                          .refusal = refuse_convolution};
+const Converter convolution = {.lower = lower_convolution,
+                               .kinds = kFloat,
+                               .takes_halves = true,
+                               .accepts = accepts_convolution,
+                               .refusal = refuse_convolution};
 
 // The gradient of a maximum is decomposed, since MPSGraph does not say where ties go.
 const Registration registration = {
     {ops::conv, convolution},
     {ops::conv_transpose, convolution},
     {ops::conv_weight_gradient, convolution},
-    {ops::max_pool, {.lower = lower_max_pool, .takes_halves = true, .accepts = accepts_pool}},
+    {ops::max_pool, {.lower = lower_max_pool, .accepts = accepts_pool}},
     {ops::avg_pool, {.lower = lower_avg_pool, .accepts = accepts_pool}},
 };
 

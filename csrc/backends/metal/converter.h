@@ -22,7 +22,7 @@ struct Site {
   const Shape& shape() const { return results[0].shape; }
 };
 
-struct Rule {
+struct Converter {
   // Its results are reshaped to what the shape rule says.
   std::function<Terms(const Site&)> lower = {};
   // The types of the last operand that MPSGraph takes. The CPU gets the others.
@@ -36,11 +36,14 @@ struct Rule {
 };
 
 struct Registration {
-  Registration(std::initializer_list<std::pair<const Op&, Rule>> rules);
+  Registration(std::initializer_list<std::pair<const Op&, Converter>> converters);
 };
 
 // Null if there is none.
-const Rule* find_rule(const Op& op);
+const Converter* find_converter(const Op& op);
+
+// Whether the user has named it in ALNICO_METAL_CPU_OPS. Fails if a name there is unknown.
+bool is_kept_on_cpu(const Op& op);
 
 // Why MPSGraph cannot hold a tensor, or nothing. Unknown sizes pass.
 std::string_view refusal(const Type& type);

@@ -1,19 +1,26 @@
-"""A self-test of a device, whose report belongs in a bug report."""
+"""What `alnico check` tries, by family."""
 
-import platform
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import alnico as al
 from alnico import nn
-from alnico._core import VERSION, apply, require_device
+from alnico._core import apply
 
 # A function, and the shape of each normally distributed float32 input.
 Case = tuple[Callable[..., Any], list[tuple[int, ...]]]
 
-_TOLERANCES = {al.float16: 4e-3, al.bfloat16: 3e-2}  # Of the largest value.
+
+class Raises(NamedTuple):
+    """A mistake, made with a float32 tensor of shape (4, 3) on the device, and its exception."""
+
+    kind: type[BaseException]
+    mistake: Callable[[al.Tensor], Any]
+
+
 _M, _IMAGES, _HEADS = (37, 70), (2, 8, 13, 11), (2, 3, 19, 16)
 
 
@@ -63,7 +70,112 @@ def _drawn(function: Callable[..., Any]) -> Case:
     return lambda x: x + function(size=x.shape, state=al.random.state(7))[0], [_M]
 
 
-def _families() -> dict[str, dict[str, Case]]:
+def _large(x: al.Tensor, dtype: al.DType) -> al.Tensor:
+    """Integers that float32 would round, with small and negative ones among them."""
+    scale = 2 ** (al.iinfo(dtype).bits - 12) + 1
+    return al.astype((_ints(x, 1000) - 500) * al.where(x > -1, scale, 1), dtype)
+
+
+def _moved_integers(dtype: al.DType) -> Case:
+    def function(x: al.Tensor, i: al.Tensor) -> Any:
+        x, i = _large(x, dtype), _ints(i, 37)
+        gathered = x[i[0]], al.take_along_axis(x, i), x[3:, ::-3]
+        return *gathered, al.sort(x), al.scatter(x, 1, i, x), al.scatter_add(x, 1, i, x)
+
+    return function, [_M, _M]
+
+
+def _wide_bits(a: al.Tensor, b: al.Tensor) -> Any:
+    a, count = _large(a, al.int64), _ints(b, 66)
+    return a << count, a >> count, a & (a >> 9), a ^ count, ~a
+
+
+def _in_half(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+    return lambda *inputs: function(*(al.astype(x, al.float16) for x in inputs)), list(shapes)
+
+
+def _hidden_nan(q: al.Tensor, k: al.Tensor) -> Any:
+    visible = al.arange(19) < 15
+    keys = al.where(visible[:, None], k, al.nan)
+    return nn.scaled_dot_product_attention(q, keys, k, visible & (q[0, 0, :, :1] > -1))
+
+
+def _cache(rows: al.Tensor) -> Any:
+    def step(i: al.Tensor, cache: al.Tensor) -> al.Tensor:
+        return al.slice_update(cache, rows + cache[:, :1], (i * 3,), axes=(1,))
+
+    return al.for_loop(0, 3, step, al.tile(rows, (1, 256, 1)) * 2)
+
+
+def _known_faults() -> dict[str, Case]:
+    """One case for each guard against a fault that has been seen in MPSGraph."""
+    attention, deep = nn.scaled_dot_product_attention, (2, 3, 2, 1, 2, 3)
+    return {
+        **{
+            f"large {name} in lookups": _moved_integers(getattr(al, name))
+            for name in ("int32", "int64")
+        },
+        "64-bit shifts and masks": (_wide_bits, [_M, _M]),
+        "large integer constants": (lambda x: _ints(x, 9) + (2**53 + 1), [_M]),
+        "ties in rounding": (lambda x: al.round(al.floor(x * 4) / 2), [_M]),
+        "empty operands": (lambda x: (al.sum(x[:0], axis=0), x[:, :0] @ x[:0]), [_M]),
+        "outer axes at rank 6": (
+            lambda x: (al.sum(x, axis=0), al.cumulative_sum(x, axis=0), al.sort(x, axis=0)),
+            [deep],
+        ),
+        "padding at rank 5": (
+            lambda x: al.pad(x, ((0, 0), (0, 0), (1, 0), (0, 0), (0, 0))),
+            [(1, 1, 2, 128, 512)],
+        ),
+        "long inner size": (al.matmul, [(16, 32767), (32767, 16)]),
+        "long outer size": (al.matmul, [(2, 8), (8, 50257)]),
+        "half linear layer": _in_half(al.matmul, (6, 6, 634), (634, 634)),
+        "half batched product": _in_half(lambda a, b: a @ b.mT, _HEADS, _HEADS),
+        "half product of slices": _in_half(lambda a, b: a[:2, :45] @ b[:, :45].mT, _M, _M),
+        "half sums in float32": _in_half(
+            lambda x: (abs(x) @ abs(x).mT, nn.conv1d(*[abs(x)[..., None]] * 2)), (2, 16384)
+        ),
+        "product with unit axes": (al.matmul, [(2, 1, 2, 1, 2), (2, 4)]),
+        "long complex product": (
+            lambda a, b: al.complex(a, b) @ al.complex(b, a).mT,
+            [(3, 2100), (3, 2100)],
+        ),
+        "wide kernel": (nn.conv1d, [(1, 2, 300), (3, 2, 256)]),
+        "many channels": (nn.conv1d, [(1, 2, 3), (65537, 2, 1)]),
+        "depthwise output padding": (
+            lambda x, w: nn.conv_transpose2d(x, w, stride=2, output_padding=1, groups=8),
+            [_IMAGES, (8, 1, 3, 3)],
+        ),
+        "infinity in pooling": _with_nan(lambda x: nn.max_pool2d(1 / x, 2), _IMAGES),
+        "half attention": _in_half(attention, _HEADS, _HEADS, _HEADS),
+        "half causal attention": _in_half(lambda q: attention(q, q, q, is_causal=True), _HEADS),
+        "hidden NaN keys": (_hidden_nan, [_HEADS, _HEADS]),
+        "half hidden NaN keys": _in_half(_hidden_nan, _HEADS, _HEADS),
+        "writes in place": (_cache, [(4, 1, 32)]),
+    }
+
+
+def _cancelled(x: al.Tensor) -> Any:
+    negate = al.jit(al.negative).compile(x, device=x.device)
+    run = negate.run_async(x, wait=[(al.Event(), 1)])
+    run.cancel()
+    return run.result()
+
+
+def _errors() -> dict[str, Raises]:
+    """These also cross from the library to the Python module, which must know their types."""
+    return {
+        "shapes": Raises(ValueError, lambda x: x @ x),
+        "types": Raises(TypeError, lambda x: x & x),
+        "indices": Raises(IndexError, lambda x: al.take(x, al.asarray([4]), axis=0).numpy()),
+        "memory": Raises(MemoryError, lambda x: al.broadcast_to(x[0, 0], (2**58,)) + 1),
+        "files": Raises(OSError, lambda x: al.load("/no such folder/model.alnico")),
+        "cancellation": Raises(CancelledError, _cancelled),
+    }
+
+
+def families() -> dict[str, dict[str, Any]]:
+    """Each entry of a family is a `Case` or a `Raises`."""
     weights = np.random.default_rng(0).integers(-128, 128, (70, 40), np.int8)
     types = "int8 uint8 int16 int32 uint32 int64 float16 bfloat16 float64 complex64"
     return {
@@ -186,72 +298,17 @@ def _families() -> dict[str, dict[str, Case]]:
             "layer_norm": _gradient(lambda x: nn.gelu(nn.layer_norm(x, (70,))), _M),
             "attention": _gradient(nn.scaled_dot_product_attention, _HEADS, _HEADS, _HEADS),
         },
+        "known faults": _known_faults(),
+        "errors": _errors(),
     }
 
 
-def check(device: str) -> bool:
-    """Print how each family of operations fares, and return whether all passed.
-
-    Each case runs on the device, eagerly and compiled, against the CPU's unoptimised reference.
-    """
-    require_device(device)
-    print(f"alnico {VERSION}, Python {platform.python_version()}, NumPy {np.__version__}")
-    print(f"{platform.platform()}, {al.cpu_instruction_set()}, {al.get_num_threads()} threads")
-    print(f"Checking {device} against the CPU at level 0. Devices: {', '.join(al.devices())}")
-    total = failed = 0
-    for family, cases in _families().items():
-        faults = {name: fault for name, case in cases.items() if (fault := _fault(case, device))}
-        total, failed = total + len(cases), failed + len(faults)
-        print(
-            f"{family:14}{len(cases) - len(faults):3} of {len(cases):<3}",
-            "FAILED" if faults else "ok",
-            flush=True,
-        )
-        for name, fault in faults.items():
-            print(f"    {name}, {fault}")
-    print(f"{failed} of {total} checks failed" if failed else f"All {total} checks passed")
-    return not failed
-
-
-def _fault(case: Case, device: str) -> str | None:
-    function, shapes = case
-    rng = np.random.default_rng(0)
-    inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
-    mode = "reference"
-    try:
-        with al.Graph() as graph:
-            ports = [graph.placeholder(shape) for shape in shapes]
-            outputs = list(_leaves(function(*ports)))
-        expected = graph.compile(ports, outputs, optimization_level=0)(*inputs)
-        for mode in "compiled", "eager":
-            run = graph.compile(ports, outputs, device=device) if mode == "compiled" else function
-            results = _leaves(run(*(al.asarray(x, device=device) for x in inputs)))
-            for actual, wanted in zip(results, expected, strict=True):
-                _compare(actual, wanted)
-    except Exception as error:  # Whatever goes wrong is a finding.
-        return f"{mode}: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
-    return None
-
-
-def _leaves(results: Any) -> Iterator[al.Tensor]:
-    if isinstance(results, al.Tensor):
-        yield results
-    else:
-        for part in results:
-            yield from _leaves(part)
-
-
-def _compare(actual: al.Tensor, expected: al.Tensor) -> None:
-    specs = [al.Spec(x.shape, x.dtype) for x in (actual, expected)]
-    if specs[0] != specs[1]:
-        raise AssertionError(f"got {specs[0]}, expected {specs[1]}")
-    ours, theirs = actual.numpy(), expected.numpy()
-    wrong = ours != theirs
-    if theirs.dtype.kind in "fc":
-        largest = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
-        tolerance = _TOLERANCES.get(expected.dtype, 1e-4) * largest
-        wrong = ~np.isclose(ours, theirs, rtol=0, atol=tolerance, equal_nan=True)
-    if wrong.any():
-        raise AssertionError(
-            f"{wrong.sum()} of {wrong.size} differ, such as {ours[wrong][0]} for {theirs[wrong][0]}"
-        )
+def workloads() -> dict[str, Case]:
+    """What is timed."""
+    return {
+        "matmul, 1024 x 1024": (al.matmul, [(1024, 1024)] * 2),
+        "conv2d, 64 x 56 x 56": (nn.conv2d, [(8, 64, 56, 56), (64, 64, 3, 3)]),
+        "attention, 512 tokens": (nn.scaled_dot_product_attention, [(1, 12, 512, 64)] * 3),
+        "gelu, 4 million": (nn.gelu, [(2048, 2048)]),
+        "add, 1 number": (al.add, [(1,), (1,)]),
+    }

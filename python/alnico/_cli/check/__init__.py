@@ -1,0 +1,1 @@
+"""`alnico check`: a self-test of a device, whose report belongs in a bug report."""
