@@ -1,33 +1,43 @@
 # Each target sets up all that it needs, in .venv and build/.
 
-PYTHON ?= python3
+# macOS's own python3 is too old, so the first that is new enough is taken.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python3.15; do \
+	$$name -c 'import tomllib' 2>/dev/null && echo $$name && break; done)
+
+# The redirection makes older versions of make start a shell, in which `command` is built.
+program = $(shell command -v $(1) 2>/dev/null)
 
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(call program,ccache)
 
-SOURCES = $(shell find benchmarks csrc examples tests -name '*.cpp' -o -name '*.mm' -o -name '*.[ch]')
-CROSS_TOOLS = $(and $(shell command -v aarch64-linux-gnu-g++),$(shell command -v qemu-aarch64))
+SOURCES = $(shell find benchmarks csrc examples tests -name '*.cpp' -o -name '*.mm' -o -name '*.[ch]' \
+	-o -name '*.cu' -o -name '*.cuh')
+CROSS_TOOLS = $(and $(call program,aarch64-linux-gnu-g++),$(call program,qemu-aarch64))
 
 IS_MAC = $(filter Darwin,$(shell uname))
 # Elsewhere, Metal's tests run against a stand-in, which needs Clang and GNUstep.
 METAL_TESTS ?= $(if $(IS_MAC)$(wildcard /usr/include/GNUstep/Foundation),ON,OFF)
 STAND_IN = $(if $(IS_MAC)$(filter OFF,$(METAL_TESTS)),,METAL_STAND_IN=build/native/tests/metal/libmetal_stand_in.so)
 
-# $(call install,EXTRA,STRICT) builds alnico and installs it with one of its extras. A strict build
-# has the C++ tests and treats warnings as errors.
+WERROR ?= OFF
+TEST_EXTRA ?= test
+
+# $(call install,EXTRA,TESTS) builds alnico and installs it with one of its extras, and builds the C
+# and C++ tests if TESTS is ON. The library's flags are the same either way, so it is built once.
 install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=build-dir=build/native \
-	--config-settings=cmake.define.ALNICO_WERROR=$(2) \
+	--config-settings=cmake.define.ALNICO_WERROR=$(WERROR) \
 	--config-settings=cmake.define.ALNICO_TESTS=$(2) \
 	--config-settings=cmake.define.ALNICO_METAL_TESTS=$(if $(filter ON,$(2)),$(METAL_TESTS),OFF)
 
-.PHONY: demo test bench install-for-tests lint test-native test-aarch64 test-macos test-models test-installs docs soak sanitize fuzz clean
+.PHONY: demo test test-all bench install-for-tests lint test-native test-aarch64 test-aarch64-c \
+	test-macos test-libcxx test-models test-installs docs soak sanitize fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
 	@echo "Building alnico. The first build takes a few minutes."
-	$(call install,examples,OFF)
+	$(call install,demo,OFF)
 	$(BIN)/python examples/search.py
 
 # It rewrites the chart and the CPU's tables in docs/performance.md, and prints the GPU's.
@@ -41,28 +51,33 @@ bench: .venv/build-tools
 docs: install-for-tests
 	$(BIN)/python docs/reference.py
 
-# The cross builds use the core that is idle while pip installs.
-test: .venv/zig
-	$(MAKE) test-aarch64 test-macos & cross=$$!; \
-		$(MAKE) lint test-native; native=$$?; wait $$cross && exit $$native
+# It skips the tests that need PyTorch, NVIDIA's libraries, Dask or other large packages.
+test: lint test-native
 
+# What CI runs. The cross builds use the core that is idle while pip installs.
+test-all: .venv/zig
+	$(MAKE) test-aarch64 test-macos & cross=$$!; \
+		$(MAKE) test TEST_EXTRA=test-all WERROR=$(if $(IS_MAC),OFF,ON); native=$$?; \
+		wait $$cross && exit $$native
+
+test-models test-libcxx soak sanitize fuzz: TEST_EXTRA = test-all
 install-for-tests: .venv/build-tools
-	$(call install,test,ON)
+	$(call install,$(TEST_EXTRA),ON)
 
 lint: install-for-tests
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
-	$(if $(shell command -v actionlint),actionlint)
+	$(if $(call program,actionlint),actionlint)
 
 test-native: install-for-tests
 	$(BIN)/ctest --test-dir build/native --output-on-failure --no-tests=error
-	$(STAND_IN) $(BIN)/pytest -q -n 2 --dist worksteal
+	$(STAND_IN) $(BIN)/pytest -q -n 2 --dist worksteal $(if $(filter test,$(TEST_EXTRA)),--light)
 
 # Published models against ONNX Runtime. The first run downloads and exports them.
 test-models: install-for-tests
-	$(BIN)/pytest -q -m models
+	$(STAND_IN) $(BIN)/pytest -q -m models
 
 # The last commit as a wheel, an sdist and a git URL, on the oldest and the newest Python.
 PYTHONS ?= python3.11 python3.15
@@ -75,17 +90,30 @@ ifneq ($(CROSS_TOOLS)$(REQUIRE_AARCH64),)
 	$(BIN)/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64-linux.cmake \
 		-DALNICO_TESTS=ON -DALNICO_WERROR=ON
 	$(BIN)/cmake --build build/aarch64 --target kernel_tests
-	$(BIN)/ctest --test-dir build/aarch64 --output-on-failure --no-tests=error
+	$(BIN)/ctest --test-dir build/aarch64 --output-on-failure --no-tests=error -R kernels
 else
 	@echo "Skipping the aarch64 kernel tests, which need aarch64-linux-gnu-g++ and qemu-aarch64."
 endif
 
-# The library's sources, Metal's too, compiled for a Mac.
-test-macos: .venv/zig
+# The whole library, and the C API's tests, under emulation.
+test-aarch64-c: .venv/build-tools
+	$(BIN)/cmake -S . -B build/aarch64-c -G Ninja --toolchain cmake/aarch64-linux.cmake \
+		-DALNICO_TESTS=ON -DALNICO_WERROR=ON
+	$(BIN)/cmake --build build/aarch64-c --target tests/c/all
+	$(BIN)/ctest --test-dir build/aarch64-c/tests/c --output-on-failure --no-tests=error
+
+# The library and the module, Metal too, compiled for a Mac. With MACOS_SDK=folder they are compiled
+# against Apple's headers, and linked.
+MACOS_BUILD = build/macos$(if $(MACOS_SDK),-sdk)
+MODULE_OBJECT = csrc/bindings/CMakeFiles/_core.dir/Unity/unity_0_cxx.cxx.o
+test-macos: $(if $(MACOS_SDK),.venv/build-tools,.venv/zig)
 ifeq ($(IS_MAC),)
-	$(BIN)/cmake -S . -B build/macos -G Ninja --toolchain cmake/aarch64-macos.cmake \
-		-DCMAKE_BUILD_TYPE=Check -DALNICO_WERROR=ON
-	$(BIN)/cmake --build build/macos --target alnico_objects -- --quiet
+	$(BIN)/cmake -S . -B $(MACOS_BUILD) -G Ninja --toolchain cmake/aarch64-macos.cmake \
+		-DCMAKE_BUILD_TYPE=Check -DALNICO_WERROR=ON -DMACOS_SDK="$(MACOS_SDK)" \
+		-DALNICO_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python)"
+	$(BIN)/cmake --build $(MACOS_BUILD) \
+		--target $(if $(MACOS_SDK),_core,alnico_objects $(MODULE_OBJECT)) -- --quiet
+	$(BIN)/python tests/product/type_identities.py $(MACOS_BUILD)
 endif
 
 # The long forms of the endurance tests, which need 12 GB of memory, and many random graphs.
@@ -94,22 +122,26 @@ soak: install-for-tests
 	$(BIN)/pytest -q -m soak
 	$(BIN)/python tests/support/random_graphs.py 0 $(GRAPHS)
 
-# The next two need Clang on Linux, with its run-time libraries.
+# The next three need Clang on Linux, with libc++ or the sanitisers' run-time libraries.
 CLANG ?= clang
 
+# Everything with the compiler and the C++ library that a Mac uses.
+test-libcxx: install-for-tests
+	CLANG=$(CLANG) tests/with_clang libcxx
+
 sanitize: install-for-tests
-	CLANG=$(CLANG) tests/sanitize address
-	CLANG=$(CLANG) tests/sanitize thread
+	CLANG=$(CLANG) tests/with_clang address
+	CLANG=$(CLANG) tests/with_clang thread
 
 # The loader, starting from saved files.
 FUZZ_SECONDS ?= 1200
 fuzz: install-for-tests
-	CLANG=$(CLANG) tests/sanitize address --build-only
+	CLANG=$(CLANG) tests/with_clang address --build-only
 	PYTHONPATH=tests/fuzz $(BIN)/pytest -q -p seeds --seeds build/corpus
 	cd build && address/tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
 
 .venv/build-tools: pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(or $(PYTHON),$(error alnico needs Python 3.11 or later: install it, or set PYTHON)) -m venv .venv
 	$(BIN)/pip install --quiet cmake ninja $$($(BIN)/python -c "import tomllib; \
 		print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'])")
 	touch $@

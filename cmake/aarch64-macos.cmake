@@ -1,10 +1,29 @@
-# Compiles for Apple silicon with the Python package ziglang, and our own declarations of Apple's
-# frameworks. Without those frameworks it cannot link, so build the target alnico_objects.
+# Compiles for Apple silicon on Linux, in one of two ways:
+# - With MACOS_SDK naming a folder of Apple's SDK, Clang compiles against it and LLD links.
+# - Without, the Python package ziglang compiles against our own declarations of Apple's frameworks.
+#   That cannot link, so build the target alnico_objects.
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES MACOS_SDK)
 set(CMAKE_INSTALL_NAME_TOOL true)
 set(ALNICO_PRECOMPILE ON) # Reading the headers is nearly half of this build.
+
+if(MACOS_SDK)
+  set(CMAKE_OSX_SYSROOT ${MACOS_SDK})
+  find_program(clang NAMES clang++-19 clang++ REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  foreach(language CXX OBJCXX)
+    set(CMAKE_${language}_COMPILER ${clang})
+    set(CMAKE_${language}_COMPILER_TARGET arm64-apple-macos14.0)
+    # Clang would prefer the libc++ that is installed beside it.
+    set(CMAKE_${language}_FLAGS_INIT "-stdlib++-isystem ${MACOS_SDK}/usr/include/c++/v1")
+  endforeach()
+  # Xcode's Clang, and not the SDK, has the function behind @available.
+  foreach(kind SHARED MODULE)
+    set(CMAKE_${kind}_LINKER_FLAGS_INIT "-fuse-ld=lld -Wl,-U,___isPlatformVersionAtLeast")
+  endforeach()
+  return()
+endif()
 
 execute_process(COMMAND python3 -c "import ziglang; print(*ziglang.__path__)"
                 OUTPUT_VARIABLE zig OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

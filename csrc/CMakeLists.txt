@@ -17,7 +17,9 @@ endfunction()
 add_custom_target(alnico_objects) # For a cross build that cannot link.
 add_library(alnico SHARED)
 add_library(alnico::alnico ALIAS alnico)
-set_target_properties(alnico PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT ALNICO_PYTHON) # A wheel cannot hold the link, and would hold the library twice.
+  set_target_properties(alnico PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 foreach(folder include include/alnico)
   target_include_directories(alnico INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/${folder}>)
 endforeach()

@@ -15,6 +15,7 @@ jobs:
       matrix:
         os: [macos-15, ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       # The settings, and the check that each wheel must pass, are in pyproject.toml.
@@ -37,7 +38,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: make install-for-tests
+      - run: make install-for-tests TEST_EXTRA=test-all
+      # GitHub does not promise a GPU. This fails without one, whereas the tests would only skip.
       - run: .venv/bin/python -m alnico check --device metal
       - if: ${{ !cancelled() }}
-        run: make test
+        run: make test-all

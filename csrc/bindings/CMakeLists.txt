@@ -1,3 +1,6 @@
+if(APPLE AND NOT CMAKE_HOST_APPLE)
+  include(${PROJECT_SOURCE_DIR}/third_party/python_headers.cmake)
+endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -15,3 +18,4 @@ set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
 
 # The prefix is the package's folder.
 install(TARGETS _core LIBRARY DESTINATION . COMPONENT python)
+include(${PROJECT_SOURCE_DIR}/third_party/licenses.cmake)

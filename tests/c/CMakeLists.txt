@@ -14,6 +14,10 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 # An outside project, against what a plain `cmake --install` gives.
 set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
 add_test(NAME install

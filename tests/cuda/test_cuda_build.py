@@ -1,5 +1,6 @@
 """What can be checked of the CUDA back end without a GPU."""
 
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,7 @@ static_assert(offsetof(MatmulChoice, algorithm) == offsetof(Choice, algo));
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
+    importlib.import_module("nvidia")  # So that `make test` skips the test if NVRTC is missing.
     monkeypatch.setenv("ALNICO_CACHE_DIR", str(tmp_path / "kernels é"))
     return tmp_path / "kernels é"
 

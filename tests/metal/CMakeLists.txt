@@ -1,7 +1,7 @@
 # On Linux, the Metal back end and the stand-in that it runs against form one library. Loading that
 # beside libalnico adds the device. It is never installed.
 if(APPLE)
-  set(metal "-framework Foundation" "-framework Metal")
+  set(metal "-framework CoreGraphics" "-framework Foundation" "-framework Metal")
 else()
   find_package(Python REQUIRED COMPONENTS Interpreter)
   find_path(GNUSTEP_HEADERS Foundation/Foundation.h PATH_SUFFIXES GNUstep REQUIRED)
