@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import COMPLEX, DTYPES, FLOATS, INTEGERS, REALS, check, check_error, sample
+from harness import COMPLEX, DTYPES, FLOATS, INTEGERS, REALS, check, check_error, sample, summing
 
 AXES = [None, 0, -1, (0, 2), ()]
 
@@ -19,7 +19,7 @@ def over_axes(name, axes=AXES, **options):
 @pytest.mark.parametrize("name", ["sum", "prod", "any", "all", "count_nonzero"])
 def test_with_an_identity(name):
     for dtype in DTYPES:
-        check(over_axes(name), sample((3, 2, 4), dtype, -1, 2), tolerance=16)
+        check(over_axes(name), sample((3, 2, 4), dtype, -1, 2), tolerance=summing(24, 2))
     check(over_axes(name), sample((3, 0, 2)))
     check(over_axes(name, [None, ()]), sample(()))
 
@@ -63,7 +63,7 @@ def test_matmul(shapes):
             lambda xp, a, b: a @ b,
             *(sample(shape, dtype) for shape in shapes),
             dtype=dtype,
-            tolerance=32,
+            tolerance=summing(4, 16),
         )
 
 

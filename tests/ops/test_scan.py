@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import DTYPES, check, check_error, sample
+from harness import DTYPES, check, check_error, sample, summing
 
 CASES = [((7,), None), ((3, 5), 0), ((3, 5), -1), ((2, 3, 300), 1), ((0, 3), 0), ((0, 3), 1)]
 
@@ -13,7 +13,8 @@ CASES = [((7,), None), ((3, 5), 0), ((3, 5), -1), ((2, 3, 300), 1), ((0, 3), 0),
 def test_sums_and_products(name, dtype):
     for index, (shape, axis) in enumerate(CASES):
         options = {"axis": axis, "include_initial": index % 2 == 0}
-        check(lambda xp, x: getattr(xp, name)(x, **options), sample(shape, dtype), tolerance=16)
+        x, tolerance = sample(shape, dtype), summing(shape[axis or 0], 4)
+        check(lambda xp, x: getattr(xp, name)(x, **options), x, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "int64"])

@@ -21,7 +21,8 @@ import alnico as al
 SIGNED = ["int8", "int16", "int32", "int64"]
 UNSIGNED = ["uint8", "uint16", "uint32", "uint64"]
 INTEGERS = SIGNED + UNSIGNED
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
+HALVES = ["float16", "bfloat16"]
+FLOATS = [*HALVES, "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
 REALS = INTEGERS + FLOATS
 DTYPES = ["bool", *REALS, *COMPLEX]
@@ -41,14 +42,30 @@ def sample(shape, dtype="float32", low=-4, high=4, seed=0):
     return np.asarray(values).astype(dtype)
 
 
-def check(case, *arrays, want=None, dtype=None, tolerance=4, exact=False, unknown_sizes=True):
+def summing(terms, largest=1):
+    """The `tolerance` for a sum of terms up to some size. Its errors add like a random walk."""
+    return largest * terms**0.5
+
+
+def error_bound(dtype, tolerance, roundings):
+    """Half types compute in float32, so only their roundings cost epsilons of their own."""
+    own = float(ml_dtypes.finfo(dtype).eps)
+    if np.dtype(dtype).name not in HALVES:
+        return tolerance * own
+    return tolerance * float(np.finfo("float32").eps) + min(roundings, tolerance) * own
+
+
+def check(
+    case, *arrays, want=None, dtype=None, tolerance=4, roundings=1, exact=False, unknown_sizes=True
+):
     """Compares every run of `case(al, *arrays)` with `case(numpy, *arrays)`.
 
     `want` replaces the NumPy run, with a function of the arrays or with the result itself. The
-    reference gets floats in double precision, and may differ by `tolerance` epsilons of the
-    result's type, relative to each element plus 1. If `exact`, it gets the arrays as they are, and
-    even the signs of zeros must agree. The result's type must be `dtype`, by default NumPy's.
-    Writes to the arguments must agree too.
+    reference gets floats in double precision, and may differ by `tolerance` epsilons of the type
+    that computes the result, relative to each element plus 1. A half type adds one of its own
+    epsilons for each of the `roundings` on the way. If `exact`, the reference gets the arrays as
+    they are, and even the signs of zeros must agree. The result's type must be `dtype`, by default
+    NumPy's. Writes to the arguments must agree too.
     """
     arrays = [np.asarray(array) for array in arrays]
     written = [array.copy() if exact else _widened(array) for array in arrays]
@@ -64,10 +81,15 @@ def check(case, *arrays, want=None, dtype=None, tolerance=4, exact=False, unknow
             try:
                 results = _as_tuple(run(device, *tensors))
                 for result, value, wanted in zip(results, expected, dtypes, strict=True):
-                    assert_close(result, value, wanted, tolerance, exact)
+                    assert_close(result, value, wanted, tolerance, exact, roundings)
                 for tensor, before, after in zip(tensors, arrays, written, strict=True):
                     assert_close(
-                        tensor, after if writes else before, before.dtype, tolerance, exact
+                        tensor,
+                        after if writes else before,
+                        before.dtype,
+                        tolerance,
+                        exact,
+                        roundings,
                     )
             except Exception as error:
                 error.add_note(
@@ -86,14 +108,14 @@ def check_error(error, case, *arrays, match=None, unknown_sizes=True):
                     result.numpy()
 
 
-def assert_close(result, expected, dtype, tolerance=4, exact=False):
+def assert_close(result, expected, dtype, tolerance=4, exact=False, roundings=1):
     """Compares a tensor's type, shape and elements with a reference, as `check` does."""
     dtype = np.dtype(dtype)
     assert (result.dtype.name, result.shape) == (dtype.name, np.shape(expected))
     with np.errstate(all="ignore"):
         actual, expected = _widened(result.numpy()), _widened(np.asarray(expected).astype(dtype))
     if dtype.name in FLOATS + COMPLEX and not exact:
-        bound = tolerance * float(ml_dtypes.finfo(dtype).eps)
+        bound = error_bound(dtype, tolerance, roundings)
         np.testing.assert_allclose(actual, expected, rtol=bound, atol=bound)
         return
     np.testing.assert_array_equal(actual, expected)
