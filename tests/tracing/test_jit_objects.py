@@ -97,6 +97,43 @@ def test_rebinding_what_is_captured():
     assert function(X).tolist() == [[4, 7]]
 
 
+def test_what_methods_read_from_around_them():
+    class Scaled(nn.Module):
+        shift = 0
+
+        def __call__(self, x):
+            return self.scaled(x) + self.shift
+
+        def scaled(self, x):
+            return x * scale
+
+    net = Scaled()
+    for function in al.jit(net), al.jit(lambda x: net(x)):
+        for scale, Scaled.shift in (1, 0), (2, 0), (2, 1):
+            assert function(X).tolist() == (X * scale + Scaled.shift).tolist()
+
+
+def test_a_captured_module_that_changes_itself():
+    class Stateful(nn.Module):
+        def __init__(self):
+            self.calls, self.keys, self.labels = 0, [], np.array(["a"])
+
+        def __call__(self, x, keep=False):
+            self.calls += 1
+            if keep:
+                self.keys.append(x)
+            return x * self.calls
+
+    net = Stateful()
+    function = al.jit(lambda x, keep: net(x, keep))
+    assert [function(X, False)[0, 0].item() for _ in range(3)] == [1, 2, 3]
+    with pytest.raises(ValueError, match="as an argument"):
+        function(X, True)
+    assert net.keys == []
+    al.jit(net)(X, True)
+    assert net.keys == [X]
+
+
 def test_replacing_a_captured_tensor_is_refused():
     state = {"w": (w := al.ones(2))}
 
@@ -149,6 +186,7 @@ def test_other_objects_that_hold_tensors_are_refused():
         (lambda boxes: 0, [Box([Box(X)])]),
         (lambda x: Box(x + 1), X),
         (lambda x: lambda: x, X),
+        (lambda x: (row for row in x), X),
     ]:
         with pytest.raises(TypeError, match="use a dataclass"):
             al.jit(function)(argument)
@@ -191,6 +229,20 @@ def test_variables_made_in_a_call_are_new_each_time():
     function, first, second = al.jit(lambda net, x: net(x)), Lazy(), Lazy()
     assert function(first, X).tolist() == function(second, X).tolist() == [[1, 2]]
     assert first.weight is not second.weight
+
+
+def test_constant_tracing_is_reported(caplog):
+    function = al.jit(lambda x, step: x + step)
+    assert [function(X, step)[0, 0].item() for step in range(70)] == list(range(1, 71))
+    assert caplog.text.count("keeps changing") == 1
+
+
+def test_another_librarys_objects_are_not_looked_into():
+    import torch
+
+    net = Net()
+    net.teacher = torch.nn.Linear(1, 1)  # Its parameters refuse to be exported.
+    np.testing.assert_allclose(al.jit(net)(X), net(X), atol=1e-5)
 
 
 def test_a_failed_trace_leaves_the_arguments():

@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from alnico import _core
-from alnico._core import Tensor
+import numpy as np
 
 from . import objects
 from .objects import Contents, Kind, contents_of, kind_of
@@ -58,7 +57,8 @@ class Walk:
     def __init__(self, base: "Walk | None" = None, *, scalars_are_leaves: bool = True) -> None:
         self.base = base
         self.leaves: list[Any] = list(base.leaves) if base else []
-        self.functions: list[Any] = []
+        # By id: the functions, and the classes whose methods may be called.
+        self.code: dict[int, Any] = dict(base.code) if base else {}
         self.unhashable: list[Any] = []  # Sets, and objects whose changes cannot be seen.
         # These four leave out the nodes of the base.
         self.nodes: list[Any] = []
@@ -85,6 +85,8 @@ class Walk:
 
     def _form(self, x: Any) -> Form:
         kind = kind_of(x.__class__)
+        if isinstance(x, np.ndarray) and x.dtype.kind in "OSUMm" and not self._scalars_are_leaves:
+            return Static(x)  # Such as a module's labels, which no tensor can hold.
         if kind is Kind.TENSOR or (kind is Kind.SCALAR and self._scalars_are_leaves):
             self.leaves.append(x)
             return len(self.leaves) - 1
@@ -92,7 +94,7 @@ class Walk:
             _, keys, values, _ = contents_of(x)
             return Branch(type(x), keys, tuple([self._form(value) for value in values]))
         if kind is Kind.FUNCTION:
-            self.functions.append(x)
+            self.code[id(x)] = x
         elif (kind is Kind.ATOM and x.__hash__ is None and not isinstance(x, slice)) or isinstance(
             x, set
         ):
@@ -103,6 +105,8 @@ class Walk:
         if not link:
             link = self.links[id(x)] = Link(self._first_node + len(self.nodes))
             self.nodes.append(x)
+            if kind >= Kind.DATACLASS:
+                self.code[id(type(x))] = type(x)
         return link
 
     def _outline(self, contents: Contents) -> Outline:
@@ -120,9 +124,17 @@ class Modules(Walk):
 
     def __init__(self, roots: Sequence[Any]) -> None:
         super().__init__(scalars_are_leaves=False)
+        self._roots = set(map(id, roots))
         self.forms = tuple([self.add(root) for root in roots])
         self.key = Key((self.forms, tuple(self.outlines)))
         self.watched = [watch for contents in self.contents for watch in objects.watches(contents)]
+
+    def _form(self, x: Any) -> Form:
+        # What another library's objects hold, such as a data loader's or a tokenizer's, is its own.
+        is_other = kind_of(x.__class__) is Kind.OTHER and not isinstance(x, objects.NAMESPACES)
+        if is_other and id(x) not in self._roots and objects.is_library(type(x).__module__):
+            return Static(x)
+        return super()._form(x)
 
 
 def find_modules(values: Iterable[Any], found: dict[int, Any], seen: set[int]) -> None:
@@ -261,7 +273,7 @@ class StandIns(Walk):
             return Static(x)
         elif kind in (Kind.FUNCTION, Kind.VARIABLE, Kind.OTHER) and id(x) not in self.links:
             self.has_new_variables |= kind is Kind.VARIABLE
-            if any(isinstance(y, Tensor) and _core.is_traced(y) for y in objects.tensors_in(x)):
+            if objects.holds_traced(x):
                 raise refusal(x)
             return Static(x)
         return super()._form(x)

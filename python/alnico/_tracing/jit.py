@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 import sys
 import types
 from collections import OrderedDict
@@ -44,6 +45,8 @@ class Jitted(objects.Wrapper):
         self._is_argument = isinstance(function, types.MethodType) or (
             kind_of(cast(type, function.__class__)) >= Kind.DATACLASS
         )
+        self._skips_walk = cache and not self._is_argument
+        self._last_signature, self._retraces = None, 0
         self._traces: OrderedDict[Hashable, Trace] = OrderedDict()
         self._walks: OrderedDict[tuple[int, ...], Modules] = OrderedDict()
         self._captures: dict[tuple[int, ...], Captures] = {}
@@ -63,9 +66,9 @@ class Jitted(objects.Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the function's executable, or, inside another trace, the function itself."""
-        if not kwargs and not self._is_argument and (signature := _core.signature(args)):
+        if not kwargs and self._skips_walk and (signature := _core.signature(args)):
             # Eager tensors alone, which is the commonest call, need no walk.
-            key: Hashable = (signature, self._captured(()).key)
+            key: Hashable = (signature, self._captured({}).key)
             if trace := _recall(self._traces, key):
                 return trace.run(args, args, [])
         else:
@@ -80,18 +83,19 @@ class Jitted(objects.Wrapper):
             trace = self._trace(walk, call, tensors, signature, ())
             return trace.run(walk.leaves, tensors, walk.all_nodes())
 
-        functions = walk.base.functions + walk.functions if walk.base else walk.functions
         outline = () if key else (call, tuple(walk.outlines), getattr(walk.base, "key", None))
-        captures = self._captured(functions)
+        captures = self._captured(walk.code)
         trace = _recall(self._traces, (signature, captures.key, *outline))
         if trace is None or not trace.suits(tensors):
             self._refuse_other_objects(walk, args, kwargs)
+            self._count_trace(signature)
             try:
                 trace = self._trace(walk, call, tensors, signature, captures.seen)
             finally:
-                captures.note_side_effects()
-            if trace.is_reusable:
-                key = (signature, self._captured(functions).key, *outline)
+                are_modules_kept = captures.review_trace()
+            # Only running the function itself repeats a change to a captured module.
+            if trace.is_reusable and are_modules_kept:
+                key = (signature, self._captured(walk.code).key, *outline)
                 _remember(self._traces, key, trace, _MAX_TRACES)
         return trace.run(walk.leaves, tensors, walk.all_nodes())
 
@@ -147,15 +151,26 @@ class Jitted(objects.Wrapper):
         walk = Walk(modules)
         return walk, walk.add((own, args, tuple(kwargs), tuple(kwargs.values())))
 
-    def _captured(self, others: Sequence[Any]) -> Captures:
-        """What the function captures, and the `others` that are among its arguments."""
-        key = tuple(map(id, others))
+    def _captured(self, others: dict[int, Any]) -> Captures:
+        """What the function captures, and the `others` in its arguments, which are by id."""
+        key = tuple(others)
         captures = self._captures.get(key)
         if captures is None or not _core.is_unchanged(captures.watched):
-            functions = others if self._is_argument else [self._function, *others]
-            captures = Captures(functions, self._side_effects)
+            own = [] if self._is_argument else [self._function]
+            captures = Captures([*own, *others.values()], self._side_effects)
             _remember(self._captures, key, captures, _MAX_WALKS)
         return captures
+
+    def _count_trace(self, signature: Any) -> None:
+        self._retraces = self._retraces + 1 if signature == self._last_signature else 0
+        self._last_signature = signature
+        if self._retraces == _MAX_TRACES:
+            logging.getLogger("alnico").warning(
+                "jit: %s was compiled %d times for the same shapes; a number, list or attribute "
+                "that it takes or captures keeps changing",
+                getattr(self, "__name__", type(self._function).__name__),
+                _MAX_TRACES,
+            )
 
     def _invoke(self, call: Form, arguments: Walk) -> Any:
         own, args, names, values = build(call, arguments.nodes, arguments.leaves)

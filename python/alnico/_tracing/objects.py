@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alnico._core import Size, Tensor
+from alnico._core import Size, Tensor, is_traced
 
 from . import tree
 from .variable import Variable
@@ -42,18 +42,26 @@ class Wrapper:
 # Loggers, locks, executables and the like change inside, in ways that no result depends on.
 OPAQUE_PACKAGES = sys.stdlib_module_names | {"alnico", "numpy"}
 
+# The standard library's classes that only hold what users put into them.
+NAMESPACES = (
+    types.SimpleNamespace,
+    argparse.Namespace,
+    collections.UserDict,
+    collections.UserList,
+    collections.ChainMap,
+)
+
 _KINDS: list[tuple[Any, Kind]] = [
     (Variable, Kind.VARIABLE),
     (Tensor | Size, Kind.TENSOR),
     (np.number | np.bool_, Kind.SCALAR),
     (enum.Enum | type | str | bytes | int | float | complex, Kind.ATOM),
     (types.FunctionType | Wrapper, Kind.FUNCTION),
-    (tuple | types.MethodType | functools.partial, Kind.TUPLE),
+    (tuple | frozenset | types.MethodType | functools.partial, Kind.TUPLE),
     (list | set | collections.deque | bytearray, Kind.SEQUENCE),
     (dict, Kind.DICT),
     (tree.Structured, Kind.MODULE),
-    (types.SimpleNamespace | argparse.Namespace, Kind.OTHER),
-    (collections.UserDict | collections.UserList | collections.ChainMap, Kind.OTHER),
+    (NAMESPACES, Kind.OTHER),
 ]
 
 
@@ -69,6 +77,12 @@ def kind_of(cls: type) -> Kind:
         return Kind.DATACLASS
     package = (cls.__module__ or "").partition(".")[0]
     return Kind.ATOM if package in OPAQUE_PACKAGES else Kind.OTHER
+
+
+def is_library(module: str) -> bool:
+    """Whether a Python module is installed, and so holds no settings of the user's."""
+    path = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in OPAQUE_PACKAGES or "site-packages" in path
 
 
 class Contents(NamedTuple):
@@ -173,3 +187,8 @@ def tensors_in(root: Any) -> Iterator[Any]:
                 pending += contents_of(x).values
             for cell in getattr(x, "__closure__", None) or ():
                 pending += some_of(cell, ["cell_contents"]).values
+
+
+def holds_traced(x: Any) -> bool:
+    """Whether any of those tensors is traced."""
+    return any(isinstance(y, Tensor) and is_traced(y) for y in tensors_in(x))

@@ -1,7 +1,7 @@
 """One trace of a jitted function, and how it repeats what the function did."""
 
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from alnico import _core
 from alnico._core import Tensor
 
 from . import tree
-from .arguments import StandIns, Walk, build
+from .arguments import StandIns, Walk, build, refusal
 from .graph import SequentialGraph
 from .objects import Kind, kind_of
 
@@ -85,6 +85,8 @@ class Trace:
 
 def _is_result(x: Any) -> bool:
     """Lists, tuples and dicts are rebuilt around copies. Other objects may be arguments."""
+    if isinstance(x, Iterator):  # It would give traced tensors, and only once.
+        raise refusal(x)
     return kind_of(x.__class__) is not Kind.ATOM and not isinstance(x, list | tuple | dict)
 
 

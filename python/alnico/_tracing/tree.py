@@ -26,7 +26,7 @@ class Static:
         key: Any
         if isinstance(value, float | complex | slice | np.number):
             key = repr(value)  # As text, NaN equals itself, -0.0 is not 0.0, and a slice hashes.
-        elif kind.__hash__ is None or hasattr(kind, "__dlpack__"):
+        elif hasattr(kind, "__dlpack__") or not _is_hashable(value):
             key = id(value)
         else:
             key = value
@@ -37,6 +37,14 @@ class Static:
 
     def __hash__(self) -> int:
         return hash(self._key)
+
+
+def _is_hashable(x: Any) -> bool:
+    try:
+        hash(x)
+    except TypeError:
+        return False
+    return True
 
 
 class Branch(NamedTuple):
@@ -127,7 +135,8 @@ def assemble(kind: Any, keys: Sequence[Hashable] | None, children: Sequence[Any]
     items = zip(keys, children, strict=True)
     if issubclass(kind, dict):
         mapping = kind()
-        mapping.update(items)
+        for key, child in items:  # The `update` of a Counter would count the pairs.
+            mapping[key] = child
         return mapping
     instance = kind.__new__(kind)  # Its `__post_init__` has run already.
     set_attributes(instance, items)
