@@ -155,7 +155,8 @@ const Op prelu({
       }
       Dims shape(x.rank(), 1);
       if (x.rank() > 1) shape[1] = count;
-      return {where({less({0, x}), x, x * with_shape(call[1], shape)})};
+      // Choosing the factor, and not the product, keeps 0 * inf out of the slopes' gradient.
+      return {x * where({less({0, x}), 1, with_shape(call[1], shape)})};
     },
     .is_public = true,
 });

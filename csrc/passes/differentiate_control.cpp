@@ -1,10 +1,13 @@
 // Gradients of branches and loops. Each runs its body again, so the forward node keeps nothing.
 #include <ranges>
+#include <set>
 
+#include "ir/builtin.h"
 #include "ops/control.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
+#include "ops/indexing.h"
 #include "ops/shape.h"
 #include "passes/differentiate.h"
 #include "passes/rewriter.h"
@@ -205,13 +208,66 @@ Values differentiate_for_loop(const Backward& b) {
   return cotangents;
 }
 
+// The tables that a loop's body derives from its captures alone and then looks up, as in
+// `(2 * xs)[i]`. They come from operations that cannot fail, so they may move out of the loop.
+std::vector<ValueId> derived_tables(const Graph& body, int capture_count) {
+  std::vector<bool> is_invariant(body.value_count());
+  for (ValueId id : std::span(body.inputs).last(capture_count)) is_invariant[id] = true;
+  std::set<ValueId> tables;
+  for (const Node& node : body.nodes()) {
+    if (node.is(ops::take) || node.is(ops::take_along_axis)) {
+      const Node& source = body.producer(node.inputs[0]);
+      if (is_invariant[node.inputs[0]] && !source.is(ops::placeholder) && !source.is_constant)
+        tables.insert(node.inputs[0]);
+    }
+    const bool cannot_fail =
+        node.op->view || node.op->elementwise || node.is(ops::astype) || node.is(ops::constant);
+    if (cannot_fail && node.size_sources.empty() &&
+        std::ranges::all_of(node.inputs, [&](ValueId id) { return is_invariant[id]; }))
+      is_invariant[node.result()] = true;
+  }
+  return {tables.begin(), tables.end()};
+}
+
+// The same loop, with those tables computed before it and captured.
+Values loop_after_tables(Call loop, int capture_count, const std::vector<ValueId>& tables) {
+  const GraphPtr body = loop.regions[0];
+  Rewriter before(*body, *current_scope());
+  for (int i = 1; i <= capture_count; ++i)
+    before[body->inputs[body->inputs.size() - i]] = loop[loop.inputs.size() - i];
+  loop.inputs.append(before.run(tables));
+
+  const auto rest = std::make_shared<Graph>();
+  Rewriter inside(*body, *rest);
+  for (const std::vector<ValueId>* given : {&body->inputs, &tables}) {
+    for (ValueId id : *given)
+      rest->inputs.push_back((inside[id] = rest->placeholder(body->type(id))).id());
+  }
+  for (const Value& output : inside.run(body->outputs))
+    rest->outputs.push_back(rest->adopt(output).id());
+  loop.regions = {rest};
+  return emit(std::move(loop));
+}
+
+// Each step would otherwise pass a whole table's cotangent back to the captures.
+Values differentiate_with_tables_outside(const Backward& b) {
+  const int capture_count = b.inputs.size() - ops::LoopOperands(b.attrs).captures;
+  const std::vector<ValueId> tables = derived_tables(*b.regions[0], capture_count);
+  if (tables.empty()) return differentiate_for_loop(b);
+  const auto loop = [&](const Values& inputs) {
+    return loop_after_tables({b.op, inputs, b.attrs, b.regions}, capture_count, tables);
+  };
+  return pull_back(loop, b);
+}
+
 }  // namespace
 
 Values differentiate_control(const Backward& b) {
   if (b.op == &ops::cond || b.op == &ops::for_loop) {
     const Backward reached = without_unreached(b);
     if (!reached.wanted.contains(true)) return {};
-    return b.op == &ops::cond ? differentiate_cond(reached) : differentiate_for_loop(reached);
+    return b.op == &ops::cond ? differentiate_cond(reached)
+                              : differentiate_with_tables_outside(reached);
   }
   if (b.op->dynamic)
     fail(ErrorKind::type, "this operation has no gradient, since data decide its shapes");

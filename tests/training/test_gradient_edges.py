@@ -46,6 +46,7 @@ TAILS = {
     "elu": (nn.elu, 0, 1),
     "relu": (nn.relu, 0, 1),
     "leaky_relu": (lambda x: nn.leaky_relu(x, 0.5), 0.5, 1),
+    "prelu": (lambda x: nn.prelu(x, al.asarray([0.5])), 0.5, 1),
     "hardsigmoid": (nn.hardsigmoid, 0, 0),
     "hardswish": (nn.hardswish, 0, 1),
 }
@@ -163,8 +164,11 @@ def test_lookups_add_up():
 
 def test_loops_that_look_rows_up():
     def function(xs, table):
+        def derived(i):
+            return (2 * xs).T[:, i] * al.sin(table[1:])[i % 2]
+
         def body(i, total):
-            return al.tanh(total + xs[i] * table[i * i % 3] + xs[i, i % 2] + xs[0])
+            return al.tanh(total + xs[i] * table[i * i % 3] + xs[i, i % 2] + xs[0] + derived(i))
 
         return al.for_loop(0, 5, body, al.zeros(2, dtype=xs.dtype))
 
