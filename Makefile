@@ -46,6 +46,7 @@ bench: .venv/build-tools
 	$(BIN)/pip install --quiet --no-deps openvino # Its other requirement, besides NumPy, is telemetry.
 	for name in models zoo scaling training recurrent eager embedding; do \
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/gpu.py
 
 docs: install-for-tests
@@ -121,6 +122,7 @@ GRAPHS ?= 100000
 soak: install-for-tests
 	$(BIN)/pytest -q -m soak
 	$(BIN)/python tests/support/random_graphs.py 0 $(GRAPHS)
+	$(BIN)/python tests/support/mutations.py 300
 
 # The next three need Clang on Linux, with libc++ or the sanitisers' run-time libraries.
 CLANG ?= clang

@@ -1,5 +1,6 @@
 #include "runtime/package.h"
 
+#include "core/file.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 #include "runtime/model_file.h"
@@ -49,8 +50,8 @@ void require_one_program(const Graph& graph, const Backend& backend,
 }  // namespace
 
 bool is_package(const std::string& path) {
-  const std::string name = folder_name(path);
-  return name.ends_with(".mpsgraphpackage") || name.ends_with(".mlpackage");
+  const std::string extension = extension_of(folder_name(path));
+  return extension == ".mpsgraphpackage" || extension == ".mlpackage";
 }
 
 void export_package(const Executable& executable, std::span<const Shape> shapes,
