@@ -7,6 +7,7 @@
 
 #include "backends/metal/manifest.h"
 #include "backends/metal/storage.h"
+#include "core/file.h"
 #include "core/os/paths.h"
 
 namespace alnico::metal {
@@ -77,7 +78,7 @@ void replace_folder(const fs::path& path, bool keeps_contents,
 }
 
 MPSGraphExecutable* open_package(const fs::path& path, MPSGraphCompilationDescriptor* descriptor) {
-  if (path.extension() == ".mpsgraphpackage") {
+  if (extension_of(path) == ".mpsgraphpackage") {
     if (!is_graph_package(path)) fail(ErrorKind::value, "it has no manifest.plist");
     return [[[MPSGraphExecutable alloc] initWithMPSGraphPackageAtURL:to_url(path)
                                                compilationDescriptor:descriptor] autorelease];
@@ -176,7 +177,7 @@ Tensors run_package(const Call& call, const Types& results) {
 void export_package(const Packaged& contents, const CompileOptions& options,
                     const std::string& given_path, const Deployment& deployment) try {
   const fs::path path = given_path;
-  if (path.extension() != ".mpsgraphpackage")
+  if (extension_of(path) != ".mpsgraphpackage")
     fail(ErrorKind::value, "its name must end in .mpsgraphpackage");
   if (exists(path) && !is_graph_package(path)) fail(ErrorKind::io, "something else is there");
   MPSGraphExecutableSerializationDescriptor* descriptor = describe(deployment);
