@@ -172,7 +172,7 @@ py::object to_dlpack(py::handle self, py::handle stream, std::optional<Pair> max
     const WithoutGil release;
     const DeviceMemory& memory = memory_of(tensor.device());
     const bool is_ordered = own.first == kDLCUDA && (consumer == kLegacyStream || consumer == -1);
-    is_ordered ? memory.settle({&tensor, 1}) : memory.finish({&tensor, 1});
+    is_ordered ? memory.wait_if_pending({&tensor, 1}) : memory.finish({&tensor, 1});
   }
   return is_versioned ? produce<DLManagedTensorVersioned>(tensor, is_copy)
                       : produce<DLManagedTensor>(tensor, is_copy);

@@ -28,8 +28,8 @@ void finish(Device device, std::span<const Tensor> tensors) {
   if (device != Device()) memory_of(device).finish(tensors);
 }
 
-void settle(Device device, std::span<const Tensor> tensors) {
-  if (device != Device()) memory_of(device).settle(tensors);
+void wait_if_pending(Device device, std::span<const Tensor> tensors) {
+  if (device != Device()) memory_of(device).wait_if_pending(tensors);
 }
 
 void run_on_own_stream(Device device, FunctionRef<void()> work) {

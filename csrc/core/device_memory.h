@@ -24,7 +24,7 @@ class DeviceMemory {
   // the work behind them.
   virtual void finish(std::span<const Tensor>) const { synchronize(); }
   // The same, but it waits only if that work could fail or other threads could not yet rely on it.
-  virtual void settle(std::span<const Tensor>) const { synchronize(); }
+  virtual void wait_if_pending(std::span<const Tensor>) const { synchronize(); }
 
   // Calls `work` and waits for all that it gave the device, which may run beside other threads'.
   virtual void run_on_own_stream(FunctionRef<void()> work) const {
@@ -60,7 +60,7 @@ void copy(const Tensor& target, const Tensor& source);
 
 // As those of `DeviceMemory`, for any device.
 void finish(Device device, std::span<const Tensor> tensors);
-void settle(Device device, std::span<const Tensor> tensors);
+void wait_if_pending(Device device, std::span<const Tensor> tensors);
 void run_on_own_stream(Device device, FunctionRef<void()> work);
 
 // The tensor itself if it is there. A copy keeps its order of axes, and what repeats stays

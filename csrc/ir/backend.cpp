@@ -8,7 +8,7 @@ void Program::run_into(const TensorRefs& inputs, const TensorRefs& outputs) cons
   const Tensors results = run(copies(inputs));
   if (results.empty()) return;
   const Device device = results[0].device();
-  settle(device, results);
+  wait_if_pending(device, results);
   for (int i = 0; i < results.size(); ++i) copy(*outputs[i], results[i]);
   finish(device, results);
 }

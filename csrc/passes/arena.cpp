@@ -3,9 +3,6 @@
 #include <map>
 #include <set>
 
-#include "core/memory.h"
-#include "core/shape.h"
-
 namespace alnico {
 namespace {
 
@@ -68,17 +65,26 @@ class FreeList {
 
 }  // namespace
 
-Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
-  Arena arena;
+Arena plan_arena(const Schedule& schedule, int64_t alignment) {
+  const std::vector<LiveRange> live = live_ranges(schedule);
+  const auto size_in_arena = [&](int buffer) -> int64_t {
+    const BufferInfo& info = schedule.buffers[buffer];
+    if (info.kind != BufferInfo::Kind::temporary || live[buffer].first_step == LiveRange::kNever)
+      return 0;
+    return checked_add(info.bytes, alignment - 1) / alignment * alignment;
+  };
+  std::vector<std::vector<int>> born(schedule.steps.size()), dying(schedule.steps.size());
+  for (int buffer = 0; buffer < std::ssize(live); ++buffer) {
+    if (size_in_arena(buffer) == 0) continue;
+    born[live[buffer].first_step].push_back(buffer);
+    dying[live[buffer].last_step].push_back(buffer);
+  }
+
+  Arena arena{std::vector<int64_t>(live.size())};
   FreeList free;
-  std::multimap<int, std::pair<int64_t, int64_t>> live;  // Offset and size, by last step.
-  for (const Lifetime& lifetime : lifetimes) {
-    for (; !live.empty() && live.begin()->first < lifetime.first_step; live.erase(live.begin())) {
-      free.give(live.begin()->second.first, live.begin()->second.second);
-    }
-    const int64_t bytes = checked_add(lifetime.bytes, kAlignment - 1) / kAlignment * kAlignment;
-    arena.offsets.push_back(bytes > 0 ? free.take(bytes) : 0);
-    if (bytes > 0) live.emplace(lifetime.last_step, std::pair(arena.offsets.back(), bytes));
+  for (size_t step = 0; step < schedule.steps.size(); ++step) {
+    for (int buffer : born[step]) arena.offsets[buffer] = free.take(size_in_arena(buffer));
+    for (int buffer : dying[step]) free.give(arena.offsets[buffer], size_in_arena(buffer));
   }
   arena.bytes = free.end();
   return arena;

@@ -1,22 +1,16 @@
-// Placing buffers in one block of memory, so that those never live together share it.
+// Placing a schedule's temporaries in one block of memory, which those never live together share.
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include "passes/schedule.h"
 
 namespace alnico {
 
-struct Lifetime {
-  int64_t bytes;
-  int first_step, last_step;  // Inclusive.
-};
-
 struct Arena {
-  std::vector<int64_t> offsets;  // Multiples of kAlignment.
+  std::vector<int64_t> offsets;  // For each buffer. Only those of temporaries mean anything.
   int64_t bytes = 0;
 };
 
-// Takes lifetimes in the order of their first steps.
-Arena plan_arena(const std::vector<Lifetime>& lifetimes);
+// Each offset, and the size, is a multiple of `alignment`.
+Arena plan_arena(const Schedule& schedule, int64_t alignment);
 
 }  // namespace alnico

@@ -61,7 +61,7 @@ Values try_evaluate(const Call& call) try {
   const Scope evaluate(eager_builder());
   Values results = emit(call);
   for (Value& result : results) {
-    settle(result.tensor().device(), {&result.tensor(), 1});
+    wait_if_pending(result.tensor().device(), {&result.tensor(), 1});
     Access& access = result.tensor().storage()->access;
     if (access == Access::frozen) continue;
     access = Access::frozen;  // New, so nobody else has it.

@@ -1,5 +1,7 @@
 #include "passes/fusion.h"
 
+#include <cmath>
+
 #include "ir/builtin.h"
 #include "ops/elementwise.h"
 #include "passes/match.h"
@@ -7,6 +9,7 @@
 namespace alnico {
 namespace {
 
+// In place of the index of a group.
 constexpr int kNone = -1, kSeveral = -2;
 
 class Grouper {
@@ -27,7 +30,7 @@ class Grouper {
   std::vector<Group> run(bool fuse) {
     if (fuse) {
       for (const Node& node : graph_.nodes()) {
-        if (is_step(node) && bias_axis(node)) attach_finish(node);
+        if (is_step(node) && bias_axis(node)) attach_epilogue(node);
       }
     }
     grow_chains(fuse);
@@ -47,8 +50,8 @@ class Grouper {
 
   // Extends a product with the bias, residual and clamp that follow it, as far as they come in that
   // order.
-  void attach_finish(const Node& head) {
-    Group group{.head = &head, .chain = {}, .finish = {}};
+  void attach_epilogue(const Node& head) {
+    Group group{.head = &head, .chain = {}, .epilogue = {}};
     ValueId value = head.result();
     const Type& type = graph_.type(value);
     // Takes the value's only reader if it is `op` and `accept` takes its other operand.
@@ -57,15 +60,17 @@ class Grouper {
       if (uses_[value] != 1 || !next || !next->is(op) || group_of_[index(*next)] != kNone ||
           graph_.type(next->result()) != type)
         return;
-      if (!accept(Match{&graph_, next->inputs[next->inputs[0] == value]})) return;
-      group.finish.push_back(next);
+      const ValueId other = next->inputs[0] == value ? next->inputs[1] : next->inputs[0];
+      if (!accept(Match{&graph_, other})) return;
+      group.epilogue.push_back(next);
       value = next->result();
     };
-    const auto bound = [](float& limit) {
+    // A bound of NaN would make every result NaN, which a kernel's clamp does not do.
+    const auto bound = [](std::optional<float>& limit) {
       return [&limit](Match other) {
         const auto number = other.scalar();
-        if (number && *number == *number) limit = static_cast<float>(*number);
-        return number && *number == *number;
+        if (number && !std::isnan(*number)) limit = static_cast<float>(*number);
+        return limit.has_value();
       };
     };
     const int axis = normalize_axis(*bias_axis(head), type.rank());
@@ -74,11 +79,11 @@ class Grouper {
       const int along = axis - type.rank() + shape.size();
       if (along >= 0 && shape[along] == type.shape[axis] && product(shape) == shape[along])
         group.bias = other.id;
-      return group.bias != kNone;
+      return group.bias.has_value();
     });
     take(ops::add, [&](Match other) {
       if (other.type() == type) group.residual = other.id;
-      return group.residual != kNone;
+      return group.residual.has_value();
     });
     take(ops::maximum, bound(group.low));
     take(ops::minimum, bound(group.high));
@@ -97,26 +102,28 @@ class Grouper {
       if (!is_step(node)) continue;
       if (group_of_[i] == kNone) {
         const int reader = read_by[node.result()];
-        const bool joins = fuse && rules_.is_elementwise(node) && reader >= 0 &&
+        const bool joins = fuse && rules_.is_elementwise(*node.op) && reader >= 0 &&
                            registers[reader] + node.inputs.size() < rules_.max_registers &&
                            can_join(node, reader);
         const int owner = group_of_[i] = joins ? reader : i;
         registers[owner] += node.inputs.size() + !joins;
-        if (rules_.is_elementwise(node)) {
+        if (rules_.is_elementwise(*node.op)) {
           groups_[owner].chain.insert(groups_[owner].chain.begin(), &node);
         } else {
           groups_[owner].head = &node;
         }
       }
-      for (ValueId id : node.inputs)
-        read_by[id] = read_by[id] == kNone || read_by[id] == group_of_[i] ? group_of_[i] : kSeveral;
+      for (ValueId id : node.inputs) {
+        const bool has_other_reader = read_by[id] != kNone && read_by[id] != group_of_[i];
+        read_by[id] = has_other_reader ? kSeveral : group_of_[i];
+      }
     }
   }
 
   // A smaller node would be computed again for each element that it is broadcast to.
   bool can_join(const Node& node, int owner) const {
     const Node* head = groups_[owner].head;
-    if (head && !rules_.is_reduction(*head)) return false;
+    if (head && !rules_.is_reduction(*head->op)) return false;
     const ValueId whole = head ? head->inputs[0] : graph_.nodes()[owner].result();
     return graph_.type(node.result()).shape == graph_.type(whole).shape;
   }
@@ -133,6 +140,7 @@ class Grouper {
             reads.push_back(id);
         }
       }
+      // It must be the only reader of the one value that it reads.
       if (reads.empty() || reads != std::vector(uses_[reads[0]], reads[0])) continue;
       Group& source = groups_[graph_.producer_index(reads[0])];
       if (!source.head || !source.chain.empty() || !bias_axis(*source.head) ||
@@ -154,7 +162,7 @@ class Grouper {
 }  // namespace
 
 std::vector<const Node*> Group::nodes() const {
-  std::vector<const Node*> all = finish;
+  std::vector<const Node*> all = epilogue;
   all.insert(all.end(), chain.begin(), chain.end());
   if (head) all.push_back(head);
   std::ranges::sort(all);

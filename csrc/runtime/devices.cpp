@@ -22,16 +22,13 @@ namespace {
 }  // namespace
 
 std::vector<Device> usable_devices() {
-  std::vector<Device> devices = {Device(), metal::kDevice};
-  for (int index = 0; index < cuda::device_count(); ++index)
-    devices.push_back({Device::Kind::cuda, index});
-  std::erase_if(devices, [](Device device) {
-    try {
-      return backend_for(device), false;
-    } catch (const Error&) {  // Asking for it says why.
-      return true;
-    }
-  });
+  std::vector<Device> devices = {Device()};
+  try {
+    metal::backend();
+    devices.push_back(metal::kDevice);
+  } catch (const Error&) {  // Asking for it says why.
+  }
+  std::ranges::copy(cuda::usable_devices(), std::back_inserter(devices));
   return devices;
 }
 

@@ -29,7 +29,7 @@ void move_variables(const Variables& variables, Device device) {
   Transaction transaction(variables, all);
   Tensors moved;
   for (const Tensor& value : transaction.values()) moved.push_back(to_device(value, device));
-  settle(device, moved);
+  wait_if_pending(device, moved);
   transaction.commit(moved);
 }
 
@@ -108,7 +108,7 @@ Tensors Executable::execute(std::span<const Tensor> inputs, Report* report,
       });
     }
   });
-  if (!source_.assigned.empty()) settle(device, results);
+  if (!source_.assigned.empty()) wait_if_pending(device, results);
   transaction->commit(std::span(results).subspan(outputs_.size()));
   results.resize(outputs_.size());
   return results;
@@ -118,7 +118,7 @@ Tensors Executable::prepared(const Tensors& inputs, uint64_t version) const {
   if (!procedure_.needs_preparing()) return {};
   return prepared_.get(version, [&] {
     const Tensors fresh = procedure_.prepare(inputs);
-    settle(options_.device, fresh);
+    wait_if_pending(options_.device, fresh);
     return fresh;
   });
 }

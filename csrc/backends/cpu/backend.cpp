@@ -59,7 +59,7 @@ class CpuBackend final : public Backend {
     if (!supports(call)) return false;
     const Kernel& kernel = *find_kernel(*call.op);
     const View out = target.view();
-    const bool fits = kernel.tile ? is_dense(out) : kernel.updates_in_place;
+    const bool fits = kernel.tile ? is_dense(out) : kernel.save != nullptr;
     if (fits) launch(kernel, views_of(call), {&out, 1}, call.attrs);
     return fits;
   }
@@ -81,7 +81,7 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
-    return compile_program(std::move(graph), options.optimization_level > 0);
+    return compile_program(std::move(graph), options);
   }
 };
 

@@ -2,8 +2,6 @@
 // serves eager calls and compiled programs alike.
 #pragma once
 
-#include <functional>
-
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "ir/op.h"
@@ -43,10 +41,11 @@ struct Kernel {
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
   // Whether its result, which has the channels innermost, may be a slice of a wider one's channels.
   bool writes_slices = false;
-  // Whether the output of `run` may be its first input, with that input's strides.
-  bool updates_in_place = false;
-  // For such a kernel: saves what it would overwrite, and returns what puts that back.
-  std::function<void()> (*checkpoint)(Views inputs, const Attrs&) = nullptr;
+  // For a kernel that writes its last input into a copy of its first. The output of `run` may then
+  // be that input itself. `save` gives the elements that `run` would replace, in the shape of the
+  // last input, and `restore` takes those in its place and cannot fail.
+  void (*save)(const Launch&) = nullptr;
+  void (*restore)(const Launch&) = nullptr;
 
   bool supports(const Call& call) const;
   Layout result_layout(Views inputs, const Attrs& attrs, const Type& result) const;

@@ -13,23 +13,15 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
+// A larger arena returns to the memory pool between runs, where all programs share it.
 constexpr int64_t kKeptArenaBytes = 16 << 10;
-
-// Puts back, latest first, what a run that failed has written over its inputs.
-struct Undo {
-  std::vector<std::function<void()>> actions;
-
-  ~Undo() {
-    for (const auto& action : actions | std::views::reverse) action();
-  }
-};
 
 class CpuProgram final : public Program {
  public:
-  CpuProgram(GraphPtr graph, bool fuse)
-      : graph_(std::move(graph)), schedule_(make_schedule(*graph_, fuse)) {
-    place_temporaries();
-  }
+  CpuProgram(GraphPtr graph, const CompileOptions& options)
+      : graph_(std::move(graph)),
+        schedule_(make_schedule(*graph_, options)),
+        arena_(plan_arena(schedule_, kAlignment)) {}
 
   ~CpuProgram() override { delete spare_.load(); }
 
@@ -47,22 +39,15 @@ class CpuProgram final : public Program {
     execute(inputs, outputs, {});
   }
 
-  std::vector<StepReport> steps() const override {
-    std::vector<StepReport> reports;
-    for (const Step& step : schedule_.steps) {
-      reports.push_back(
-          {step.name, Device(), types_of(step.inputs), types_of(step.outputs), step.flops});
-    }
-    return reports;
-  }
-
+  std::vector<StepReport> steps() const override { return schedule_.report(Device()); }
   int64_t arena_bytes() const override { return arena_.bytes; }
 
  private:
   // What one run needs for itself. The program keeps a spare, so a warm run only sets addresses.
   struct Frame {
-    std::vector<View> views;  // The inputs and then the outputs of each step.
-    Buffer arena;  // Only a small one. Others return to the pool, which all programs share.
+    std::vector<View> views;  // The operands of each step, and then those of each undo, last first.
+    size_t first_undo_view;
+    Buffer arena;
   };
 
   struct KeepFrame {
@@ -72,10 +57,11 @@ class CpuProgram final : public Program {
 
   Frame* new_frame() const {
     auto frame = std::make_unique<Frame>();
-    for (const Step& step : schedule_.steps) {
-      for (const auto* operands : {&step.inputs, &step.outputs}) {
-        for (const Operand& operand : *operands) frame->views.emplace_back(operand.layout, nullptr);
-      }
+    const auto add_view = [&](const Operand& x) { frame->views.emplace_back(x.layout, nullptr); };
+    for (const Step& step : schedule_.steps) step.for_each_operand(add_view);
+    frame->first_undo_view = frame->views.size();
+    for (const Step& step : schedule_.steps | std::views::reverse) {
+      if (step.undo) step.undo->for_each_operand(add_view);
     }
     if (arena_.bytes <= kKeptArenaBytes) frame->arena = Buffer(arena_.bytes);
     return frame.release();
@@ -88,85 +74,62 @@ class CpuProgram final : public Program {
     std::optional<Buffer> borrowed;
     std::byte* arena =
         (arena_.bytes > kKeptArenaBytes ? borrowed.emplace(arena_.bytes) : frame->arena).data();
-    View* next = frame->views.data();
-    const auto resolve = [&](const std::vector<Operand>& operands) {
-      for (const auto& [layout, id] : operands) {
-        const BufferInfo& buffer = schedule_.buffers[id];
-        (next++)->base = buffer.kind == Kind::constant ? buffer.storage->data
-                         : buffer.kind == Kind::input  ? inputs[buffer.index]->data()
-                         : buffer.kind == Kind::output ? outputs[buffer.index]->data()
-                         : buffer.bytes > 0            ? arena + arena_.offsets[slots_[id]]
-                                                       : arena;
+    const auto address_of = [&](int id) {
+      const BufferInfo& buffer = schedule_.buffers[id];
+      switch (buffer.kind) {
+        case Kind::constant: return buffer.storage->data;
+        case Kind::input: return inputs[buffer.index]->data();
+        case Kind::output: return outputs[buffer.index]->data();
+        default: return arena + arena_.offsets[id];
       }
-      return Views(next - operands.size(), next);
+    };
+    View* next_view = frame->views.data();
+    const auto resolve = [&](const Operands& operands) {
+      for (const Operand& operand : operands) (next_view++)->base = address_of(operand.buffer);
+      return Views(next_view - operands.size(), next_view);
     };
 
     using Clock = std::chrono::steady_clock;
-
-    Undo undo;
-    for (size_t i = 0; i < schedule_.steps.size(); ++i) {
-      const Step& step = schedule_.steps[i];
-      const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
-      if (i < schedule_.committing) poll_interrupt();
-      const Views in = resolve(step.inputs), out = resolve(step.outputs);
-      try {
-        if (step.checkpoint && schedule_.buffers[step.outputs[0].buffer].kind == Kind::input)
-          undo.actions.push_back(step.checkpoint(in));
-        step.run(in, out);
-      } catch (Error& error) {
-        error.add_context(step.name);
-        throw;
+    const std::vector<Step>& steps = schedule_.steps;
+    size_t done = 0;
+    try {
+      for (; done < steps.size(); ++done) {
+        const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
+        if (done < schedule_.commit_step) poll_interrupt();
+        const Views in = resolve(steps[done].inputs), out = resolve(steps[done].outputs);
+        run_step(steps[done], in, out);
+        if (!seconds.empty())
+          seconds[done] = std::chrono::duration<double>(Clock::now() - start).count();
       }
-      if (!seconds.empty())
-        seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
+    } catch (...) {
+      next_view = frame->views.data() + frame->first_undo_view;
+      for (size_t i = steps.size(); i-- > 0;) {
+        if (!steps[i].undo) continue;
+        const Step& undo = *steps[i].undo;
+        const Views in = resolve(undo.inputs), out = resolve(undo.outputs);
+        if (i < done) run_step(undo, in, out);
+      }
+      throw;
     }
-    undo.actions.clear();
   }
 
-  // Gives each temporary buffer a slot of the arena, from its first writer to its last reader.
-  void place_temporaries() {
-    const auto& [buffers, steps, outputs, committing] = schedule_;
-    const int count = static_cast<int>(steps.size());
-    std::vector<int> last_use(buffers.size());
-    for (int i = 0; i < count; ++i) {
-      for (const Operand& operand : steps[i].inputs) last_use[operand.buffer] = i;
-    }
-    const auto can_overwrite = [&](int i) {
-      const Step& step = steps[i];
-      if (step.overwrites < 0) return false;
-      const auto& [layout, id] = step.inputs[step.overwrites];
-      return buffers[id].kind == Kind::temporary && last_use[id] == i && layout.offset == 0 &&
-             std::ranges::count(step.inputs, id, &Operand::buffer) == 1;
-    };
-
-    std::vector<Lifetime> lifetimes;
-    slots_.resize(buffers.size(), -1);
-    for (int i = 0; i < count; ++i) {
-      for (const auto& [layout, id] : steps[i].outputs) {
-        if (buffers[id].kind != Kind::temporary || slots_[id] >= 0) continue;
-        if (can_overwrite(i)) {
-          slots_[id] = slots_[steps[i].inputs[steps[i].overwrites].buffer];
-        } else {
-          slots_[id] = static_cast<int>(lifetimes.size());
-          lifetimes.push_back({buffers[id].bytes, i, i});
-        }
-        lifetimes[slots_[id]].last_step = std::max(last_use[id], i);
-      }
-    }
-    arena_ = plan_arena(lifetimes);
+  static void run_step(const Step& step, Views inputs, Views outputs) try {
+    step.work_as<StepFunction>().run(inputs, outputs);
+  } catch (Error& error) {
+    error.add_context(step.name);
+    throw;
   }
 
   GraphPtr graph_;
   Schedule schedule_;
-  std::vector<int> slots_;
   Arena arena_;
   mutable std::atomic<Frame*> spare_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Program> compile_program(GraphPtr graph, bool fuse) {
-  return std::make_unique<CpuProgram>(std::move(graph), fuse);
+std::unique_ptr<Program> compile_program(GraphPtr graph, const CompileOptions& options) {
+  return std::make_unique<CpuProgram>(std::move(graph), options);
 }
 
 }  // namespace alnico::cpu

@@ -4,6 +4,6 @@
 
 namespace alnico::cpu {
 
-std::unique_ptr<Program> compile_program(GraphPtr graph, bool fuse);
+std::unique_ptr<Program> compile_program(GraphPtr graph, const CompileOptions& options);
 
 }  // namespace alnico::cpu

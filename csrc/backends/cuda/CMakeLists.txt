@@ -4,4 +4,12 @@ alnico_layer(alnico_cuda_lower lower)
 foreach(layer alnico_cuda alnico_cuda_lower)
   target_include_directories(${layer} PRIVATE ${PROJECT_SOURCE_DIR}/third_party/nvidia)
 endforeach()
+
+# NVRTC compiles the kernels when they are needed, from text that the library carries.
+file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.cuh)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_headers.cpp)
+add_custom_command(OUTPUT ${embedded} DEPENDS ${kernel_headers} embed_headers.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels
+                           -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_headers.cmake)
+target_sources(alnico_cuda PRIVATE ${embedded})
 target_link_libraries(alnico PRIVATE ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/cuda/compiler.h"
+#include "backends/cuda/discovery.h"
 #include "backends/cuda/eager.h"
 #include "backends/cuda/program.h"
 #include "core/device_memory.h"
@@ -16,7 +17,7 @@ namespace {
 // What needs no GPU.
 class Planner : public Backend {
  public:
-  bool supports(const Call& call) const final { return has_rule(call); }
+  bool supports(const Call& call) const final { return is_implemented(call); }
 
   // cuDNN reads filters with their channels innermost, so those that keep are stored that way.
   GraphPtr prepare(const Graph& graph, const CompileOptions&) const final {
@@ -41,11 +42,9 @@ class DryBackend final : public Planner {
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
     std::vector<std::string> sources;
-    for (const Step& step : schedule_graph(*graph, options).steps) {
-      if (!step.call && std::ranges::count(sources, step.source) == 0)
-        sources.push_back(step.source);
-      if (step.may_fault && std::ranges::count(sources, kReportKernel) == 0)
-        sources.push_back(kReportKernel);
+    const Schedule schedule = Lowering(options.precision).lower_graph(*graph, options);
+    for (const std::string* source : kernel_sources(schedule)) {
+      if (std::ranges::count(sources, *source) == 0) sources.push_back(*source);
     }
     compile_kernels(sources, architecture_);
     return nullptr;
@@ -64,10 +63,12 @@ class CudaBackend final : public Planner, public DeviceMemory {
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {
-    return make_program(context_, schedule_graph(*graph, options), graph);
+    return make_program(context_, std::move(graph), options);
   }
 
-  Tensor empty(Layout layout) const override { return {context_.allocate(layout.bytes()), layout}; }
+  Tensor empty(Layout layout) const override {
+    return {context_.allocator().allocate(layout.bytes()), layout};
+  }
 
   void copy(const Tensor& target, const Tensor& source) const override {
     if (is_dense(target.layout()) && source.layout().has_strides_of(target.layout())) {
@@ -87,7 +88,9 @@ class CudaBackend final : public Planner, public DeviceMemory {
 
   void synchronize() const override { context_.synchronize(); }
   void finish(std::span<const Tensor> tensors) const override { context_.finish(tensors); }
-  void settle(std::span<const Tensor> tensors) const override { context_.settle(tensors); }
+  void wait_if_pending(std::span<const Tensor> tensors) const override {
+    context_.wait_if_pending(tensors);
+  }
   void run_on_own_stream(FunctionRef<void()> work) const override {
     context_.run_on_own_stream(work);
   }
@@ -100,15 +103,15 @@ class CudaBackend final : public Planner, public DeviceMemory {
  private:
   void copy_bytes(const Tensor& target, const Tensor& source) const {
     const int64_t bytes = target.layout().bytes();
-    if (is_host(target)) context_.settle({&source, 1});
+    if (is_host(target)) context_.wait_if_pending({&source, 1});
     const Context::Active active(context_);
-    const Stream& stream = context_.ready_stream();
+    const Stream& stream = context_.streams().ready();
     if (is_host(target))
       return context_.staging().download(stream, target.data(), source.data(), bytes);
     if (is_host(source))
       return context_.staging().upload(stream, target.data(), source.data(), bytes);
     stream.copy(target.data(), source.data(), bytes);
-    context_.hand_on({&source, 1}, {&target, 1});
+    context_.propagate_errors({&source, 1}, {&target, 1});
   }
 
   Context& context_;
@@ -126,12 +129,14 @@ const Backend& backend(int index) {
   return backends.try_emplace(index, context).first->second;
 }
 
-int device_count() try { return Context::count(); } catch (const Error&) {
-  return 0;
+std::vector<Device> usable_devices() {
+  std::vector<Device> devices;
+  for (int index : usable_gpus()) devices.push_back({Device::Kind::cuda, index});
+  return devices;
 }
 
 void trim() {
-  if (is_forked()) return;
+  if (fork_guard().is_forked()) return;
   std::unique_lock lock(backends_mutex);
   for (const auto& [index, in_use] : backends) {
     lock.unlock();  // Trimming waits for the GPU.

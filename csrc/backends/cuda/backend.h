@@ -6,8 +6,8 @@ namespace alnico::cuda {
 
 // Fails, saying what is missing, if that GPU is not usable.
 const Backend& backend(int index);
-// 0 if there is no driver.
-int device_count();
+// Empty if there is no driver.
+std::vector<Device> usable_devices();
 // Returns unused memory to the system.
 void trim();
 

@@ -1,18 +1,15 @@
-// One GPU: its memory, its streams and its kernels.
+// One GPU: its parts, and waiting for its work and the errors of that.
 #pragma once
 
-#include <list>
 #include <span>
-#include <unordered_map>
 
+#include "backends/cuda/allocator.h"
+#include "backends/cuda/modules.h"
 #include "backends/cuda/staging.h"
-#include "core/function_ref.h"
+#include "backends/cuda/streams.h"
 
 namespace alnico::cuda {
 
-// Work goes to the legacy default stream. Other libraries use it too unless told otherwise, so
-// tensors pass between them and alnico without a wait. Only `run_on_own_stream` uses other streams:
-// each follows the default one, and the host waits for it before other threads see its results.
 class Context {
  public:
   // Makes the context current on this thread while it exists.
@@ -23,67 +20,49 @@ class Context {
     ~Active();
   };
 
-  // The GPUs that the driver has. This and `of` fail, saying what is missing.
-  static int count();
+  // Fails, saying what is missing, if that GPU is not usable.
   static Context& of(int index);
 
   Device device() const { return {Device::Kind::cuda, index_}; }
-  // Such as 90.
-  int architecture() const { return architecture_; }
+  Allocator& allocator() { return *allocator_; }
+  Streams& streams() { return *streams_; }
+  Modules& modules() { return modules_; }
+  Staging& staging() { return staging_; }
 
-  // Uninitialised memory, from a pool that reuses it in the order of the streams.
-  std::shared_ptr<Storage> allocate(int64_t bytes);
   // Returns unused memory to the system.
   void trim();
-
-  // This thread's.
-  Stream& stream();
-  // The same, ready for work on any tensors that the thread has.
-  Stream& ready_stream();
-  Staging& staging() { return staging_; }
 
   // As those of `DeviceMemory`.
   void synchronize();
   void finish(std::span<const Tensor> tensors);
-  void settle(std::span<const Tensor> tensors);
+  void wait_if_pending(std::span<const Tensor> tensors);
   void run_on_own_stream(FunctionRef<void()> work);
 
-  // Gives `results` the verdicts of `sources`, and that of the call which wrote them, if it has
-  // one.
-  void hand_on(std::span<const Tensor> sources, std::span<const Tensor> results,
-               const std::shared_ptr<Verdict>& own = {});
+  PendingErrors errors_of(std::span<const Tensor> tensors);
+  // Gives `results` the pending errors of `sources`, and the status of the call that wrote them,
+  // if it has one.
+  void propagate_errors(std::span<const Tensor> sources, std::span<const Tensor> results,
+                        const std::shared_ptr<CallStatus>& status = {});
 
-  // The kernel of each source. Those that are new are compiled side by side.
-  std::vector<Handle> kernels(std::span<const std::string* const> sources);
-
-  // The rest is for whoever holds this lock, which keeps the launches of one run together.
+  // The rest is for whoever holds this lock. Libraries' handles and plans serve one thread at a
+  // time.
   std::mutex launching;
   Handle blas();
   Handle capture_stream();
 
  private:
-  struct Block;
-
   explicit Context(int index);
-  void free(const Block& block);
-  void trim_pool();
-  Verdicts verdicts_of(std::span<const Tensor> tensors);
 
-  int index_, architecture_;
-  Handle context_, pool_;
+  int index_;
+  Modules modules_;
+  Handle context_;
   Staging staging_;
+  // These are made once the context is active.
+  std::optional<Streams> streams_;
+  std::optional<Allocator> allocator_;
 
-  std::optional<Stream> default_stream_;
-  std::mutex streams_mutex_;
-  std::optional<Stream> freeing_stream_;
-  std::list<Stream> busy_streams_, idle_streams_;
-
-  std::mutex verdicts_mutex_, loading_;
-  std::unordered_map<std::string, Handle> kernels_;
+  std::mutex errors_mutex_;
   Handle blas_ = nullptr, capture_stream_ = nullptr;
 };
-
-// Whether this is the child of a process that has started the driver, which is then unusable.
-bool is_forked();
 
 }  // namespace alnico::cuda

@@ -25,7 +25,8 @@ size_t Eager::Hash::operator()(const Key& key) const {
 }
 
 Tensors Eager::evaluate(Call call, Types results) {
-  if (const auto measure = find_rule(*call.op)->measure) results[0].shape = to_dims(measure(call));
+  if (const auto measure = find_implementation(*call.op)->measure)
+    results[0].shape = to_dims(measure(call));
   Key key{call.op, call.attrs};
   Tensors inputs;
   for (Value& input : call.inputs) {
@@ -36,7 +37,7 @@ Tensors Eager::evaluate(Call call, Types results) {
     key.add(input.tensor());
   }
   for (const Dim& size : results[0].shape) key.numbers.push_back(size.value());
-  const auto plan = [&] { return make_eager_plan(context_, schedule_call(call, results)); };
+  const auto plan = [&] { return make_eager_plan(context_, Lowering().lower_call(call, results)); };
   return plans_.get(key, plan)(inputs);
 }
 
@@ -44,9 +45,11 @@ void Eager::copy(const Tensor& target, const Tensor& source) {
   Key key{nullptr, {}};
   key.add(target);
   key.add(source);
-  const auto plan = [&] { return make_eager_plan(context_, schedule_copy(target, source)); };
+  const auto plan = [&] {
+    return make_eager_plan(context_, Lowering().lower_copy(target, source));
+  };
   plans_.get(key, plan)({source, target});
-  context_.hand_on({&source, 1}, {&target, 1});
+  context_.propagate_errors({&source, 1}, {&target, 1});
 }
 
 }  // namespace alnico::cuda

@@ -16,21 +16,16 @@ constexpr int kFaultsPerBlock = 1024;
 std::mutex spare_mutex;
 auto& spare_faults = *new std::deque<Fault*>;
 
-int64_t kind_of(Fault& fault) { return std::atomic_ref(fault.kind).load(); }
+FaultKind kind_of(const Fault& fault) {
+  return static_cast<FaultKind>(__atomic_load_n(&fault.kind, __ATOMIC_ACQUIRE));
+}
 
 }  // namespace
 
-const std::string kReportKernel = R"(
-extern "C" __global__ void run(int64* met, volatile int64* verdict) {
-  if (met[0]) {
-    verdict[1] = met[1], verdict[2] = met[2];
-    __threadfence_system();
-  }
-  verdict[0] = met[0];
-  met[0] = 0;
-})";
+const std::string kPublishFaultKernel = R"(#include "faults.cuh"
+extern "C" __global__ void run(Fault* met, Fault* published) { publish_fault(met, published); })";
 
-Verdict::Verdict() {
+CallStatus::CallStatus() {
   const std::lock_guard lock(spare_mutex);
   if (spare_faults.empty() || kind_of(*spare_faults.front()) == kPending) {
     void* block;
@@ -43,32 +38,28 @@ Verdict::Verdict() {
   fault_->kind = kPending;
 }
 
-Verdict::~Verdict() {
+CallStatus::~CallStatus() {
   const std::lock_guard lock(spare_mutex);
   spare_faults.push_back(fault_);
 }
 
-void Verdicts::add(std::shared_ptr<Verdict> verdict) {
-  Verdicts one;
-  one.open_.push_back(std::move(verdict));
-  add(one);
-}
+FaultKind CallStatus::kind() const { return kind_of(*fault_); }
 
-void Verdicts::add(const Verdicts& others) {
+void PendingErrors::add(const PendingErrors& others) {
   if (others.empty()) return;
-  for (const auto& verdict : others.open_) {
-    if (std::ranges::count(open_, verdict) == 0) open_.push_back(verdict);
+  for (const auto& status : others.statuses_) {
+    if (std::ranges::count(statuses_, status) == 0) statuses_.push_back(status);
   }
-  std::erase_if(open_, [](const auto& verdict) {
-    return verdict->is_raised_ || kind_of(*verdict->fault_) == kNoFault;
+  std::erase_if(statuses_, [](const auto& status) {
+    return status->is_raised_ || status->kind() == kNoFault;
   });
 }
 
-void Verdicts::raise() const {
+void PendingErrors::raise() const {
   const Fault* first = nullptr;
-  for (const auto& verdict : open_) {
-    if (kind_of(*verdict->fault_) > kNoFault && !verdict->is_raised_.exchange(true) && !first)
-      first = verdict->fault_;
+  for (const auto& status : statuses_) {
+    if (status->kind() > kNoFault && !status->is_raised_.exchange(true) && !first)
+      first = status->fault_;
   }
   if (!first) return;
   const auto [kind, value, limit] = *first;

@@ -29,6 +29,9 @@ struct Entry {
 struct Driver {
   ALNICO_DRIVER_FUNCTIONS(ALNICO_ENTRY)
 };
+struct Nvml {
+  ALNICO_NVML_FUNCTIONS(ALNICO_ENTRY)
+};
 struct Nvrtc {
   ALNICO_NVRTC_FUNCTIONS(ALNICO_ENTRY)
 };
@@ -44,6 +47,7 @@ struct Cudnn {
 #undef ALNICO_ENTRY
 
 const Driver& driver();
+const Nvml& nvml();
 const Nvrtc& nvrtc();
 const CublasLt& cublas();
 const Cufft& cufft();

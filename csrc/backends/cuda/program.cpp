@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "backends/cuda/replay.h"
 #include "core/interrupt.h"
 #include "passes/arena.h"
 
@@ -10,30 +11,44 @@ namespace alnico::cuda {
 namespace {
 
 using Kind = BufferInfo::Kind;
-using Addresses = std::vector<std::byte*>;
 
-// Replaying saves the host about as much time for each step as copying this many bytes takes.
-constexpr int64_t kBytesPerLaunch = 2 << 20;
 constexpr size_t kFewestReplayedSteps = 4;
-// cuBLAS and cuDNN have their quickest kernels for addresses that are multiples of this.
-constexpr int64_t kSlotBytes = 256;
+
+// Times steps on the GPU.
+class Stopwatch {
+ public:
+  void mark(Handle stream) {
+    driver().cuEventCreate(events_.emplace_back(driver().cuEventDestroy_v2).out(), 0);
+    driver().cuEventRecord(events_.back(), stream);
+  }
+
+  // Each step has a mark before it and one after, and has finished.
+  void read(std::span<double> seconds) const {
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      float milliseconds;
+      driver().cuEventElapsedTime_v2(&milliseconds, events_[2 * i], events_[2 * i + 1]);
+      seconds[i] = milliseconds / 1e3;
+    }
+  }
+
+ private:
+  std::deque<Owned> events_;
+};
 
 class CudaProgram final : public Program {
  public:
-  CudaProgram(Context& context, Schedule schedule, GraphPtr graph)
+  CudaProgram(Context& context, Schedule schedule, GraphPtr graph, bool transactional)
       : context_(context),
         graph_(std::move(graph)),
         schedule_(std::move(schedule)),
-        places_(schedule_.buffers.size()) {
-    std::vector<const std::string*> sources;
-    for (const Step& step : schedule_.steps) {
-      if (!step.call) sources.push_back(&step.source);
-      may_fault_ |= step.may_fault;
-    }
-    if (may_fault_) sources.push_back(&kReportKernel);
-    kernels_ = context.kernels(sources);
+        arena_(plan_arena(schedule_, kArenaAlignment)) {
+    const Context::Active active(context_);
+    load_kernels();
     place_buffers();
-    if (graph_ || !uploads_.empty()) context.settle({});  // Other threads will read its constants.
+    guards_inputs_ =
+        transactional && std::ranges::any_of(externals_, &Replay::External::is_overwritten);
+    if (graph_ || !uploads_.empty())
+      context.wait_if_pending({});  // Other threads will read its constants.
   }
 
   Tensors run(std::span<const Tensor> inputs, std::span<double> seconds) const override {
@@ -41,9 +56,9 @@ class CudaProgram final : public Program {
     Addresses sources;
     for (const Tensor& input : inputs) {
       const bool is_aligned = address(input.data()) % kBufferAlignment == 0;
-      sources.push_back((is_aligned ? input : aligned.emplace_back(input.clone())).data());
+      sources.push_back(aligned.emplace_back(is_aligned ? input : input.clone()).data());
     }
-    return run_at(sources, inputs, seconds);
+    return run_at(sources, aligned, seconds);
   }
 
   // `sources` are the addresses of the input buffers.
@@ -51,205 +66,212 @@ class CudaProgram final : public Program {
                  std::span<double> seconds = {}) const {
     poll_interrupt();
     const Context::Active active(context_);
+    // An error behind an input fails this run too, so it must come out before anything is replaced.
+    if (guards_inputs_ && !context_.errors_of(inputs).empty()) context_.finish(inputs);
     Tensors results;
-    Addresses targets;
-    for (const auto& [layout, buffer] : schedule_.outputs)
-      targets.push_back(results.emplace_back(context_.allocate(layout.bytes()), layout).data());
-    const auto verdict = may_fault_ ? std::make_shared<Verdict>() : nullptr;
-    {
-      const std::lock_guard lock(context_.launching);
-      Stream& stream = context_.ready_stream();
-      try {
-        submit(stream, sources, targets, seconds);
-      } catch (...) {
-        if (verdict) report(stream, *verdict);  // The next run must not find this one's fault.
-        throw;
-      }
-      if (verdict) report(stream, *verdict);
+    for (const auto& [layout, id] : schedule_.outputs) {
+      const BufferInfo& buffer = schedule_.buffers[id];
+      results.push_back(buffer.kind == Kind::input
+                            ? inputs[buffer.index]
+                            : Tensor(context_.allocator().allocate(layout.bytes()), layout));
     }
-    context_.hand_on(inputs, results, verdict);
-    if (!seconds.empty()) context_.finish(results);
+    Addresses addresses;
+    for (const Replay::External& external : externals_) {
+      const int index = schedule_.buffers[external.buffer].index;
+      addresses.push_back(external.is_input ? sources[index] : results[index].data());
+    }
+
+    const auto status = publish_fault_ ? std::make_shared<CallStatus>() : nullptr;
+    std::optional<Stopwatch> stopwatch;
+    if (!seconds.empty()) stopwatch.emplace();
+    submit(addresses, status, stopwatch ? &*stopwatch : nullptr);
+    context_.propagate_errors(inputs, results, status);
+    if (stopwatch) {
+      context_.finish(results);
+      stopwatch->read(seconds);
+    }
     return results;
   }
 
-  std::vector<StepReport> steps() const override {
-    std::vector<StepReport> reports;
-    for (const Step& step : schedule_.steps)
-      reports.push_back({step.name, context_.device(), types_of(step.inputs),
-                         types_of(step.outputs), step.flops});
-    return reports;
-  }
-
-  int64_t arena_bytes() const override { return arena_bytes_; }
+  std::vector<StepReport> steps() const override { return schedule_.report(context_.device()); }
+  int64_t arena_bytes() const override { return arena_.bytes; }
 
  private:
-  // A CUDA graph holds addresses, which differ from stream to stream.
-  struct Replay {
-    int64_t runs = 0, moves = -1;
-    std::optional<Owned> graph;
+  // A step's loaded kernels. Either may be null.
+  struct Kernels {
+    Handle own = nullptr, undo = nullptr;
   };
 
-  void submit(Stream& stream, const Addresses& inputs, const Addresses& outputs,
-              std::span<double> seconds) const {
-    // A plan that has run twice will most likely run again.
-    const bool replays = is_worth_replaying_ && ++replays_[&stream].runs > 2 && seconds.empty();
-    std::byte* const arena = stream.arena(replays ? replay_bytes_ : arena_bytes_);
-    const auto own = [&](int buffer) {
-      const BufferInfo& info = schedule_.buffers[buffer];
-      return info.kind == Kind::input ? inputs[info.index] : outputs[info.index];
-    };
-    Addresses bases = constants_;
-    for (int buffer : used_) {
-      const Kind kind = schedule_.buffers[buffer].kind;
-      if (kind != Kind::constant)
-        bases[buffer] = kind == Kind::temporary || replays ? arena + places_[buffer] : own(buffer);
+  void load_kernels() {
+    Modules& modules = context_.modules();
+    modules.load(kernel_sources(schedule_));
+    for (const Step& step : schedule_.steps) {
+      Kernels& kernels = kernels_.emplace_back();
+      const KernelLaunch* launch = kernel_of(step);
+      if (launch) kernels.own = modules.kernel(launch->source);
+      if (launch && launch->may_fault) publish_fault_ = modules.kernel(kPublishFaultKernel);
+      if (step.undo) kernels.undo = modules.kernel(kernel_of(*step.undo)->source);
     }
-    if (!seconds.empty()) return time(stream, bases, seconds);
-    if (!replays) return launch(stream, stream.handle(), bases, [] {});
-
-    // Capturing may itself move the workspace.
-    Replay& replay = replays_[&stream];
-    while (replay.moves != stream.moves()) capture(stream, bases, replay);
-    for (int buffer : used_) {
-      if (schedule_.buffers[buffer].kind == Kind::input)
-        stream.copy(bases[buffer], own(buffer), schedule_.buffers[buffer].bytes);
-    }
-    driver().cuGraphLaunch(*replay.graph, stream.handle());
-    for (const auto& [layout, buffer] : schedule_.outputs)
-      stream.copy(own(buffer), bases[buffer], layout.bytes());
-  }
-
-  void report(Stream& stream, const Verdict& verdict) const {
-    Fault *met = stream.fault(), *reported = verdict.fault();
-    void* arguments[] = {&met, &reported};
-    driver().cuLaunchKernel(kernels_.back(), 1, 1, 1, 1, 1, 1, 0, stream.handle(), arguments,
-                            nullptr);
   }
 
   void place_buffers() {
-    const auto& [buffers, steps, outputs] = schedule_;
-    std::vector<int> slots(buffers.size(), -1);
-    std::vector<Lifetime> lifetimes;
-    for (int i = 0; i < std::ssize(steps); ++i) {
-      for (const auto* operands : {&steps[i].inputs, &steps[i].outputs}) {
-        for (const auto& [layout, buffer] : *operands) {
-          if (slots[buffer] < 0) {
-            slots[buffer] = static_cast<int>(lifetimes.size());
-            used_.push_back(buffer);
-            const bool is_temporary = buffers[buffer].kind == Kind::temporary;
-            lifetimes.push_back(
-                {is_temporary ? round_up(buffers[buffer].bytes, kSlotBytes) : 0, i, i});
-          }
-          lifetimes[slots[buffer]].last_step = i;
-        }
-      }
-    }
-    const Arena arena = plan_arena(lifetimes);
-    replay_bytes_ = arena_bytes_ = round_up(arena.bytes, kSlotBytes);
-    constants_.resize(buffers.size());
-    for (int buffer : used_) {
-      const BufferInfo& info = buffers[buffer];
+    const std::vector<LiveRange> live = live_ranges(schedule_);
+    std::vector<bool> is_result(live.size());
+    for (const Operand& output : schedule_.outputs) is_result[output.buffer] = true;
+    constants_.resize(live.size());
+    for (int buffer = 0; buffer < std::ssize(live); ++buffer) {
+      if (live[buffer].first_step == LiveRange::kNever) continue;
+      const BufferInfo& info = schedule_.buffers[buffer];
       if (info.kind == Kind::temporary) {
-        places_[buffer] = arena.offsets[slots[buffer]];
+        temporaries_.push_back(buffer);
       } else if (info.kind != Kind::constant) {
-        places_[buffer] =
-            std::exchange(replay_bytes_, replay_bytes_ + round_up(info.bytes, kSlotBytes));
+        const bool is_input = info.kind == Kind::input;
+        externals_.push_back({buffer, info.bytes, is_input, is_input && is_result[buffer]});
       } else if (info.storage->device == Device()) {
-        constants_[buffer] = uploads_.emplace_back(context_.allocate(info.bytes))->data;
-        const Context::Active active(context_);
-        context_.staging().upload(context_.stream(), constants_[buffer], info.storage->data,
-                                  info.bytes);
+        constants_[buffer] = uploads_.emplace_back(context_.allocator().allocate(info.bytes))->data;
+        context_.staging().upload(context_.streams().current(), constants_[buffer],
+                                  info.storage->data, info.bytes);
       } else {
         constants_[buffer] = info.storage->data;
       }
     }
-    is_worth_replaying_ = graph_ && steps.size() >= kFewestReplayedSteps &&
-                          replay_bytes_ - arena_bytes_ <= std::ssize(steps) * kBytesPerLaunch;
   }
 
-  void launch(Stream& owner, Handle stream, const Addresses& bases,
-              FunctionRef<void()> after_step) const {
-    std::vector<void*> words;
-    const Handle* kernel = kernels_.data();
-    for (const Step& step : schedule_.steps) {
-      words.clear();
-      for (const auto* operands : {&step.inputs, &step.outputs}) {
-        for (const auto& [layout, buffer] : *operands)
-          words.push_back(bases[buffer] + layout.offset * size_of(layout.dtype));
-      }
-      if (step.call) {
-        step.call(owner, stream, words);
-      } else {
-        words.push_back(owner.fault());
-        for (int64_t number : step.numbers) words.push_back(reinterpret_cast<void*>(number));
-        void* arguments = words.data();
-        for (int64_t round = 0; round < step.rounds; ++round) {
-          words.back() = reinterpret_cast<void*>(round);
-          driver().cuLaunchKernel(*kernel, step.blocks, 1, 1, step.threads, 1, 1, 0, stream,
-                                  &arguments, nullptr);
-        }
-        ++kernel;
-      }
-      after_step();
-    }
-  }
+  // If kernels can fault and inputs are overwritten, a run has two phases. The host waits between
+  // them, at the commit, and takes the first back if it has faulted.
+  void submit(const Addresses& addresses, const std::shared_ptr<CallStatus>& status,
+              Stopwatch* stopwatch) const {
+    const size_t count = schedule_.steps.size();
+    const bool checks = status && guards_inputs_;
+    const size_t bounds[] = {0, checks ? schedule_.commit_step : count, count};
+    const int phases = bounds[1] < count ? 2 : 1;
 
-  void time(Stream& stream, const Addresses& bases, std::span<double> seconds) const {
-    const Driver& cu = driver();
-    std::deque<Owned> events;
-    const auto mark = [&] {
-      cu.cuEventCreate(events.emplace_back(cu.cuEventDestroy_v2).out(), 0);
-      cu.cuEventRecord(events.back(), stream.handle());
+    Stream& stream = context_.streams().current();
+    const std::lock_guard owns_arena(stream.running);
+    std::unique_lock launching(context_.launching);
+    context_.streams().ready();
+    Replay* const replay = stopwatch ? nullptr : replay_for(stream, addresses);
+    const Addresses bases = place(stream, addresses, replay);
+
+    size_t done = 0;
+    const auto enqueue = [&](int phase, Handle target) {
+      for (done = bounds[phase]; done < bounds[phase + 1]; ++done) {
+        if (stopwatch) stopwatch->mark(target);
+        launch(schedule_.steps[done], kernels_[done].own, stream, target, bases);
+        if (stopwatch) stopwatch->mark(target);
+      }
     };
-    mark();
-    launch(stream, stream.handle(), bases, mark);
-    stream.wait();
-    for (size_t i = 0; i < seconds.size(); ++i) {
-      float milliseconds;
-      cu.cuEventElapsedTime_v2(&milliseconds, events[i], events[i + 1]);
-      seconds[i] = milliseconds / 1e3;
+    const auto run_phase = [&](int phase) {
+      replay ? replay->launch(stream, phase) : enqueue(phase, stream.handle());
+    };
+    if (replay) {
+      replay->capture(stream, phases, enqueue);
+      replay->copy_staged(stream, bases, true);
+      done = 0;
     }
-  }
 
-  void capture(Stream& owner, const Addresses& bases, Replay& replay) const {
-    const Driver& cu = driver();
-    const int64_t moves = owner.moves();
-    const Handle stream = context_.capture_stream();
-    Owned captured(cu.cuGraphDestroy);
-    cu.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
     try {
-      launch(owner, stream, bases, [] {});
+      run_phase(0);
     } catch (...) {
-      cu.cuStreamEndCapture.unchecked(stream, captured.out());
+      undo(done, stream, bases);
+      if (status) publish_fault(stream, *status);  // The next run must not find this one's fault.
       throw;
     }
-    cu.cuStreamEndCapture(stream, captured.out());
-    cu.cuGraphInstantiateWithFlags(replay.graph.emplace(cu.cuGraphExecDestroy).out(), captured, 0);
-    replay.moves = moves;
+    if (status) publish_fault(stream, *status);
+    if (checks) {
+      launching.unlock();
+      stream.wait();
+      launching.lock();
+      if (status->kind() != kNoFault) {
+        undo(bounds[1], stream, bases);
+        stream.wait();  // Other streams may read the inputs next.
+        PendingErrors(status).raise();
+      }
+    }
+    if (phases == 2) run_phase(1);
+    if (replay) replay->copy_staged(stream, bases, false);
+  }
+
+  // Null if this run launches its steps one by one.
+  Replay* replay_for(const Stream& stream, const Addresses& addresses) const {
+    const size_t steps = schedule_.steps.size();
+    if (!graph_ || steps < kFewestReplayedSteps) return nullptr;
+    Replay& replay = replays_.try_emplace(&stream, externals_, steps).first->second;
+    return replay.should_replay(addresses) ? &replay : nullptr;
+  }
+
+  // The address of each buffer in one run.
+  Addresses place(Stream& stream, const Addresses& addresses, const Replay* replay) const {
+    std::byte* const arena = stream.arena(arena_.bytes + (replay ? replay->staged_bytes() : 0));
+    Addresses bases = constants_;
+    for (int buffer : temporaries_) bases[buffer] = arena + arena_.offsets[buffer];
+    for (size_t i = 0; i < externals_.size(); ++i) bases[externals_[i].buffer] = addresses[i];
+    if (replay) replay->stage(bases, arena + arena_.bytes);
+    return bases;
+  }
+
+  static void launch(const Step& step, Handle kernel, Stream& owner, Handle stream,
+                     const Addresses& bases) {
+    SmallVector<void*, 32> words;
+    step.for_each_operand([&](const Operand& x) {
+      words.push_back(bases[x.buffer] + x.layout.offset * size_of(x.layout.dtype));
+    });
+    if (!kernel) return step.work_as<LibraryCall>().call(owner, stream, words);
+    const auto& launch = step.work_as<KernelLaunch>();
+    words.push_back(owner.fault());
+    for (int64_t number : launch.numbers) words.push_back(reinterpret_cast<void*>(number));
+    words.push_back(nullptr);
+    void* arguments = words.begin();
+    for (int64_t round = 0; round < launch.rounds; ++round) {
+      words.back() = reinterpret_cast<void*>(round);
+      driver().cuLaunchKernel(kernel, launch.blocks, 1, 1, launch.threads, 1, 1, 0, stream,
+                              &arguments, nullptr);
+    }
+  }
+
+  // Takes back what the first `count` steps wrote over inputs.
+  void undo(size_t count, Stream& stream, const Addresses& bases) const {
+    for (size_t i = count; i-- > 0;) {
+      if (kernels_[i].undo)
+        launch(*schedule_.steps[i].undo, kernels_[i].undo, stream, stream.handle(), bases);
+    }
+  }
+
+  void publish_fault(Stream& stream, const CallStatus& status) const {
+    Fault *met = stream.fault(), *published = status.fault();
+    void* arguments[] = {&met, &published};
+    driver().cuLaunchKernel(publish_fault_, 1, 1, 1, 1, 1, 1, 0, stream.handle(), arguments,
+                            nullptr);
   }
 
   Context& context_;
   GraphPtr graph_;
   Schedule schedule_;
-  std::vector<Handle> kernels_;  // Of the steps that are generated, and then any that reports.
-  std::vector<int> used_;        // The buffers that steps touch.
-  std::vector<int64_t> places_;  // In the arena. Those of inputs and outputs serve only a replay.
-  Addresses constants_;
-  std::vector<std::shared_ptr<Storage>> uploads_;
-  int64_t arena_bytes_ = 0, replay_bytes_ = 0;
-  bool may_fault_ = false, is_worth_replaying_ = false;
+  Arena arena_;
+  std::vector<Kernels> kernels_;
+  Handle publish_fault_ = nullptr;  // Null if no kernel can fault.
+  bool guards_inputs_;
 
-  mutable std::map<const Stream*, Replay> replays_;  // Guarded by the context's lock.
+  // The buffers that steps touch.
+  std::vector<int> temporaries_;
+  std::vector<Replay::External> externals_;
+  Addresses constants_;  // For every buffer.
+  std::vector<std::shared_ptr<Storage>> uploads_;
+
+  mutable std::map<const Stream*, Replay> replays_;  // The context's lock guards the map.
 };
 
 }  // namespace
 
-std::unique_ptr<Program> make_program(Context& context, Schedule schedule, GraphPtr graph) {
-  return std::make_unique<CudaProgram>(context, std::move(schedule), std::move(graph));
+std::unique_ptr<Program> make_program(Context& context, GraphPtr graph,
+                                      const CompileOptions& options) {
+  Schedule schedule = Lowering(options.precision).lower_graph(*graph, options);
+  return std::make_unique<CudaProgram>(context, std::move(schedule), std::move(graph),
+                                       options.transactional);
 }
 
 EagerPlan make_eager_plan(Context& context, Schedule schedule) {
-  const auto program = std::make_shared<CudaProgram>(context, std::move(schedule), nullptr);
+  const auto program = std::make_shared<CudaProgram>(context, std::move(schedule), nullptr, false);
   return [program](const Tensors& inputs) {
     Addresses sources;
     for (const Tensor& input : inputs)

@@ -4,10 +4,10 @@
 
 namespace alnico::cuda {
 
-// `graph` holds the schedule's constants.
-std::unique_ptr<Program> make_program(Context& context, Schedule schedule, GraphPtr graph);
+std::unique_ptr<Program> make_program(Context& context, GraphPtr graph,
+                                      const CompileOptions& options);
 
-// Runs a schedule from `schedule_call` or `schedule_copy`, on inputs like those it was made for.
+// Runs a schedule from `lower_call` or `lower_copy`, on inputs like those it was made for.
 using EagerPlan = std::function<Tensors(const Tensors& inputs)>;
 EagerPlan make_eager_plan(Context& context, Schedule schedule);
 

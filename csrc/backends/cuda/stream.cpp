@@ -23,7 +23,8 @@ std::byte* Stream::reserve(std::shared_ptr<Storage>& block, int64_t bytes, int64
   if (!block || block->bytes < bytes) {
     ++moves_;
     block.reset();
-    block = context_.allocate(room);
+    block = context_.allocator().try_allocate(room);
+    if (!block) block = context_.allocator().allocate(bytes);
   }
   return block->data;
 }
@@ -36,7 +37,7 @@ void Stream::release_memory() {
 Fault* Stream::fault() {
   if (!fault_) {
     const Fault none = {};
-    fault_ = context_.allocate(sizeof none);
+    fault_ = context_.allocator().allocate(sizeof none);
     copy(fault_->data, &none, sizeof none);
   }
   return reinterpret_cast<Fault*>(fault_->data);

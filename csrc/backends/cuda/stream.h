@@ -2,6 +2,8 @@
 // it is used.
 #pragma once
 
+#include <mutex>
+
 #include "backends/cuda/faults.h"
 #include "backends/cuda/libraries.h"
 #include "core/tensor.h"
@@ -26,7 +28,9 @@ class Stream {
   // Between any two kinds of memory.
   void copy(void* target, const void* source, int64_t bytes) const;
 
-  // The rest is for the thread whose stream it is, while that holds the context's `launching`.
+  // The rest is for whoever holds this lock, which keeps the launches of one run together. Take it
+  // before the context's `launching`.
+  std::mutex running;
 
   // For all intermediates, and for libraries. Each moves when it has to grow.
   std::byte* arena(int64_t bytes) { return reserve(arena_, bytes, bytes + bytes / 4); }

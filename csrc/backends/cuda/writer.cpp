@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include "backends/cuda/complex.h"
-
 namespace alnico::cuda {
 
 Walk::Walk(const Shape& shape, const Shape& order, const std::vector<Shape>& given)
@@ -35,21 +33,30 @@ int pack_width(DType dtype, int64_t length) {
   return length % width == 0 ? width : 1;
 }
 
+std::string call(std::string_view function, Texts parameters, Texts arguments) {
+  return cat(function, parameters.size() ? cat("<", join(parameters), ">") : "", "(",
+             join(arguments), ");\n");
+}
+
+std::string Writer::line(const std::string& pointer, const Operand& x, int axis) {
+  return cat("line(", pointer, ", ", number(x.layout.strides[axis]), ")");
+}
+
 std::string Writer::input(const Operand& x) {
-  step_.inputs.push_back(x);
-  largest_ = std::max(largest_, lowering_.buffer_bytes(x) / size_of(x.layout.dtype));
-  return cat("x", step_.inputs.size() - 1);
+  inputs_.push_back(x);
+  largest_ = std::max(largest_, lowering_.buffer_of(x).bytes / size_of(x.layout.dtype));
+  return cat("x", inputs_.size() - 1);
 }
 
 std::string Writer::output(const Operand& x) {
-  step_.outputs.push_back(x);
-  largest_ = std::max(largest_, lowering_.buffer_bytes(x) / size_of(x.layout.dtype));
-  return cat("y", step_.outputs.size() - 1);
+  outputs_.push_back(x);
+  largest_ = std::max(largest_, lowering_.buffer_of(x).bytes / size_of(x.layout.dtype));
+  return cat("y", outputs_.size() - 1);
 }
 
 std::string Writer::word(int64_t value) {
-  step_.numbers.push_back(value);
-  return cat("given.words[", step_.numbers.size() - 1, "]");
+  launch_.numbers.push_back(value);
+  return cat("given.words[", launch_.numbers.size() - 1, "]");
 }
 
 std::string Writer::number(int64_t value) {
@@ -65,33 +72,32 @@ std::string Writer::real(double value, DType dtype) {
 }
 
 std::string Writer::fault() {
-  step_.may_fault = true;
+  launch_.may_fault = true;
   return "given.fault";
 }
 
 std::string Writer::round(int64_t rounds) {
-  step_.rounds = rounds;
+  launch_.rounds = rounds;
   return "Index(given.round)";
 }
 
-std::string Writer::offsets(const Walk& walk, std::string_view position, std::string_view name) {
-  std::string code;
-  for (size_t k = 0; k < walk.strides.size(); ++k) code += cat("Index ", name, k, " = 0; ");
-  code += cat("{ Count rest = ", position, "; Index at;\n");
+std::string Writer::locator(const Walk& walk) {
+  std::string code =
+      cat("[&](Count rest) {\nOffsets<", walk.strides.size(), "> offsets = {};\nIndex at;\n");
   for (int axis = walk.lengths.size() - 1; axis >= 0; --axis) {
     if (axis == 0) {
       code += "at = rest;";
     } else {
-      const std::string length = number(walk.lengths[axis]);
-      code += cat("at = rest % Count(", length, "); rest /= Count(", length, ");");
+      const std::string length = count(walk.lengths[axis]);
+      code += cat("at = rest % ", length, "; rest /= ", length, ";");
     }
     for (size_t k = 0; k < walk.strides.size(); ++k) {
       if (walk.strides[k][axis] != 0)
-        code += cat(" ", name, k, " += at * ", number(walk.strides[k][axis]), ";");
+        code += cat(" offsets.of[", k, "] += at * ", number(walk.strides[k][axis]), ";");
     }
     code += "\n";
   }
-  return code + "}\n";
+  return code + "return offsets;\n}";
 }
 
 Writer::Evaluation Writer::evaluate(const Chain& chain, const std::vector<std::string>& at,
@@ -113,64 +119,55 @@ Writer::Evaluation Writer::evaluate(const Chain& chain, const std::vector<std::s
   }
   for (const auto& [op, attrs, dtype, operands] : chain.instructions) {
     code.element += cat(dtype, " r", types.size(), "; { ");
-    for (int n = 0; n < operands.size(); ++n)
-      code.element += fill("const auto stored_$name = r$r; const auto $name = wide(r$r); ",
-                           {{"name", std::string(1, 'a' + n)}, {"r", cat(operands[n])}});
-    code.element += cat("r", types.size(), " = convert<", dtype, ">(",
-                        find_rule(*op)->expression(types[operands.back()], *attrs), "); }\n");
+    for (int n = 0; n < operands.size(); ++n) {
+      const std::string name(1, 'a' + n);
+      code.element += cat("const auto stored_", name, " = r", operands[n], "; const auto ", name,
+                          " = wide(stored_", name, "); ");
+    }
+    code.element +=
+        cat("r", types.size(), " = convert<", dtype, ">(",
+            find_implementation(*op)->expression(types[operands.back()], *attrs), "); }\n");
     types.push_back(dtype);
   }
   code.element += cat("const auto r = r", types.size() - 1, ";\n");
   return code;
 }
 
-void Writer::for_each(int64_t count, const std::string& body) {
-  launch(ceil_div(count, kThreads), kThreads, cat("if (i >= ", number(count), ") return;\n", body));
+Step Writer::for_each(int64_t positions, const std::string& body) {
+  return launch(ceil_div(positions, kThreads), kThreads,
+                cat("if (i >= ", count(positions), ") return;\n", body));
 }
 
-void Writer::launch(int64_t blocks, int threads, const std::string& body, double flops) {
+Step Writer::launch(int64_t blocks, int threads, const std::string& body, double flops) {
   if (blocks > INT32_MAX) fail(ErrorKind::value, "the work is too large for one launch");
-  // Division is several times quicker in 32 bits.
-  const bool is_small = std::max(largest_, blocks * threads) < INT32_MAX / 2;
-  std::string& source = step_.source =
-      cat(is_small ? "using Index = int32; using Count = uint32;\n"
-                   : "using Index = int64; using Count = uint64;\n",
-          "struct Arguments { void* operands[", step_.inputs.size() + step_.outputs.size(),
-          "]; int64* fault; int64 words[", step_.numbers.size(),
-          "], round; };\nextern \"C\" __global__ __launch_bounds__(", threads,
-          ") void run(const Arguments given) {\nconst Count i = blockIdx.x * Count(", threads,
-          ") + threadIdx.x;\n");
+  std::string operands;
   int slot = 0;
-  for (const Operand& x : step_.inputs) {
-    source += cat("const auto* x", slot, " = static_cast<const ", x.layout.dtype,
-                  "*>(given.operands[", slot, "]);\n");
+  for (const Operand& x : inputs_) {
+    operands += cat("const auto* x", slot, " = static_cast<const ", x.layout.dtype,
+                    "*>(given.operands[", slot, "]);\n");
     ++slot;
   }
-  for (size_t k = 0; k < step_.outputs.size(); ++k)
-    source += cat("auto* y", k, " = static_cast<", step_.outputs[k].layout.dtype,
-                  "*>(given.operands[", slot++, "]);\n");
-  source += body + "}\n";
-  if (source.find("complex") != source.npos) source.insert(0, kComplexFunctions);
-  step_.numbers.push_back(0);
-  step_.blocks = blocks;
-  step_.threads = threads;
-  step_.flops = flops;
-  lowering_.add(std::move(step_));
-}
+  for (size_t k = 0; k < outputs_.size(); ++k)
+    operands += cat("auto* y", k, " = static_cast<", outputs_[k].layout.dtype, "*>(given.operands[",
+                    slot++, "]);\n");
 
-std::string fill(std::string text,
-                 std::initializer_list<std::pair<std::string_view, std::string>> values) {
-  std::string filled;
-  size_t done = 0;
-  for (size_t at; (at = text.find('$', done)) != std::string::npos;) {
-    const size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", at + 1);
-    const std::string_view name = std::string_view(text).substr(at + 1, end - at - 1);
-    filled += text.substr(done, at - done);
-    filled +=
-        std::ranges::find(values, name, &std::pair<std::string_view, std::string>::first)->second;
-    done = std::min(end, text.size());
-  }
-  return filled + text.substr(done);
+  // Division is several times quicker in 32 bits.
+  const bool is_small = std::max(largest_, blocks * threads) < INT32_MAX / 2;
+  const bool has_complex = (operands + body).find("complex") != std::string::npos;
+  launch_.source =
+      cat(is_small ? "using Index = int; using Count = unsigned;\n"
+                   : "using Index = long long; using Count = unsigned long long;\n",
+          has_complex ? "#include \"complex.cuh\"\n" : "", "#include \"", header_, "\"\n",
+          "struct Arguments { void* operands[", slot, "]; struct Fault* fault; int64 words[",
+          launch_.numbers.size(), "], round; };\nextern \"C\" __global__ __launch_bounds__(",
+          threads, ") void run(const Arguments given) {\nconst Count i = thread_index();\n",
+          operands, body, "}\n");
+  launch_.blocks = blocks;
+  launch_.threads = threads;
+  return {.inputs = std::move(inputs_),
+          .outputs = std::move(outputs_),
+          .work = std::make_shared<KernelLaunch>(std::move(launch_)),
+          .flops = flops};
 }
 
 }  // namespace alnico::cuda

@@ -1,5 +1,5 @@
-// Writing a kernel. Sizes and strides are arguments, so one kernel serves many shapes, and nothing
-// that a user has named reaches its text.
+// Writing a kernel's source. Most of it is a call of a function in kernels/. Sizes and strides are
+// arguments, so one kernel serves many shapes, and nothing that a user has named reaches its text.
 #pragma once
 
 #include "backends/cuda/schedule.h"
@@ -23,24 +23,35 @@ struct Walk {
 // The most adjacent elements, up to 16 bytes of `dtype`, that divide `length`.
 int pack_width(DType dtype, int64_t length);
 
-// In a kernel, `i` is the thread's number. It has the type Count, and offsets have the type Index.
+using Texts = std::initializer_list<std::string>;
+// `function<parameters>(arguments);`, and `{items}`.
+std::string call(std::string_view function, Texts parameters, Texts arguments);
+inline std::string braced(Texts items) { return cat("{", join(items), "}"); }
+inline std::string boolean(bool value) { return value ? "true" : "false"; }
+
+// In a kernel's body, `i` is the thread's number.
 class Writer {
  public:
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = 256;  // kBlockThreads in kernels/geometry.cuh.
 
-  explicit Writer(Lowering& lowering) : lowering_(lowering) {}
+  // `header` is the file of kernels/ that the body needs.
+  explicit Writer(const Lowering& lowering, std::string_view header = "geometry.cuh")
+      : lowering_(lowering), header_(header) {}
 
   // Each of these gives the text for an argument.
   std::string input(const Operand& x);
   std::string output(const Operand& x);
-  std::string number(int64_t value);
+  // As a `Line` along an axis.
+  std::string input(const Operand& x, int axis) { return line(input(x), x, axis); }
+  std::string output(const Operand& x, int axis) { return line(output(x), x, axis); }
+  std::string number(int64_t value);  // An Index.
+  std::string count(int64_t value) { return cat("Count(", number(value), ")"); }
   std::string real(double value, DType dtype = DType::float32);
   std::string fault();
   // Has the kernel launched this often in a row, and gives the number of each launch.
   std::string round(int64_t rounds);
-
-  // Declares the offsets `name`0, `name`1 and so on, of each operand at a position of a walk.
-  std::string offsets(const Walk& walk, std::string_view position, std::string_view name);
+  // A function from a position of the walk to its `Offsets`.
+  std::string locator(const Walk& walk);
 
   // Code for the elements k of a chain's result, as `r`. `at[j]` is the offset of input j, which
   // has `width` adjacent elements there if `adjacent[j]`, and otherwise one for all.
@@ -50,21 +61,20 @@ class Writer {
   Evaluation evaluate(const Chain& chain, const std::vector<std::string>& at,
                       const std::vector<bool>& adjacent, int width);
 
-  // Adds the step, with a thread for each of `count` positions.
-  void for_each(int64_t count, const std::string& body);
-  // The same for whole blocks of threads.
-  void launch(int64_t blocks, int threads, const std::string& body, double flops = 0);
+  // The finished step, with a thread for each of `count` positions.
+  Step for_each(int64_t count, const std::string& body);
+  // The same for whole blocks of threads. There is at least one.
+  Step launch(int64_t blocks, int threads, const std::string& body, double flops = 0);
 
  private:
   std::string word(int64_t value);
+  std::string line(const std::string& pointer, const Operand& x, int axis);
 
-  Lowering& lowering_;
-  Step step_;
-  int64_t largest_ = 0;
+  const Lowering& lowering_;
+  std::string_view header_;
+  Operands inputs_, outputs_;
+  KernelLaunch launch_;
+  int64_t largest_ = 0;  // Of the numbers that the kernel computes with.
 };
-
-// Replaces each $name in `text` with its value.
-std::string fill(std::string text,
-                 std::initializer_list<std::pair<std::string_view, std::string>> values);
 
 }  // namespace alnico::cuda

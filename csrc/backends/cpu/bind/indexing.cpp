@@ -130,24 +130,15 @@ void scatter(const Launch& launch) {
                  indices, launch.inputs[2], block);
 }
 
-std::function<void()> checkpoint_scatter(Views inputs, const Attrs& attrs) {
-  const View& x = inputs[0];
-  const int axis = attrs["axis"].integer();
-  check_indices(inputs[1], x.shape[axis]);
-  const Tensor indices =
-      Tensor::borrow(inputs[1].data(), inputs[1], Access::read_only, {}).frozen();
-  const Tensor saved = Tensor::empty(x.dtype, indices.shape());
-  for_each_index(find_move<Read>(x.dtype), x, axis, indices.view(), saved.view(), 1);
-  return [=] {
-    for_each_index(find_move<Write>(x.dtype), x, axis, indices.view(), saved.view(), saved.size());
-  };
+void restore_scatter(const Launch& launch) {
+  const View &out = launch.outputs[0], &saved = launch.inputs[2];
+  for_each_index(find_move<Write>(out.dtype), out, launch.attrs["axis"].integer(), launch.inputs[1],
+                 saved, saved.size());
 }
 
-std::function<void()> checkpoint_slice(Views inputs, const Attrs& attrs) {
-  const View part = inputs[0].with(*ops::slice.view(inputs[0], attrs, inputs[1].shape));
-  const Tensor saved = Tensor::empty(part.dtype, part.shape);
-  copy(saved.view(), part);
-  return [=] { copy(part, saved.view()); };
+void save_slice(const Launch& launch) {
+  const View &x = launch.inputs[0], &saved = launch.outputs[0];
+  copy(saved, x.with(*ops::slice.view(x, launch.attrs, saved.shape)));
 }
 
 void slice_scatter(const Launch& launch) {
@@ -215,12 +206,8 @@ const Registration registration = {
     {ops::take, {.run = take}},
     {ops::take_along_axis, {.run = take_along_axis}},
     {ops::scatter,
-     {.accepts = can_scatter,
-      .run = scatter,
-      .updates_in_place = true,
-      .checkpoint = checkpoint_scatter}},
-    {ops::slice_scatter,
-     {.run = slice_scatter, .updates_in_place = true, .checkpoint = checkpoint_slice}},
+     {.accepts = can_scatter, .run = scatter, .save = take_along_axis, .restore = restore_scatter}},
+    {ops::slice_scatter, {.run = slice_scatter, .save = save_slice, .restore = slice_scatter}},
     {ops::wrap_indices, {.run = wrap_indices}},
     {ops::argwhere, {.run_dynamic = argwhere}},
     {ops::repeat_positions, {.run_dynamic = repeat_positions}},

@@ -86,10 +86,26 @@ class Convolution {
     if (problem_.wanted == Wanted::filter)
       return run(dnn.cudnnConvolutionBackwardFilter, x_, y_, filter_);
     if (!problem_.has_bias) return run(dnn.cudnnConvolutionForward, x_, filter_, y_);
-    dnn.cudnnConvolutionBiasActivationForward(owner.dnn(), &kFactors[1], x_, operands[0], filter_,
-                                              operands[1], window_, method_, workspace, bytes_,
-                                              &kFactors[problem_.has_residual], y_, operands[3],
-                                              bias_, operands[2], activation_, y_, operands.back());
+    if (method_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
+      const auto& fused = dnn.cudnnConvolutionBiasActivationForward;
+      const int status =
+          fused.unchecked(owner.dnn(), &kFactors[1], x_, operands[0], filter_, operands[1], window_,
+                          method_, workspace, bytes_, &kFactors[problem_.has_residual], y_,
+                          operands[3], bias_, operands[2], activation_, y_, operands.back());
+      if (status == 0) return;
+      const bool is_unsupported =
+          status >= CUDNN_STATUS_NOT_SUPPORTED && status < CUDNN_STATUS_INTERNAL_ERROR;
+      if (!is_unsupported) fail_call(fused.name, status);
+    }
+    // The fused call takes only that one method, and not every shape.
+    void* const y = operands.back();
+    run(dnn.cudnnConvolutionForward, x_, filter_, y_);
+    dnn.cudnnAddTensor(owner.dnn(), &kFactors[1], bias_, operands[2], &kFactors[1], y_, y);
+    if (problem_.has_residual)
+      dnn.cudnnAddTensor(owner.dnn(), &kFactors[1], y_, operands[3], &kFactors[1], y_, y);
+    if (problem_.relu)
+      dnn.cudnnActivationForward(owner.dnn(), activation_, &kFactors[1], y_, y, &kFactors[0], y_,
+                                 y);
   }
 
  private:
@@ -112,8 +128,8 @@ Operand padded(Lowering& lowering, const Operand& x, const Shape& before, const 
   Operand inside = whole;
   for (int axis = 0; axis < shape.size(); ++axis)
     inside.layout = inside.layout.sliced(axis, before[axis], x.layout.shape[axis]);
-  add_copy(lowering, whole, lowering.zeros(x.layout.dtype, shape));
-  add_copy(lowering, inside, x);
+  lowering.add_copy(whole, lowering.zeros(x.layout.dtype, shape));
+  lowering.add_copy(inside, x);
   return whole;
 }
 
@@ -157,7 +173,7 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
                   is_half(x.layout.dtype) || lowering.precision == Precision::fast,
                   site.bias.has_value(),
                   site.residual.has_value(),
-                  site.relu};
+                  site.low.has_value()};
   if (axes == 1) {  // cuDNN wants at least two spatial axes.
     for (Layout* layout : {&problem.x, &problem.filter, &problem.y}) layout->shape.insert(2, 1);
     problem.pads.insert(0, 0);
@@ -171,15 +187,16 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
   if (site.residual) step.inputs.push_back(in_channels_last(lowering, *site.residual));
   const Layout& unpadded = wanted == Wanted::filter ? filter.layout : site.inputs[1].layout;
   step.flops = 2.0 * y.layout.size() * unpadded.size() / y.layout.shape[1];
-  step.call = [problem, convolution = std::shared_ptr<Convolution>()](
-                  Stream& owner, Handle stream, std::span<void* const> operands) mutable {
-    if (!convolution) convolution = std::make_shared<Convolution>(owner, problem);
-    (*convolution)(owner, stream, operands);
-  };
+  step.work = std::make_shared<LibraryCall>(
+      [problem, convolution = std::shared_ptr<Convolution>()](
+          Stream& owner, Handle stream, std::span<void* const> operands) mutable {
+        if (!convolution) convolution = std::make_shared<Convolution>(owner, problem);
+        (*convolution)(owner, stream, operands);
+      });
   lowering.add(std::move(step));
 }
 
-std::vector<Operand> lower_forward(Lowering& lowering, Site& site) {
+Operands lower_forward(Lowering& lowering, Site& site) {
   const Operand y = result_of(lowering, site);
   // Tensor cores take channels in groups.
   const bool uses_groups = is_half(y.layout.dtype) && site.attrs["groups"].integer() == 1;
@@ -192,19 +209,19 @@ std::vector<Operand> lower_forward(Lowering& lowering, Site& site) {
                 filter = arranged(site.inputs[1], {});
   if (!site.bias || !uses_groups || y.layout.rank() > 4 || y.layout.shape[1] % 8 != 0) {
     site.bias = site.residual = std::nullopt;
-    site.relu = false;
+    site.low.reset();
   }
   add_convolution(lowering, site, Wanted::y, x, filter, y);
   return {y};
 }
 
-std::vector<Operand> lower_transposed(Lowering& lowering, Site& site) {
+Operands lower_transposed(Lowering& lowering, Site& site) {
   const Operand x = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[0]);
   add_convolution(lowering, site, Wanted::x, x, in_channels_last(lowering, site.inputs[1]), y);
   return {x};
 }
 
-std::vector<Operand> lower_weight_gradient(Lowering& lowering, Site& site) {
+Operands lower_weight_gradient(Lowering& lowering, Site& site) {
   const Operand filter = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[1]);
   const Operand x = evenly_padded(lowering, site.inputs[0], site.attrs["pads"].integers(),
                                   site.inputs[0].layout.shape[1]);

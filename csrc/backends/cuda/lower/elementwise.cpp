@@ -18,7 +18,7 @@ struct Text {
 // Code for floats, and for bool and integers if that differs. By default it declines complex
 // numbers.
 template <Text floats, Text integers = floats, Text complex = "">
-Rule code() {
+Implementation code() {
   return {.expression = [](DType type, const Attrs&) -> std::string {
     return is_kind(type, kComplex) ? complex.letters
            : is_kind(type, kFloat) ? floats.letters
@@ -27,12 +27,12 @@ Rule code() {
 }
 
 template <Text text>
-Rule for_all() {
+Implementation for_all() {
   return code<text, text, text>();
 }
 
 template <Text sign, Text name>
-Rule arithmetic() {
+Implementation arithmetic() {
   return {.expression = [](DType type, const Attrs&) {
     return type == DType::float16 ? cat("half_", name.letters, "(stored_a, stored_b)")
                                   : cat("wrapping(a) ", sign.letters, " wrapping(b)");
@@ -108,13 +108,7 @@ const Registration registration = {
     {ops::hypot, code<"hypot(a, b)">()},
     {ops::copysign, code<"copysign(a, b)">()},
     {ops::nextafter, {.expression = [](DType type, const Attrs&) -> std::string {
-       if (!is_half(type)) return "nextafter(a, b)";
-       // Stepping in float32 would round back to where it began.
-       return fill(
-           "a == b || a != a || b != b ? convert<$t>(a == b ? b : a + b) : $t{uint16(a == 0 ? (b < "
-           "0) << 15 | 1 "
-           ": convert<$t>(a).bits + ((a < b) == (a > 0) ? 1 : -1))}",
-           {{"t", to_string(type)}});
+       return is_half(type) ? "next_half(stored_a, stored_b)" : "nextafter(a, b)";
      }}},
     {ops::normal_quantile, code<"normcdfinv(double(a))">()},
     {ops::sigmoid, {.expression = [](DType type, const Attrs&) { return logistic(type, "a"); }}},
@@ -128,9 +122,8 @@ const Registration registration = {
 
 }  // namespace
 
-void add_map(Lowering& lowering, const Chain& chain, const Operand& target) {
+Step map_step(const Lowering& lowering, const Chain& chain, const Operand& target) {
   const Layout& out = target.layout;
-  if (out.size() == 0) return;
   std::vector<Layout> layouts;
   std::vector<Shape> strides;
   for (const Operand& input : chain.inputs) layouts.push_back(input.layout.broadcast_to(out.shape));
@@ -151,7 +144,7 @@ void add_map(Lowering& lowering, const Chain& chain, const Operand& target) {
     const Shape& own = walk.strides[k];
     const auto is_aligned = [&](int64_t elements) { return elements % width == 0; };
     adjacent.push_back(own.back() != 0);
-    at.push_back(cat("o", k));
+    at.push_back(cat("at[", k, "]"));
     if (adjacent[k] && !(own.back() == 1 && is_aligned(layouts[k].offset) &&
                          std::all_of(own.begin(), own.end() - 1, is_aligned)))
       width = 1;
@@ -159,12 +152,12 @@ void add_map(Lowering& lowering, const Chain& chain, const Operand& target) {
   walk.widen(width);
 
   Writer w(lowering);
-  const std::string offsets = w.offsets(walk, "i", "o");
+  const std::string offsets = cat("const auto at = ", w.locator(walk), "(i);\n");
   const auto [loads, element] = w.evaluate(chain, at, adjacent, width);
-  w.for_each(walk.size(),
-             cat(offsets, loads, "Pack<", out.dtype, ", ", width, "> results;\nEACH(k, ", width,
-                 ") {\n", element, "results.at[k] = r;\n}\nstore(", w.output(target), " + ",
-                 at.back(), ", results);\n"));
+  return w.for_each(walk.size(), cat(offsets, loads, "Pack<", out.dtype, ", ", width,
+                                     "> results;\n#pragma unroll\nfor (int k = 0; k < ", width,
+                                     "; ++k) {\n", element, "results.at[k] = r;\n}\nstore(",
+                                     w.output(target), " + ", at.back(), ", results);\n"));
 }
 
 }  // namespace alnico::cuda

@@ -20,24 +20,25 @@ struct Plan {
   size_t workspace_bytes;
 };
 
-std::vector<Operand> lower(Lowering& lowering, Site& site) {
+Operands lower(Lowering& lowering, Site& site) {
   const Layout& result = site.results[0];
   const int axis = site.attrs["axis"].integer(), length = result.shape[axis],
             lines = result.size() / length;
   const Shape order = with_innermost(axis, result.rank());
   Step step{{lowering.dense(site.inputs[0], order)},
             {lowering.temporary(Layout::dense(result.dtype, result.shape, order))}};
-  const std::vector<Operand> results = step.outputs;
+  const Operands results = step.outputs;
   const bool is_double = result.dtype == DType::complex128;
   const int direction = site.attrs["inverse"].flag() ? 1 : -1;  // The sign of the exponent.
-  step.call = [=, plan = std::shared_ptr<Plan>()](Stream& owner, Handle stream,
-                                                  std::span<void* const> operands) mutable {
-    if (!plan) plan = std::make_shared<Plan>(length, lines, is_double);
-    cufft().cufftSetWorkArea(plan->handle, owner.workspace(plan->workspace_bytes));
-    cufft().cufftSetStream(plan->handle, stream);
-    (is_double ? cufft().cufftExecZ2Z : cufft().cufftExecC2C)(plan->handle, operands[0],
-                                                              operands[1], direction);
-  };
+  step.work = std::make_shared<LibraryCall>(
+      [=, plan = std::shared_ptr<Plan>()](Stream& owner, Handle stream,
+                                          std::span<void* const> operands) mutable {
+        if (!plan) plan = std::make_shared<Plan>(length, lines, is_double);
+        cufft().cufftSetWorkArea(plan->handle, owner.workspace(plan->workspace_bytes));
+        cufft().cufftSetStream(plan->handle, stream);
+        (is_double ? cufft().cufftExecZ2Z : cufft().cufftExecC2C)(plan->handle, operands[0],
+                                                                  operands[1], direction);
+      });
   lowering.add(std::move(step));
   return results;
 }

@@ -169,47 +169,30 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
   };
   if (b.layout.rank() == 1) add_axis(b.layout, 1, shape.size());
   if (a.layout.rank() == 1) add_axis(a.layout, 0, shape.size() - 1);
-  Writer w(lowering);
-  const std::string depth = w.number(a.layout.shape.back());
-  const auto take_depth = [&](Layout layout, int axis) {
-    layout.shape[axis] = 1;
-    return std::pair(layout.broadcast_to(shape).strides, w.number(layout.strides[axis]));
+  const int a_axis = a.layout.rank() - 1, b_axis = b.layout.rank() - 2;
+  const auto strides_beside = [&](Layout layout, int depth_axis) {
+    layout.shape[depth_axis] = 1;
+    return layout.broadcast_to(shape).strides;
   };
-  const auto [a_strides, a_step] = take_depth(a.layout, a.layout.rank() - 1);
-  const auto [b_strides, b_step] = take_depth(b.layout, b.layout.rank() - 2);
-  w.for_each(
-      out.layout.size(),
-      fill(R"($offsets
-    decltype(wrapping($type())) total = 0;
-    for (Index first = 0; first < $depth; first += 256) {
-      decltype(total) part = 0;
-      for (Index k = first; k < min(first + 256, $depth); ++k)
-        part = part + wrapping($a[o0 + k * $a_step]) * wrapping($b[o1 + k * $b_step]);
-      total = total + part;
-    }
-    $y[i] = total;
-  )",
-           {{"offsets",
-             w.offsets({shape, axis_range(0, shape.size()), {a_strides, b_strides}}, "i", "o")},
-            {"type", to_string(out.layout.dtype)},
-            {"depth", depth},
-            {"a", w.input(a)},
-            {"b", w.input(b)},
-            {"y", w.output(out)},
-            {"a_step", a_step},
-            {"b_step", b_step}}));
+  const Walk walk(shape, axis_range(0, shape.size()),
+                  {strides_beside(a.layout, a_axis), strides_beside(b.layout, b_axis)});
+  Writer w(lowering, "matmul.cuh");
+  lowering.add(w.for_each(out.layout.size(),
+                          call("plain_matmul", {},
+                               {w.input(a, a_axis), w.input(b, b_axis),
+                                w.number(a.layout.shape.back()), w.output(out), w.locator(walk)})));
 }
 
-std::vector<Operand> lower(Lowering& lowering, Site& site) {
+Operands lower(Lowering& lowering, Site& site) {
   Operand a = site.inputs[0], b = site.inputs[1];
   const Operand out = lowering.temporary(site.results[0]);
   const Shape& shape = out.layout.shape;
   const Shape batch = shape.slice(0, shape.size() - (a.layout.rank() > 1) - (b.layout.rank() > 1));
   const int64_t depth = a.layout.shape.back(), columns = b.layout.rank() > 1 ? shape.back() : 1;
-  site.relu = false;  // That of cuBLASLt turns NaN into 0.
+  site.low.reset();  // That of cuBLASLt turns NaN into 0.
   if (depth == 0 || !is_kind(out.layout.dtype, kFloat)) {
     site.bias = site.residual = std::nullopt;
-    depth == 0 ? add_copy(lowering, out, lowering.zeros(out.layout.dtype, shape))
+    depth == 0 ? lowering.add_copy(out, lowering.zeros(out.layout.dtype, shape))
                : add_plain_product(lowering, a, b, out);
     return {out};
   }
@@ -242,11 +225,12 @@ std::vector<Operand> lower(Lowering& lowering, Site& site) {
   if (site.bias) step.inputs.push_back(lowering.row_major(*site.bias));
   if (site.residual) step.inputs.push_back(lowering.row_major(*site.residual));
   step.flops = 2.0 * out.layout.size() * depth;
-  step.call = [problem, product = std::shared_ptr<Product>()](
-                  Stream& owner, Handle stream, std::span<void* const> operands) mutable {
-    if (!product) product = find_product(owner.context(), problem, operands[2]);
-    (*product)(owner, stream, operands);
-  };
+  step.work = std::make_shared<LibraryCall>(
+      [problem, product = std::shared_ptr<Product>()](Stream& owner, Handle stream,
+                                                      std::span<void* const> operands) mutable {
+        if (!product) product = find_product(owner.context(), problem, operands[2]);
+        (*product)(owner, stream, operands);
+      });
   lowering.add(std::move(step));
   return {out};
 }

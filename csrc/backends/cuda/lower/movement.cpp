@@ -12,93 +12,86 @@
 namespace alnico::cuda {
 namespace {
 
-using Results = std::vector<Operand>;
-
-Operand with(const Operand& x, Layout layout) { return {std::move(layout), x.buffer}; }
-
-Results lower_copy(Lowering& lowering, Site& site) {
+Operands lower_copy(Lowering& lowering, Site& site) {
   return {lowering.copied(site.inputs[0], site.results[0])};
 }
 
-Results lower_bitcast(Lowering& lowering, Site& site) {
-  const Layout& from = site.inputs[0].layout;
-  return {with(lowering.copied(site.inputs[0], Layout::contiguous(from.dtype, from.shape)),
-               site.results[0])};
+Operands lower_bitcast(Lowering& lowering, Site& site) {
+  return {lowering.row_major_copy(site.inputs[0]).with(site.results[0])};
 }
 
-// A result that lies as its largest part does.
+// A result that lies as its largest part does, unless it has a destination.
 Operand like_largest(Lowering& lowering, const Site& site) {
+  if (site.destination) return *site.destination;
   const Shape order = largest(site.inputs, &Operand::layout).memory_order();
   return lowering.temporary(Layout::dense(site.results[0].dtype, site.results[0].shape, order));
 }
 
-Results lower_concat(Lowering& lowering, Site& site) {
+Operands lower_concat(Lowering& lowering, Site& site) {
   const Operand out = like_largest(lowering, site);
   const int axis = site.attrs["axis"].integer();
   int64_t start = 0;
   for (const Operand& part : site.inputs) {
-    add_copy(lowering, with(out, out.layout.sliced(axis, start, part.layout.shape[axis])), part);
+    lowering.add_copy(out.with(out.layout.sliced(axis, start, part.layout.shape[axis])), part);
     start += part.layout.shape[axis];
   }
   return {out};
 }
 
-Results lower_interleave(Lowering& lowering, Site& site) {
+Operands lower_interleave(Lowering& lowering, Site& site) {
   const Operand out = like_largest(lowering, site);
   const Shape starts = site.attrs["starts"].integers(), steps = site.attrs["steps"].integers();
-  add_copy(lowering, out, lowering.zeros(out.layout.dtype, out.layout.shape));
+  lowering.add_copy(out, lowering.zeros(out.layout.dtype, out.layout.shape));
   for (size_t i = 0; i < site.inputs.size(); ++i) {
     const Operand& part = site.inputs[i];
     if (part.layout.size() > 0)
-      add_copy(lowering,
-               with(out, interleaved_part(out.layout, part.layout.shape, i, starts, steps)), part);
+      lowering.add_copy(out.with(interleaved_part(out.layout, part.layout.shape, i, starts, steps)),
+                        part);
   }
   return {out};
 }
 
-Results lower_slice_scatter(Lowering& lowering, Site& site) {
+Operands lower_slice_scatter(Lowering& lowering, Site& site) {
   const Operand out = lowering.copied(site.inputs[0], site.results[0]), &values = site.inputs[1];
-  add_copy(lowering, with(out, *ops::slice.view(out.layout, site.attrs, values.layout.shape)),
-           values);
+  const Operand part = out.with(*ops::slice.view(out.layout, site.attrs, values.layout.shape));
+  if (part.layout.size() == 0) return {out};
+  Step write = map_step(lowering, {{values}}, part);
+  if (lowering.needs_undo(out))
+    write.undo =
+        std::make_shared<Step>(map_step(lowering, {{lowering.row_major_copy(part)}}, part));
+  lowering.add(std::move(write));
   return {out};
 }
 
-Results lower_iota(Lowering& lowering, Site& site) {
+Operands lower_iota(Lowering& lowering, Site& site) {
   const Operand out = lowering.temporary(site.results[0]);
   Writer w(lowering);
-  w.for_each(out.layout.size(), cat(w.output(out), "[i] = i;"));
+  lowering.add(w.for_each(out.layout.size(), cat(w.output(out), "[i] = i;")));
   return {out};
 }
 
 // `indices` has the result's shape, and so has `strides`, which are those of x apart from the axis.
-Results gather(Lowering& lowering, const Site& site, const Shape& strides, const Operand& indices) {
+Operands gather(Lowering& lowering, const Site& site, const Shape& strides,
+                const Operand& indices) {
   const Operand &x = site.inputs[0], out = lowering.temporary(site.results[0]);
   const int axis = site.attrs["axis"].integer();
   const Walk walk(out.layout.shape, axis_range(0, out.layout.rank()),
                   {strides, indices.layout.strides});
-  Writer w(lowering);
-  w.for_each(walk.size(), fill(R"($offsets
-    const int64 index = checked($indices[o1], $size, $fault);
-    $y[i] = index < 0 ? $type{} : $x[o0 + Index(index) * $step];
-  )",
-                               {{"offsets", w.offsets(walk, "i", "o")},
-                                {"indices", w.input(indices)},
-                                {"size", w.number(x.layout.shape[axis])},
-                                {"fault", w.fault()},
-                                {"x", w.input(x)},
-                                {"y", w.output(out)},
-                                {"type", to_string(x.layout.dtype)},
-                                {"step", w.number(x.layout.strides[axis])}}));
+  Writer w(lowering, "indexing.cuh");
+  lowering.add(
+      w.for_each(walk.size(), call("gather", {},
+                                   {w.input(x, axis), w.number(x.layout.shape[axis]),
+                                    w.input(indices), w.output(out), w.locator(walk), w.fault()})));
   return {out};
 }
 
-Results lower_take_along_axis(Lowering& lowering, Site& site) {
+Operands lower_take_along_axis(Lowering& lowering, Site& site) {
   Shape strides = site.inputs[0].layout.strides;
   strides[site.attrs["axis"].integer()] = 0;
   return gather(lowering, site, strides, site.inputs[1]);
 }
 
-Results lower_take(Lowering& lowering, Site& site) {
+Operands lower_take(Lowering& lowering, Site& site) {
   const Layout &x = site.inputs[0].layout, &indices = site.inputs[1].layout;
   const int axis = site.attrs["axis"].integer();
   Shape strides = x.strides.slice(0, axis), repeated(axis, 0);
@@ -108,61 +101,56 @@ Results lower_take(Lowering& lowering, Site& site) {
   repeated.resize(strides.size(), 0);
   return gather(
       lowering, site, strides,
-      with(site.inputs[1], {indices.dtype, site.results[0].shape, repeated, indices.offset}));
+      site.inputs[1].with({indices.dtype, site.results[0].shape, repeated, indices.offset}));
 }
 
-Results lower_wrap_indices(Lowering& lowering, Site& site) {
+Operands lower_wrap_indices(Lowering& lowering, Site& site) {
   const Operand indices = lowering.row_major(site.inputs[0]),
                 out = lowering.temporary(site.results[0]);
-  Writer w(lowering);
-  w.for_each(out.layout.size(), fill("$y[i] = max(checked($x[i], $size, $fault), 0ll);",
-                                     {{"y", w.output(out)},
-                                      {"x", w.input(indices)},
-                                      {"size", w.number(site.attrs["size"].integer())},
-                                      {"fault", w.fault()}}));
+  Writer w(lowering, "indexing.cuh");
+  lowering.add(w.for_each(
+      out.layout.size(),
+      call("wrap_indices", {},
+           {w.input(indices), w.number(site.attrs["size"].integer()), w.output(out), w.fault()})));
   return {out};
 }
 
-// Each target belongs to one thread, which meets its values in order. So duplicates need no
-// atomics, and give the CPU's results.
-Results lower_scatter(Lowering& lowering, Site& site) {
+Operands lower_scatter(Lowering& lowering, Site& site) {
   constexpr int64_t kEnoughThreads = 1 << 15;
   const Operand out = lowering.copied(site.inputs[0], site.results[0]);
   const Operand &indices = site.inputs[1], &values = site.inputs[2];
   if (indices.layout.size() == 0) return {out};
+  const bool saves = lowering.needs_undo(out);
+  const Operand saved =
+      saves ? lowering.temporary(Layout::contiguous(out.layout.dtype, indices.layout.shape))
+            : values;
   const int axis = site.attrs["axis"].integer();
   Shape lines = indices.layout.shape;
   const int64_t length = std::exchange(lines[axis], 1), size = out.layout.shape[axis];
-  const Walk walk(lines, axis_range(0, lines.size()),
-                  {out.layout.strides, indices.layout.strides, values.layout.strides});
+  const Walk walk(
+      lines, axis_range(0, lines.size()),
+      {out.layout.strides, indices.layout.strides, values.layout.strides, saved.layout.strides});
   const int64_t shares = std::bit_floor<uint64_t>(
       std::clamp<int64_t>(kEnoughThreads / walk.size(), 1, std::min(length, size)));
+  const auto scatter_shape = [&](Writer& w) {
+    return braced({w.count(walk.size()), w.number(length), w.number(size), w.number(shares)});
+  };
 
-  Writer w(lowering);
-  const std::string count = w.number(walk.size());
-  w.for_each(walk.size() * shares,
-             fill(R"($offsets
-    const Index share = i / Count($count);
-    for (Index k = 0; k < $length; ++k) {
-      const int64 index = checked($indices[o1 + k * $index_step], $size, $fault);
-      if (index < 0 || (index & ($shares - 1)) != share) continue;
-      auto& a = $y[o0 + Index(index) * $step];
-      const auto b = $values[o2 + k * $value_step];
-      a = $combine;
-    })",
-                  {{"offsets", w.offsets(walk, cat("i % Count(", count, ")"), "o")},
-                   {"count", count},
-                   {"length", w.number(length)},
-                   {"indices", w.input(indices)},
-                   {"values", w.input(values)},
-                   {"y", w.output(out)},
-                   {"size", w.number(size)},
-                   {"fault", w.fault()},
-                   {"shares", w.number(shares)},
-                   {"step", w.number(out.layout.strides[axis])},
-                   {"index_step", w.number(indices.layout.strides[axis])},
-                   {"value_step", w.number(values.layout.strides[axis])},
-                   {"combine", combination(site.attrs["reduce"].as<ops::Reduce>())}}));
+  Writer w(lowering, "indexing.cuh");
+  Step write = w.for_each(
+      walk.size() * shares,
+      call("scatter", {combiner(site.attrs["reduce"].as<ops::Reduce>())},
+           {w.output(out, axis), w.input(indices, axis), w.input(values, axis),
+            saves ? w.output(saved, axis) : "{}", scatter_shape(w), w.locator(walk), w.fault()}));
+  if (saves) {
+    Writer back(lowering, "indexing.cuh");
+    write.undo = std::make_shared<Step>(
+        back.for_each(walk.size() * shares,
+                      call("undo_scatter", {},
+                           {back.output(out, axis), back.input(indices, axis),
+                            back.input(saved, axis), scatter_shape(back), back.locator(walk)})));
+  }
+  lowering.add(std::move(write));
   return {out};
 }
 
@@ -170,36 +158,17 @@ bool can_scatter(const Call& call) {
   return call.attr("reduce").as<ops::Reduce>() == ops::Reduce::none || !is_half(call[0].dtype());
 }
 
-Results lower_random_bits(Lowering& lowering, Site& site) {
+Operands lower_random_bits(Lowering& lowering, Site& site) {
   const Operand state = lowering.row_major(site.inputs[0]);
   const Operand out = lowering.temporary(site.results[0]),
                 next = lowering.temporary(site.results[1]);
-  Writer w(lowering);
-  w.for_each(ceil_div(out.layout.size(), 4) + 1,
-             fill(R"(
-    const uint64 low = $state[0] + i, high = $state[1] + (low < i), key = $state[2];
-    if (4 * i >= $count) {  // The counter after the last.
-      $next[0] = low, $next[1] = high, $next[2] = key;
-      return;
-    }
-    uint32 w[4] = {uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)};
-    EACH(round, $rounds) {
-      const uint64 a = uint64(w[0]) * $first_factor, b = uint64(w[2]) * $second_factor;
-      w[0] = b >> 32 ^ w[1] ^ (key + round * uint64($first_step));
-      w[2] = a >> 32 ^ w[3] ^ ((key >> 32) + round * uint64($second_step));
-      w[1] = b, w[3] = a;
-    }
-    EACH(k, 4) if (4 * i + k < $count) $y[4 * i + k] = w[k];
-  )",
-                  {{"state", w.input(state)},
-                   {"y", w.output(out)},
-                   {"next", w.output(next)},
-                   {"count", w.number(out.layout.size())},
-                   {"rounds", cat(kPhiloxRounds)},
-                   {"first_factor", cat(kPhiloxFactors[0], "u")},
-                   {"second_factor", cat(kPhiloxFactors[1], "u")},
-                   {"first_step", cat(kPhiloxKeySteps[0])},
-                   {"second_step", cat(kPhiloxKeySteps[1])}}));
+  Writer w(lowering, "random.cuh");
+  lowering.add(w.for_each(
+      ceil_div(out.layout.size(), 4) + 1,
+      call("random_bits",
+           {cat(kPhiloxRounds), cat(kPhiloxFactors[0], "u"), cat(kPhiloxFactors[1], "u"),
+            cat(kPhiloxKeySteps[0], "u"), cat(kPhiloxKeySteps[1], "u")},
+           {w.input(state), w.output(out), w.count(out.layout.size()), w.output(next)})));
   return {out, next};
 }
 

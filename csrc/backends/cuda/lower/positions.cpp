@@ -16,31 +16,17 @@ namespace {
 Operand add_search(Lowering& lowering, const Operand& given, const Layout& result) {
   const Operand ends = lowering.row_major(given), out = lowering.temporary(result);
   const Shape& shape = ends.layout.shape;
-  Writer w(lowering);
-  const std::string y = w.output(out);
-  std::string writes;
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    writes += fill("$y[i * $rank + $axis] = low % $length; low /= $length;\n",
-                   {{"y", y},
-                    {"rank", cat(shape.size())},
-                    {"axis", cat(axis)},
-                    {"length", w.number(shape[axis])}});
-  }
-  w.for_each(
-      result.shape[0],
-      fill(R"(
-    Index low = 0, high = $count - 1;
-    while (low < high) {
-      const Index middle = low + (high - low) / 2;
-      if ($ends[middle] <= int64(i)) low = middle + 1;
-      else high = middle;
-    }
-    $writes)",
-           {{"count", w.number(ends.layout.size())}, {"ends", w.input(ends)}, {"writes", writes}}));
+  Writer w(lowering, "indexing.cuh");
+  std::vector<std::string> lengths;
+  for (int64_t length : shape) lengths.push_back(w.number(length));
+  lowering.add(w.for_each(result.shape[0], cat("const Index shape[] = {", join(lengths), "};\n",
+                                               call("locate_run", {},
+                                                    {w.input(ends), w.number(ends.layout.size()),
+                                                     "shape", w.output(out)}))));
   return out;
 }
 
-std::vector<Operand> lower_ends(Lowering& lowering, Site& site) {
+Operands lower_ends(Lowering& lowering, Site& site) {
   return {add_search(lowering, site.inputs[0], site.results[0])};
 }
 
@@ -66,19 +52,13 @@ Shape measure_repeats(Call& call) {
   return {total};
 }
 
-std::vector<Operand> lower_offsets(Lowering& lowering, Site& site) {
+Operands lower_offsets(Lowering& lowering, Site& site) {
   Operand offsets = lowering.row_major(site.inputs[0]);
   const int64_t rows = offsets.layout.size() - 1;
-  Writer w(lowering);
-  w.for_each(rows + 1, fill(R"(
-    if ((i == 0 ? $x[0] != 0 : $x[i] < $x[i - 1]) || (i == $rows && $x[i] != $count))
-      report($fault, $kind, 0, $count);
-  )",
-                            {{"x", w.input(offsets)},
-                             {"rows", w.number(rows)},
-                             {"count", w.number(site.results[0].size())},
-                             {"fault", w.fault()},
-                             {"kind", cat(int64_t{kBadOffsets})}}));
+  Writer w(lowering, "indexing.cuh");
+  lowering.add(w.for_each(rows + 1, call("check_offsets", {},
+                                         {w.input(offsets), w.number(rows),
+                                          w.number(site.results[0].size()), w.fault()})));
   offsets.layout = offsets.layout.sliced(0, 1, rows);
   return {add_search(lowering, offsets, site.results[0])};
 }

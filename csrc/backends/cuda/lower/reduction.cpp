@@ -12,31 +12,29 @@ constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
 constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
-Rule reduction(ops::Reduce reduce, const char* identity) {
-  return {.accepts = is_not_half, .combine = combination(reduce), .identity = identity};
-}
-
 const Registration registration = {
-    {ops::sum, reduction(ops::Reduce::sum, "0")},
-    {ops::prod, reduction(ops::Reduce::prod, "1")},
-    {ops::max, reduction(ops::Reduce::max, "lowest<T>()")},
-    {ops::min, reduction(ops::Reduce::min, "highest<T>()")},
+    {ops::sum, {.accepts = is_not_half, .reduce = ops::Reduce::sum}},
+    {ops::prod, {.accepts = is_not_half, .reduce = ops::Reduce::prod}},
+    {ops::max, {.accepts = is_not_half, .reduce = ops::Reduce::max}},
+    {ops::min, {.accepts = is_not_half, .reduce = ops::Reduce::min}},
 };
 
 }  // namespace
 
-const char* combination(ops::Reduce reduce) {
-  return reduce == ops::Reduce::sum    ? "wrapping(a) + wrapping(b)"
-         : reduce == ops::Reduce::prod ? "wrapping(a) * wrapping(b)"
-         : reduce == ops::Reduce::max  ? "larger(a, b)"
-         : reduce == ops::Reduce::min  ? "smaller(a, b)"
-                                       : "b";
+const char* combiner(ops::Reduce reduce) {
+  switch (reduce) {
+    case ops::Reduce::sum: return "Sum";
+    case ops::Reduce::prod: return "Product";
+    case ops::Reduce::min: return "Minimum";
+    case ops::Reduce::max: return "Maximum";
+    default: return "Replace";
+  }
 }
 
 // Some lanes of a block share each result. If that leaves them too many terms, or the GPU too few
 // threads, the terms are cut into parts, whose results are reduced in the same way.
-Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, const Shape& shape,
-                      const Shape& axes, const Shape& result) {
+Operand add_reduction(Lowering& lowering, ops::Reduce reduce, const Chain& chain,
+                      const Shape& shape, const Shape& axes, const Shape& result) {
   const Shape order = leading_order(chain.inputs, shape, &Operand::layout);
   Shape kept, reduced, kept_shape = shape;
   bool is_inner = false;  // Whether a reduced axis is innermost in memory.
@@ -58,56 +56,23 @@ Operand add_reduction(Lowering& lowering, const Rule& rule, const Chain& chain, 
   std::vector<Shape> strides;
   std::vector<std::string> at;
   for (const Operand& input : chain.inputs) {
-    at.push_back(cat("o", at.size(), " + t", at.size()));
+    at.push_back(cat("own[", at.size(), "] + at[", at.size(), "]"));
     strides.push_back(input.layout.broadcast_to(shape).strides);
   }
-  Writer w(lowering);
+  Writer w(lowering, "reduce.cuh");
   const auto [loads, element] = w.evaluate(chain, at, std::vector(at.size(), false), 1);
-  w.launch(
-      ceil_div(parts * count * lanes, Writer::kThreads), Writer::kThreads,
-      fill(R"(
-    using T = $type;
-    __shared__ T totals[256];
-    const int lanes = $lanes, group = 256 / lanes;
-    const int lane = $is_inner ? threadIdx.x % lanes : threadIdx.x / group;
-    const Count task = blockIdx.x * Count(group) + ($is_inner ? threadIdx.x / lanes : threadIdx.x % group);
-    T a = $identity;
-    if (task < $tasks) {
-      const Count part = task / Count($count), end = min((part + 1) * $share, Count($length));
-      $kept
-      for (Count term = part * $share + lane; term < end; term += lanes) {
-        $reduced $loads $element
-        const T b = r;
-        a = $combine;
-      }
-    }
-    for (int half = lanes / 2; half > 0; half /= 2) {
-      if (lane >= half && lane < 2 * half) totals[threadIdx.x] = a;
-      __syncthreads();
-      if (lane < half) {
-        const T b = totals[threadIdx.x + half * ($is_inner ? 1 : group)];
-        a = $combine;
-      }
-    }
-    if (lane == 0 && task < $tasks) $y[task] = a;
-  )",
-           {{"type", to_string(whole.dtype)},
-            {"lanes", w.number(lanes)},
-            {"is_inner", is_inner ? "true" : "false"},
-            {"identity", rule.identity},
-            {"combine", rule.combine},
-            {"tasks", w.number(parts * count)},
-            {"count", w.number(count)},
-            {"share", w.number(ceil_div(length, parts))},
-            {"length", w.number(length)},
-            {"kept", w.offsets({shape, kept, strides}, "task - part * " + w.number(count), "o")},
-            {"reduced", w.offsets({shape, reduced, strides}, "term", "t")},
-            {"loads", loads},
-            {"element", element},
-            {"y", w.output(out)}}));
+  const std::string locate_result = w.locator({shape, kept, strides}),
+                    locate_term = w.locator({shape, reduced, strides});
+  const std::string terms_of = cat("[&](Count result) {\nreturn [&, own = ", locate_result,
+                                   "(result)](Count term) {\nconst auto at = ", locate_term,
+                                   "(term);\n", loads, element, "return r;\n};\n}");
+  lowering.add(w.launch(ceil_div(parts * count * lanes, Writer::kThreads), Writer::kThreads,
+                        call("reduce", {combiner(reduce), boolean(is_inner)},
+                             {w.output(out), w.count(count), w.count(length), w.count(parts),
+                              w.count(ceil_div(length, parts)), w.number(lanes), terms_of})));
 
   const int buffer =
-      parts > 1 ? add_reduction(lowering, rule, {{out}}, {parts, count}, {0}, {count}).buffer
+      parts > 1 ? add_reduction(lowering, reduce, {{out}}, {parts, count}, {0}, {count}).buffer
                 : out.buffer;
   return {*whole.reshaped(result), buffer};
 }

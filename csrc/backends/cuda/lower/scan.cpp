@@ -14,9 +14,8 @@ struct Sharing {
   int64_t lanes, terms, parts;
 };
 
-// A lane combines its terms, the lanes pass those totals along, and then each goes over its terms
-// again. Given `carries`, a part starts from the total of those before it. With `only_totals`, it
-// writes just its own total. Those are matrices of lines and parts.
+// Given `carries`, a part starts from the total of those before it. With `only_totals`, it writes
+// just its own total. Those are matrices of lines and parts.
 void add_pass(Lowering& lowering, const Operand& x, const Operand& out, int axis,
               ops::Reduce reduce, DType total, Sharing sharing, const Operand* carries,
               bool only_totals) {
@@ -25,57 +24,18 @@ void add_pass(Lowering& lowering, const Operand& x, const Operand& out, int axis
   const Walk walk(lines, axis_range(0, lines.size()),
                   {x.layout.strides, (only_totals ? x : out).layout.strides});
   const int64_t tasks = walk.size() * sharing.parts;
-  Writer w(lowering);
-  const std::string y = w.output(out), parts = w.number(sharing.parts);
-  w.launch(
-      ceil_div(tasks * sharing.lanes, Writer::kThreads), Writer::kThreads,
-      fill(R"(
-    using T = $total;
-    __shared__ T totals[256];
-    // Of equal extremes the later is kept, as on the CPU.
-    const auto joined = [](T b, T a) -> T { return $combine; };
-    const int lanes = $lanes, lane = threadIdx.x & (lanes - 1);
-    const Count task = i / lanes, part = task % Count($parts);
-    const Index first = (part * lanes + lane) * $terms;
-    const Index end = task < $tasks ? min(first + $terms, $length) : 0;
-    $offsets
-    const auto term = [&](Index k) { return convert<T>($x[o0 + k * $step]); };
-
-    T sum = {};
-    if (lanes > 1) {
-      for (Index k = first; k < end; ++k) sum = k == first ? term(k) : joined(sum, term(k));
-      for (int gap = 1; totals[threadIdx.x] = sum, __syncthreads(), gap < lanes; gap *= 2) {
-        if (lane >= gap) sum = joined(totals[threadIdx.x - gap], sum);
-        __syncthreads();
-      }
-    }
-    if (first >= end) return;
-    $finish
-  )",
-           {{"total", to_string(total)},
-            {"combine", combination(reduce)},
-            {"lanes", w.number(sharing.lanes)},
-            {"parts", parts},
-            {"terms", w.number(sharing.terms)},
-            {"tasks", w.number(tasks)},
-            {"length", w.number(x.layout.shape[axis])},
-            {"offsets", w.offsets(walk, cat("task / Count(", parts, ")"), "o")},
-            {"x", w.input(x)},
-            {"step", w.number(x.layout.strides[axis])},
-            {"finish", only_totals
-                           ? cat("if (lane == lanes - 1 || end == ", w.number(x.layout.shape[axis]),
-                                 ") ", y, "[task] = sum;")
-                           : fill(R"(
-    if (lane > 0) sum = totals[threadIdx.x - 1];
-    if (part > 0) sum = lane > 0 ? joined($carry, sum) : $carry;
-    for (Index k = first; k < end; ++k) {
-      sum = k == 0 ? term(k) : joined(sum, term(k));
-      $y[o1 + k * $step] = convert<$type>(sum);
-    })",
-                                  {{"carry", carries ? w.input(*carries) + "[task - 1]" : "sum"},
-                                   {"y", y},
-                                   {"step", w.number(out.layout.strides[axis])},
-                                   {"type", to_string(out.layout.dtype)}})}}));
+  Writer w(lowering, "scan.cuh");
+  const std::string terms = w.input(x, axis), locate = w.locator(walk);
+  const std::string shape =
+      braced({w.count(tasks), w.count(sharing.parts), cat("int(", w.number(sharing.lanes), ")"),
+              w.number(sharing.terms), w.number(x.layout.shape[axis])});
+  const Texts types = {combiner(reduce), to_string(total)};
+  const std::string body = only_totals
+                               ? call("scan_totals", types, {terms, w.output(out), shape, locate})
+                               : call("scan", types,
+                                      {terms, w.output(out, axis),
+                                       carries ? w.input(*carries) : "nullptr", shape, locate});
+  lowering.add(w.launch(ceil_div(tasks * sharing.lanes, Writer::kThreads), Writer::kThreads, body));
 }
 
 Operand add_scan(Lowering& lowering, const Operand& x, int axis, ops::Reduce reduce) {
@@ -104,7 +64,7 @@ Operand add_scan(Lowering& lowering, const Operand& x, int axis, ops::Reduce red
   return out;
 }
 
-std::vector<Operand> lower(Lowering& lowering, Site& site) {
+Operands lower(Lowering& lowering, Site& site) {
   return {add_scan(lowering, site.inputs[0], site.attrs["axis"].integer(),
                    site.attrs["reduce"].as<ops::Reduce>())};
 }

@@ -1,13 +1,9 @@
-// The elementary functions of complex numbers, for the kernels that mention those. They work in
-// double precision, and have the branch cuts and special values of the Array API. The inverse
-// functions use Kahan's formulas.
+// The elementary functions of complex numbers. They work in double precision, and have the branch
+// cuts and special values of the Array API. The inverse functions use Kahan's formulas.
 #pragma once
 
-#include <string_view>
+#include "prelude.cuh"
 
-namespace alnico::cuda {
-
-inline constexpr std::string_view kComplexFunctions = R"(
 namespace parts {
 using Z = complex128;
 constexpr double kLn2 = 0.69314718055994531, kHalfPi = 1.5707963267948966, kHuge = 1e150;
@@ -47,7 +43,8 @@ inline Z log(double x, double y) {
   const double most = fmax(fabs(x), fabs(y)), least = fmin(fabs(x), fabs(y)), size = hypot(x, y);
   return {is_huge(x, y)          ? ::log(hypot(x / 2, y / 2)) + kLn2
           : fabs(size - 1) < 0.3 ? ::log1p((most - 1) * (most + 1) + least * least) / 2
-                                 : ::log(size), atan2(y, x)};
+                                 : ::log(size),
+          atan2(y, x)};
 }
 inline Z log1p(double x, double y) {
   if (!(hypot(x, y) < 0.5)) return log(1 + x, y);
@@ -100,8 +97,9 @@ inline Z atanh(double x, double y) {
     return {isinf(size) ? copysign(0.0, x) : x / size / size, y != y ? y : copysign(kHalfPi, y)};
   }
   const double gap = 1 - fabs(x);
-  const double real = gap == 0 && fabs(y) < 1 / kHuge ? (kLn2 - ::log(fabs(y))) / 2
-                                                      : ::log1p(4 * fabs(x) / (gap * gap + y * y)) / 4;
+  const double real = gap == 0 && fabs(y) < 1 / kHuge
+                          ? (kLn2 - ::log(fabs(y))) / 2
+                          : ::log1p(4 * fabs(x) / (gap * gap + y * y)) / 4;
   return {copysign(real, x), atan2(2 * y, gap * (1 + fabs(x)) - y * y) / 2};
 }
 inline Z asinh(double x, double y) { return swapped(asin(y, x)); }
@@ -110,20 +108,36 @@ inline Z acosh(double x, double y) {
   const Z z = acos(x, y);
   return {fabs(z.imag), copysign(z.real, y)};
 }
-}
+}  // namespace parts
 
-#define ELEMENTARY(name) template <class T> Complex<T> name(Complex<T> z) { \
-  return convert<Complex<T>>(parts::name(z.real, z.imag)); }
-ELEMENTARY(sqrt) ELEMENTARY(exp) ELEMENTARY(expm1) ELEMENTARY(log) ELEMENTARY(log1p)
-ELEMENTARY(log2) ELEMENTARY(log10) ELEMENTARY(sin) ELEMENTARY(cos) ELEMENTARY(tan) ELEMENTARY(sinh)
-ELEMENTARY(cosh) ELEMENTARY(tanh) ELEMENTARY(asin) ELEMENTARY(acos) ELEMENTARY(atan)
-ELEMENTARY(asinh) ELEMENTARY(acosh) ELEMENTARY(atanh)
+#define ELEMENTARY(name)                                     \
+  template <class T>                                         \
+  Complex<T> name(Complex<T> z) {                            \
+    return convert<Complex<T>>(parts::name(z.real, z.imag)); \
+  }
+ELEMENTARY(sqrt)
+ELEMENTARY(exp)
+ELEMENTARY(expm1)
+ELEMENTARY(log)
+ELEMENTARY(log1p)
+ELEMENTARY(log2)
+ELEMENTARY(log10)
+ELEMENTARY(sin)
+ELEMENTARY(cos)
+ELEMENTARY(tan)
+ELEMENTARY(sinh)
+ELEMENTARY(cosh)
+ELEMENTARY(tanh)
+ELEMENTARY(asin)
+ELEMENTARY(acos)
+ELEMENTARY(atan)
+ELEMENTARY(asinh)
+ELEMENTARY(acosh)
+ELEMENTARY(atanh)
 
-template <class T> Complex<T> pow(Complex<T> base, Complex<T> exponent) {
+template <class T>
+Complex<T> pow(Complex<T> base, Complex<T> exponent) {
   if (exponent == 0) return 1;
   if (base == 0 && exponent.real > 0) return 0;
   return convert<Complex<T>>(exp(convert<complex128>(exponent) * log(convert<complex128>(base))));
 }
-)";
-
-}  // namespace alnico::cuda

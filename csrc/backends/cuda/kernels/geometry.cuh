@@ -1,0 +1,42 @@
+// What a kernel knows of its threads and its operands. The generated source defines two integer
+// types first: `Index` for offsets and `Count` for positions, in 32 bits wherever that is enough.
+#pragma once
+
+#include "prelude.cuh"
+
+constexpr int kWarpSize = 32;
+constexpr int kBlockThreads = 256;  // Unless a kernel says otherwise.
+constexpr uint32 kWholeWarp = ~0u;
+
+inline Count thread_index() { return blockIdx.x * Count(blockDim.x) + threadIdx.x; }
+
+// Where one position lies in each of N operands. A *locator* is a function that gives these.
+template <int N>
+struct Offsets {
+  Index of[N];
+  Index operator[](int operand) const { return of[operand]; }
+};
+
+// Elements that lie `step` apart.
+template <class T>
+struct Line {
+  T* first;
+  Index step;
+
+  T& operator[](Index i) const { return first[i * step]; }
+  Line operator+(Index offset) const { return {first + offset, step}; }
+};
+
+template <class T>
+Line<T> line(T* first, Index step) {
+  return {first, step};
+}
+
+// Every lane gets the combination of all lanes' values.
+template <class T, class Combine>
+T across_warp(T x, Combine combine) {
+#pragma unroll
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+    x = combine(x, __shfl_xor_sync(kWholeWarp, x, distance));
+  return x;
+}
