@@ -7,7 +7,7 @@ _PACKAGES = {
     "_ops": "blocks creation elementwise indexing linalg manipulation quantization reduction scan"
     " sets sorting",
     "_runtime": "executable library report settings",
-    "_tensor": "inspection",
+    "_tensor": "host inspection",
     "_tracing": "control gradient graph jit tree variable",
     "_weights": "checkpoint safetensors",
 }
@@ -18,3 +18,4 @@ def register() -> None:
     for package, modules in _PACKAGES.items():
         for name in modules.split():
             sys.modules[f"alnico._{name}"] = importlib.import_module(f"alnico.{package}.{name}")
+    sys.modules["alnico._async"] = sys.modules["alnico._runtime.jobs"]

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -291,3 +293,35 @@ def test_a_forked_child_gets_an_error():
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def run_python(program, **environment):
+    subprocess.run([sys.executable, "-c", program], env=os.environ | environment, check=True)
+
+
+def test_listing_devices_leaves_a_forked_child_free_to_use_them():
+    run_python("""if True:
+        import os, alnico as al
+        assert "cuda:0" in al.devices()
+        if (child := os.fork()) == 0:
+            os._exit(al.sum(al.ones(3, device="cuda")).item() != 3)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+def test_hidden_gpus_are_not_listed():
+    run_python("import alnico; assert 'cuda:0' not in alnico.devices()", CUDA_VISIBLE_DEVICES="")
+
+
+def test_it_works_without_a_memory_pool():
+    program = """if True:
+        import alnico as al
+        total = al.Variable(al.zeros(1000))
+        step = al.jit(lambda x: total.assign(total + al.sort(x)), device="cuda")
+        exe = step.compile(al.Spec((1000,)))
+        for _ in range(8):
+            exe.run_async(al.ones(1000, device="cuda")).result()
+        al.trim_cache()
+        assert total.tolist() == [8] * 1000
+    """
+    run_python(program, ALNICO_CUDA_POOL="0")

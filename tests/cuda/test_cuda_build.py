@@ -1,6 +1,7 @@
 """What can be checked of the CUDA back end without a GPU."""
 
 import importlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ ABI_CHECK = """
 #include <cuda.h>
 #include <cudnn.h>
 #include <cufft.h>
+#include <nvml.h>
 #include <nvrtc.h>
 #include <type_traits>
 #include "nvidia.h"
@@ -40,7 +42,7 @@ using ours::Address, ours::Handle, ours::MatmulChoice;
 ALNICO_NVIDIA_CONSTANTS(CONSTANT)
 ALNICO_DRIVER_FUNCTIONS(FUNCTION) ALNICO_NVRTC_FUNCTIONS(FUNCTION)
 ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUFFT_FUNCTIONS(FUNCTION)
-ALNICO_CUDNN_FUNCTIONS(FUNCTION)
+ALNICO_CUDNN_FUNCTIONS(FUNCTION) ALNICO_NVML_FUNCTIONS(FUNCTION)
 static_assert(sizeof(MatmulChoice) == sizeof(Choice));
 static_assert(offsetof(MatmulChoice, algorithm) == offsetof(Choice, algo));
 """
@@ -85,6 +87,27 @@ def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(cache):
         damaged.write_bytes(damage)
         compile_kernels("rows float32")
         assert (whole.stat().st_ino, damaged.read_bytes()) == (inode, contents)
+
+
+def test_a_gpu_that_nvrtc_does_not_know_gets_ptx(cache):
+    compile_kernels("rows float32", 990)
+    assert [b".target sm_" in path.read_bytes() for path in cache.iterdir()] == [True, True]
+
+
+def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
+    cache.mkdir()
+    for age, name in enumerate(["recent.kernel", "old.kernel", "notes.txt"]):
+        (cache / name).write_bytes(bytes(1 << 20))
+        os.utime(cache / name, (0, 1000 - age))
+    monkeypatch.setenv("ALNICO_CACHE_BYTES", str(3 << 19))
+    program = """if True:
+        import alnico as al
+        exe = al.jit(al.exp).compile(al.Spec((4,)))
+        al._core.compile_cuda_kernels(exe._compiled, 90)
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+    names = {path.name for path in cache.iterdir()}
+    assert len(names) == 3 and {"recent.kernel", "notes.txt"} < names
 
 
 def test_an_unwritable_cache_does_no_harm(cache):
