@@ -89,10 +89,8 @@ if __name__ == "__main__":
         "commands": {command: flags(command) for command in COMMANDS},
     }
     # One entry to a line.
-    sections = (
-        f'"{title}": {{\n'
-        + ",\n".join(json.dumps({k: v})[1:-1] for k, v in entries.items())
-        + "\n}"
-        for title, entries in record.items()
-    )
+    sections = []
+    for title, entries in record.items():
+        lines = (json.dumps({name: value})[1:-1] for name, value in entries.items())
+        sections.append(f'"{title}": {{\n' + ",\n".join(lines) + "\n}")
     print("{" + ",\n".join(sections) + "}")

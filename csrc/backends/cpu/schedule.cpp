@@ -1,5 +1,7 @@
 #include "backends/cpu/schedule.h"
 
+#include <cmath>
+
 #include "core/arrangement.h"
 #include "passes/scheduler.h"
 
