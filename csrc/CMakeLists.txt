@@ -25,8 +25,9 @@ foreach(folder include include/alnico)
 endforeach()
 
 if(APPLE)
-  foreach(pattern _alnico_* __ZN6alnico* __ZNK6alnico* __ZT?N6alnico*)
-    target_link_options(alnico PRIVATE "LINKER:-exported_symbol,${pattern}")
+  # A list of what to export would match the hidden inline functions too, with a warning for each.
+  foreach(pattern __ZSt* __ZNSt* __ZNKSt* __ZT?NSt* __Z*8nlohmann*)
+    target_link_options(alnico PRIVATE "LINKER:-unexported_symbol,${pattern}")
   endforeach()
 else()
   # Worker threads outlive any caller, so the library stays loaded.

@@ -123,3 +123,13 @@ def test_the_library_exports_its_headers_and_no_foreign_names():
 def test_a_warm_small_run_does_not_allocate(tmp_path):
     program = build_c(ROOT / "benchmarks" / "small_run.c", tmp_path)
     assert [output(program, *unknown).split()[1] for unknown in ([], ["n"])] == ["0", "0"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has had a versioned name")
+def test_the_package_holds_the_library_once_and_its_versioned_name_loads():
+    library, forwarder = (Path(al.get_library_dir(), f"libalnico.so{end}") for end in ("", ".0"))
+    assert forwarder.stat().st_size < library.stat().st_size / 20
+    script = f"import ctypes; ctypes.CDLL({str(forwarder)!r}).alnico_last_error"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    for package in "pybind11", "nlohmann-json", "apache-tvm-ffi":
+        assert Path(library.parents[1], "licenses", package, "LICENSE").stat().st_size > 1000
