@@ -18,12 +18,6 @@ constexpr EnumValue kReduceModes[] = {{"none", Reduce::none},
                                       {"amin", Reduce::min},
                                       {"amax", Reduce::max}};
 
-Value as_indices(const Value& x) {
-  require_kind("indices", x.dtype(), kInteger);
-  // Those beyond int64 must stay out of range, and not become negative.
-  return cast(x.dtype() == DType::uint64 ? minimum({x, INT64_MAX}) : x, DType::int64);
-}
-
 // Makes an operand int64.
 const Value& indices(Call& call, int operand) {
   return call.inputs[operand] = as_indices(call[operand]);
@@ -169,6 +163,12 @@ Value updated(const Value& x, const Call& call, const Shape& axes, int i) {
 }
 
 }  // namespace
+
+Value as_indices(const Value& x) {
+  require_kind("indices", x.dtype(), kInteger);
+  // Those beyond int64 must stay out of range, and not become negative.
+  return cast(x.dtype() == DType::uint64 ? minimum({x, INT64_MAX}) : x, DType::int64);
+}
 
 Call scatter_slices(const Value& x, const Value& indices, const Value& values, const Attrs& attrs) {
   const int axis = normalize_axis(attrs["axis"].integer(), x.rank());

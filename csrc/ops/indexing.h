@@ -31,6 +31,9 @@ extern const Op argwhere;          // x: the positions of nonzero elements, as (
 extern const Op nonzero;           // x: the same, with one result for each axis
 extern const Op repeat_positions;  // counts (1-D): each position, as often as its count says
 
+// Integers of any type, as int64.
+Value as_indices(const Value& x);
+
 // The call of `scatter` that `index_reduce` stands for.
 Call scatter_slices(const Value& x, const Value& indices, const Value& values, const Attrs& attrs);
 

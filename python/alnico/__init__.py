@@ -160,6 +160,7 @@ from ._ops.manipulation import (
     unstack,
 )
 from ._ops.quantization import dequantize, dequantize_lut, quantize
+from ._ops.quantized_matrix import QuantizedMatrix, pack_codes
 from ._ops.reduction import (
     all,
     any,
@@ -249,6 +250,7 @@ __all__ = [
     "Event",
     "Executable",
     "Graph",
+    "QuantizedMatrix",
     "Size",
     "Spec",
     "Tensor",
@@ -414,6 +416,7 @@ __all__ = [
     "ones",
     "ones_like",
     "optim",
+    "pack_codes",
     "pad",
     "permute_dims",
     "pi",

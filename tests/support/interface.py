@@ -59,9 +59,8 @@ def pickled_names():
 def c_functions():
     text = "".join(path.read_text() for path in Path(al.get_include()).glob("*.h"))
     code = re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
-    return sorted(
-        {name for name in re.findall(r"(\w+)\(", code) if hasattr(library(), name)} - {"free"}
-    )
+    names = set(re.findall(r"alnico_\w+", code))
+    return sorted(name for name in names if hasattr(library(), name))
 
 
 def operations():

@@ -31,7 +31,13 @@ from ._layers import (
 from ._loss import cross_entropy
 from ._module import Module
 from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
-from ._products import embedding, linear, scaled_dot_product_attention
+from ._products import (
+    cached_attention,
+    embedding,
+    linear,
+    rotary_embedding,
+    scaled_dot_product_attention,
+)
 from ._recurrent import gru, lstm, rnn
 from ._spatial import grid_sample, interpolate, pixel_shuffle, pixel_unshuffle
 from ._windows import (
@@ -77,6 +83,7 @@ __all__ = [
     "avg_pool3d",
     "avg_pool4d",
     "batch_norm",
+    "cached_attention",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -119,6 +126,7 @@ __all__ = [
     "relu",
     "rms_norm",
     "rnn",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

@@ -2,17 +2,28 @@
 
 from alnico._core import Tensor, apply
 from alnico._ops.operands import given
+from alnico._ops.quantized_matrix import QuantizedMatrix
 from alnico._typing import TensorLike
 
 
-def linear(x: TensorLike, /, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
+def linear(
+    x: TensorLike, /, weight: TensorLike | QuantizedMatrix, bias: TensorLike | None = None
+) -> Tensor:
     """`x @ weight.mT + bias`, for a weight of shape (outputs, inputs)."""
-    y = apply("matmul", x, apply("matrix_transpose", weight))
+    if isinstance(weight, QuantizedMatrix):
+        y = weight._apply("quantized_matmul", x)
+    else:
+        y = apply("matmul", x, apply("matrix_transpose", weight))
     return y if bias is None else y + bias
 
 
-def embedding(indices: TensorLike, /, weight: TensorLike) -> Tensor:
-    """The rows of `weight` that `indices` name, along a new last axis."""
+def embedding(indices: TensorLike, /, weight: TensorLike | QuantizedMatrix) -> Tensor:
+    """The rows of `weight` that `indices` name, along a new last axis.
+
+    Those of a quantised matrix come as float32.
+    """
+    if isinstance(weight, QuantizedMatrix):
+        return weight._apply("quantized_take", indices)
     return apply("take", weight, indices, axis=0)
 
 
@@ -34,3 +45,39 @@ def scaled_dot_product_attention(
     """
     name = "grouped_attention" if enable_gqa else "attention"
     return apply(name, query, key, value, *given(attn_mask), causal=is_causal, scale=scale)
+
+
+def cached_attention(
+    query: TensorLike,
+    keys: TensorLike,
+    values: TensorLike,
+    start: TensorLike,
+    *,
+    scale: float | None = None,
+    window: int | None = None,
+) -> Tensor:
+    """Causal attention of new tokens over a key/value cache that already holds them.
+
+    `query` is (..., heads, tokens, depth), and the caches are (..., groups, capacity, depth), in
+    any float type. Token `i` stands at position `start + i`, and sees the `window` keys that end
+    there, or by default all up to there. `start` is an integer tensor, so one plan serves every
+    position, and the work depends on that position and not on the capacity.
+    """
+    return apply("cached_attention", query, keys, values, start, scale=scale, window=window)
+
+
+def rotary_embedding(
+    x: TensorLike,
+    /,
+    cos: TensorLike,
+    sin: TensorLike,
+    *,
+    interleaved: bool = False,
+    size: int | None = None,
+) -> Tensor:
+    """Rotates pairs among the first `size` features of `x`, which by default are all.
+
+    Feature `i` pairs with `i + size / 2`, or if `interleaved` with its neighbour. `cos` and `sin`
+    have an entry for each pair or for each feature, and broadcast along the other axes.
+    """
+    return apply("rotary_embedding", x, cos, sin, interleaved=interleaved, size=size)
