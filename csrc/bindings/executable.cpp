@@ -178,6 +178,7 @@ void bind_executable(py::module_& module) {
       .def("outputs", [](const Executable& self) { return describe(self.outputs()); })
       .def("variables", [](const Executable& self) { return describe(self.variables()); })
       .def("options", [](const Executable& self) { return describe(self.options()); })
+      .def("metadata", &Executable::metadata)
       .def("read_variable",
            [](const Executable& self, size_t index) {
              return wrap(self.function().variables.at(index)->read());
@@ -196,8 +197,11 @@ void bind_executable(py::module_& module) {
              const std::vector<Shape> shapes = to_shapes(objects);
              return describe(without_gil([&] { return self.explain(shapes); }));
            })
-      .def("save", [](const Executable& self, const std::string& path,
-                      bool freeze) { run_interruptibly([&] { save_file(path, self, freeze); }); })
+      .def("save",
+           [](const Executable& self, const std::string& path, bool freeze,
+              const Metadata& metadata) {
+             run_interruptibly([&] { save_file(path, self, freeze, metadata); });
+           })
       .def("export_package",
            [](const Executable& self, const py::iterable& objects, const std::string& path,
               std::string platform, std::string version, bool append) {
@@ -205,8 +209,9 @@ void bind_executable(py::module_& module) {
              run_interruptibly(
                  [&] { export_package(self, shapes, path, {platform, version, append}); });
            })
-      .def("to_bytes", [](const Executable& self) {
-        return py::bytes(interruptibly([&] { return format_safetensors(encode(self, false)); }));
+      .def("to_bytes", [](const Executable& self, const Metadata& metadata) {
+        return py::bytes(
+            interruptibly([&] { return format_safetensors(encode(self, false, metadata)); }));
       });
   module.def("compile", compile);
   module.def("compile_async", compile_async);

@@ -26,9 +26,13 @@ alnico_status change(alnico_options* options, FunctionRef<void(CompileOptions&)>
   return guard(run, where);
 }
 
+void require_index(size_t index, size_t count) {
+  if (index >= count)
+    fail(ErrorKind::index, "index ", index, " is out of range for ", count, " items");
+}
+
 const Port& port_at(const std::vector<Port>& ports, size_t index) {
-  if (index >= ports.size())
-    fail(ErrorKind::index, "index ", index, " is out of range for ", ports.size(), " items");
+  require_index(index, ports.size());
   return ports[index];
 }
 
@@ -123,7 +127,10 @@ alnico_status alnico_compile(alnico_graph* graph, Handles inputs, size_t input_c
 }
 
 alnico_status alnico_save(const alnico_executable* executable, const char* path, bool freeze) {
-  return guard([&] { save_file(&need(path, "path"), need_executable(executable), freeze); });
+  return guard([&] {
+    const Executable& self = need_executable(executable);
+    save_file(&need(path, "path"), self, freeze, self.metadata());
+  });
 }
 
 alnico_status alnico_load(const char* path, const alnico_options* options,
@@ -172,6 +179,30 @@ alnico_status alnico_variable_at(const alnico_executable* executable, size_t ind
   return give(result, [&] {
     describe(port_at(need_executable(executable).variables(), index), name, nullptr);
     return executable->executable->function().variables[index];
+  });
+}
+
+size_t alnico_metadata_count(const alnico_executable* executable) {
+  return guard_or<size_t>(0, [&] { return need_executable(executable).metadata().size(); });
+}
+
+alnico_status alnico_metadata_key(const alnico_executable* executable, size_t index,
+                                  const char** key) {
+  return guard([&] {
+    const Metadata& metadata = need_executable(executable).metadata();
+    require_index(index, metadata.size());
+    need(key, "key") = std::next(metadata.begin(), index)->first.c_str();
+  });
+}
+
+alnico_status alnico_metadata(const alnico_executable* executable, const char* key,
+                              const char** value, size_t* bytes) {
+  return guard([&] {
+    const Metadata& metadata = need_executable(executable).metadata();
+    const auto found = metadata.find(need_text(key, "key"));
+    if (found == metadata.end()) fail(ErrorKind::value, "the metadata have no key '", key, "'");
+    need(value, "value") = found->second.c_str();
+    if (bytes) *bytes = found->second.size();
   });
 }
 

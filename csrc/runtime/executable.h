@@ -8,6 +8,9 @@
 
 namespace alnico {
 
+// Text that travels with a model and does not affect its results, such as labels or a tokenizer.
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
 // The graph is optimised once. The first call with new shapes plans a program for them, and plans
 // are cached. Any number of threads may call one executable.
 class Executable {
@@ -24,6 +27,9 @@ class Executable {
   const CompileOptions& options() const { return options_; }
   // As it was given, before optimisation.
   const Function& function() const { return source_; }
+  const Metadata& metadata() const { return metadata_; }
+  // Only before other threads see the executable.
+  void set_metadata(Metadata metadata) { metadata_ = std::move(metadata); }
   // Fails, listing the inputs, if there is none of that name.
   int input_index(std::string_view name) const;
 
@@ -60,6 +66,7 @@ class Executable {
   Function source_;
   CompileOptions options_;
   std::vector<Port> inputs_, outputs_, variables_;
+  Metadata metadata_;
   Procedure procedure_;
   mutable Prepared prepared_{source_};
 

@@ -10,14 +10,16 @@ namespace alnico {
 GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values);
 
 // With `freeze`, variables become constants, and assignments to them are dropped.
-Safetensors encode(const Executable& executable, bool freeze);
+Safetensors encode(const Executable& executable, bool freeze, const Metadata& metadata);
 // Writes that to a file. Fails if the name has the extension of another format.
-void save_file(const std::string& path, const Executable& executable, bool freeze);
+void save_file(const std::string& path, const Executable& executable, bool freeze,
+               const Metadata& metadata);
 
 // All that a file says, checked but not compiled.
 struct Model {
   Function function;
   std::vector<std::string> output_names;
+  Metadata metadata;
 };
 
 // Rebuilds the graph through its shape rules. It takes over the tensors. `name` is for errors.

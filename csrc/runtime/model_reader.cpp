@@ -61,6 +61,12 @@ class Field {
     expect(json_.is_string(), "text");
     return json_.get_ref<const std::string&>();
   }
+  Metadata texts_by_name() const {
+    expect(json_.is_object(), "an object");
+    Metadata texts;
+    for (const auto& [key, value] : json_.items()) texts[key] = Field(value, name_).text();
+    return texts;
+  }
   DType dtype() const { return parse_dtype(text()); }
 
   bool flag() const {
@@ -105,6 +111,7 @@ class Reader {
     Model model;
     for (const Field& name : root["output_names"].items())
       model.output_names.push_back(name.text());
+    if (root.has("metadata")) model.metadata = root["metadata"].texts_by_name();
 
     Function& function = model.function;
     std::vector<Type> state;
@@ -328,8 +335,10 @@ std::shared_ptr<Executable> load(FunctionRef<Safetensors()> read, std::string_vi
                                  const CompileOptions& options) {
   const ThreadChoice threads(validated(options).threads);
   Model model = decode(read(), name);
-  return std::make_shared<Executable>(std::move(model.function), options,
-                                      std::move(model.output_names));
+  const auto executable = std::make_shared<Executable>(std::move(model.function), options,
+                                                       std::move(model.output_names));
+  executable->set_metadata(std::move(model.metadata));
+  return executable;
 }
 
 }  // namespace

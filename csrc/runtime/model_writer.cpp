@@ -156,7 +156,7 @@ GraphPtr with_constants(const Function& function, const std::vector<Tensor>& val
   return target;
 }
 
-Safetensors encode(const Executable& executable, bool freeze) try {
+Safetensors encode(const Executable& executable, bool freeze, const Metadata& metadata) try {
   const Function& function = executable.function();
   const std::vector<Tensor> values = Transaction(function.variables).values();
   Writer writer;
@@ -175,6 +175,8 @@ Safetensors encode(const Executable& executable, bool freeze) try {
     model["main"] = writer.write(*function.graph, values.size());
   }
   model["sizes"] = std::move(writer.sizes);
+  // Here the checksum covers it, and a library that does not know of it passes over it.
+  if (!metadata.empty()) model["metadata"] = metadata;
 
   Safetensors contents{
       std::move(writer.tensors),
@@ -183,10 +185,11 @@ Safetensors encode(const Executable& executable, bool freeze) try {
   contents.metadata["checksum"] = model_file::checksum(contents);
   return contents;
 } catch (const Json::type_error&) {
-  fail(ErrorKind::value, "cannot save names that are not valid UTF-8");
+  fail(ErrorKind::value, "cannot save names or metadata that are not valid UTF-8");
 }
 
-void save_file(const std::string& path, const Executable& executable, bool freeze) {
+void save_file(const std::string& path, const Executable& executable, bool freeze,
+               const Metadata& metadata) {
   constexpr std::string_view kForeignExtensions[] = {
       ".onnx", ".ort", ".pt",      ".pth",       ".pt2", ".gguf", ".tflite",         ".pb",
       ".mnn",  ".h5",  ".mlmodel", ".mlpackage", ".npy", ".npz",  ".mpsgraphpackage"};
@@ -195,7 +198,7 @@ void save_file(const std::string& path, const Executable& executable, bool freez
     fail(ErrorKind::value, "cannot save '", path, "': alnico does not write the ", extension,
          " format here; name the file *.alnico");
   }
-  save_safetensors(path, encode(executable, freeze));
+  save_safetensors(path, encode(executable, freeze, metadata));
 }
 
 }  // namespace alnico

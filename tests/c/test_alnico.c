@@ -280,6 +280,28 @@ static void test_training_and_files(void) {
   alnico_executable_release(step);
 }
 
+static void test_metadata(void) {
+  const char header[] =
+      "{\"__metadata__\":{\"format\":\"alnico\",\"version\":\"1\",\"graph\":\"{"
+      "\\\"sizes\\\":[],\\\"variables\\\":[],\\\"assigned\\\":[],\\\"output_names\\\":[],"
+      "\\\"main\\\":{\\\"inputs\\\":[],\\\"nodes\\\":[],\\\"outputs\\\":[]},"
+      "\\\"metadata\\\":{\\\"labels\\\":\\\"cat,dog\\\"}}\"}}";
+  const uint64_t length = strlen(header);
+  char file[sizeof(length) + sizeof(header)];
+  memcpy(file, &length, sizeof(length));
+  memcpy(file + sizeof(length), header, length);
+  alnico_executable* loaded;
+  const char *key, *value;
+  size_t bytes;
+  OK(alnico_load_memory(file, sizeof(length) + length, NULL, &loaded));
+  CHECK(alnico_metadata_count(loaded) == 1 && !alnico_metadata_key(loaded, 0, &key));
+  OK(alnico_metadata(loaded, key, &value, &bytes));
+  CHECK(strcmp(key, "labels") == 0 && strcmp(value, "cat,dog") == 0 && bytes == 7);
+  FAILS(alnico_metadata_key(loaded, 1, &key), INDEX, "out of range");
+  FAILS(alnico_metadata(loaded, "author", &value, NULL), VALUE, "no key 'author'");
+  alnico_executable_release(loaded);
+}
+
 static alnico_status below_100(void* context, alnico_tensor* const* state,
                                alnico_tensor** results) {
   (void)context;
@@ -460,6 +482,7 @@ int main(void) {
   test_running_into_buffers();
   test_mnn_tensors_as_inputs_and_outputs();
   test_training_and_files();
+  test_metadata();
   test_control_flow();
   test_events_order_runs();
   test_compiling_asynchronously();

@@ -323,3 +323,19 @@ def test_attributes_that_would_overflow_in_a_kernel(path):
         with pytest.raises(ValueError, match="'strides' of at most"):
             function(x, arguments, stride=2**62)
         assert function(x, arguments, stride=2**31 - 1).shape[2:] == (1, 1)
+
+
+def test_metadata_survive_saving_and_pickling(tmp_path):
+    path = tmp_path / "model.alnico"
+    exe = al.jit(al.nn.Linear(4, 2)).compile(al.Spec((1, 4), al.float32))
+    exe.metadata.update(author="me", format="mine")
+    more = {"tokenizer": '{"é\\": "\0\n"}' * 10_000, "author": "you", "": ""}
+    exe.save(path, metadata=more)
+    assert exe.metadata == {"author": "me", "format": "mine"}
+    assert al.load(path).metadata == exe.metadata | more
+    assert pickle.loads(pickle.dumps(exe)).metadata == exe.metadata
+    with pytest.raises(TypeError, match="map text to text, got 'rate': 16000"):
+        exe.save(path, metadata={"rate": 16000})
+    path.write_bytes(path.read_bytes().replace(b"mine", b"mire"))
+    with pytest.raises(ValueError, match="checksum"):
+        al.load(path)

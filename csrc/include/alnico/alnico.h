@@ -267,6 +267,15 @@ alnico_status alnico_output(const alnico_executable* executable, size_t index, c
 alnico_status alnico_variable_at(const alnico_executable* executable, size_t index,
                                  const char** name, alnico_tensor** result);
 
+// The text that was saved with the model, in UTF-8, which is valid while the executable is. Keys
+// are sorted, and asking for one that is absent is an error. `bytes`, the value's length, may be
+// NULL.
+size_t alnico_metadata_count(const alnico_executable* executable);
+alnico_status alnico_metadata_key(const alnico_executable* executable, size_t index,
+                                  const char** key);
+alnico_status alnico_metadata(const alnico_executable* executable, const char* key,
+                              const char** value, size_t* bytes);
+
 // Plans ahead for inputs of these shapes, and describes the outputs that they give.
 alnico_status alnico_specialize(const alnico_executable* executable, const alnico_spec* inputs,
                                 size_t input_count, alnico_spec* outputs, size_t output_count);

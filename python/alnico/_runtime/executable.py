@@ -54,7 +54,8 @@ class Executable:
     """A compiled graph, from `Graph.compile` or `load`. Any number of threads may call it.
 
     `inputs` and `outputs` describe it, each entry with a name, a shape and a dtype. `variables`
-    reads and writes its state by name. It pickles, with a copy of that state.
+    reads and writes its state by name. `metadata` is a dict of text, such as labels, that is saved
+    with it. It pickles, with a copy of its state.
     """
 
     __module__ = "alnico"
@@ -64,6 +65,7 @@ class Executable:
         self.inputs = tuple(Port(name, *spec) for name, spec in compiled.inputs())
         self.outputs = tuple(Port(name, *spec) for name, spec in compiled.outputs())
         self.variables = Variables(compiled)
+        self.metadata: dict[str, str] = compiled.metadata()
 
     def __call__(self, /, *inputs: TensorLike, **named: Any) -> tuple[Tensor, ...]:
         """Runs on inputs given by position or name. On traced inputs, it joins their graph.
@@ -97,13 +99,18 @@ class Executable:
         targets = self._take_targets(named)
         return listener.follow(self._compiled.call_async(inputs, named, targets, borrow, listener))
 
-    def save(self, path: _Path, *, freeze: bool = False) -> None:
+    def save(
+        self, path: _Path, *, freeze: bool = False, metadata: Mapping[str, str] | None = None
+    ) -> None:
         """Writes the graph, its weights and its variables to one file, which `load` reads.
 
-        With `freeze`, the variables become constants, and assignments to them are dropped. If
-        saving fails, an existing file stays whole.
+        With `freeze`, the variables become constants, and assignments to them are dropped. The
+        file's metadata are the executable's own, updated with `metadata`. If saving fails, an
+        existing file stays whole.
         """
-        self._compiled.save(os.fsencode(path), freeze)
+        self._compiled.save(
+            os.fsencode(path), freeze, _texts({**self.metadata, **(metadata or {})})
+        )
 
     def export_package(
         self,
@@ -123,7 +130,7 @@ class Executable:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._compiled.to_bytes(), self._compiled.options())
+        return _unpickle, (self._compiled.to_bytes(_texts(self.metadata)), self._compiled.options())
 
     def _take_targets(self, named: dict[str, Any]) -> Sequence[TensorLike] | None:
         if any(port.name == "out" for port in self.inputs):
@@ -209,6 +216,13 @@ def compile_options(
     if optimization_level not in (0, 1):
         raise ValueError(f"expected optimization_level 0 or 1, got {optimization_level!r}")
     return _core.Options(device, optimization_level, profile, precision, threads or 0, verbose)
+
+
+def _texts(metadata: Mapping[str, str]) -> dict[str, str]:
+    for key, value in metadata.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError(f"expected metadata that map text to text, got {key!r}: {value!r:.80}")
+    return dict(metadata)
 
 
 def _unpickle(saved: bytes, options: tuple[Any, ...]) -> Executable:
