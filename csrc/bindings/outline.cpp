@@ -29,7 +29,7 @@ py::tuple outline(const Graph& graph) {
 
 void bind_outline(py::module_& module) {
   module.def("outline", outline);
-  module.def("outline", [](const Executable& self) { return outline(*self.function().graph); });
+  module.def("outline", [](const Executable& self) { return outline(*self.original().graph); });
 }
 
 }  // namespace alnico::python

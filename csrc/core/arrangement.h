@@ -23,6 +23,13 @@ inline Shape with_innermost(int axis, int rank) {
 
 inline Shape channels_last(int rank) { return with_innermost(1, rank); }
 
+// The order of `model`, if that has this rank and its last axis innermost, and otherwise row-major.
+// Attention's result follows its queries in this way, so that merging the heads is only a view.
+inline Shape order_with_rows(const Layout& model, int rank) {
+  const Shape order = model.memory_order();
+  return order.size() == rank && order.back() == rank - 1 ? order : axis_range(0, rank);
+}
+
 // The layout that stores the most elements, or the first of those.
 template <class Items, class LayoutOf = std::identity>
 const Layout& largest(const Items& items, LayoutOf layout_of = {}) {

@@ -213,9 +213,10 @@ Values decompose_quantize(const Call& call) {
           with_shape(stored, {x.size(0), groups})};
 }
 
-std::vector<AttrSpec> matrix_attributes(AttrSpec more) {
-  return {
-      {"bits", integer}, {"zero_point", integer, 0}, {"two_level", flag, false}, std::move(more)};
+std::vector<AttrSpec> matrix_attributes(std::vector<AttrSpec> more) {
+  more.insert(more.begin(),
+              {{"bits", integer}, {"zero_point", integer, 0}, {"two_level", flag, false}});
+  return more;
 }
 
 }  // namespace
@@ -233,7 +234,8 @@ QuantizedOperands::QuantizedOperands(int operand_count, const Attrs& attrs) {
 const Op quantized_matmul({
     .name = "quantized_matmul",
     .inputs = {3, 6},
-    .attributes = matrix_attributes({"transposed", flag, true}),
+    .attributes = matrix_attributes({{"transposed", flag, true},
+                                     {"round_activations", flag, false}}),
     .infer = infer_matmul,
     .decompose = decompose_matmul,
     .gradient = differentiate_matmul,
@@ -243,7 +245,7 @@ const Op quantized_matmul({
 const Op quantized_take({
     .name = "quantized_take",
     .inputs = {3, 6},
-    .attributes = matrix_attributes({"dtype", dtype, DType::float32}),
+    .attributes = matrix_attributes({{"dtype", dtype, DType::float32}}),
     .infer = [](Call& call) -> Types {
       const Dim length = matrix_shape(call)[1];
       require_kind("a result", call.attr("dtype").dtype(), kFloat);

@@ -14,8 +14,9 @@
 
 namespace alnico::ops {
 
-// x (..., K), the matrix; transposed. Gives x @ matrix.mT, or without `transposed` x @ matrix, in
-// the type of x. Only x has a gradient.
+// x (..., K), the matrix; transposed, round_activations. Gives x @ matrix.mT, or without
+// `transposed` x @ matrix, in the type of x. With `round_activations`, which `precision="fast"`
+// sets, a back end may first round x to 8 bits in small groups. Only x has a gradient.
 extern const Op quantized_matmul;
 // indices, the matrix; dtype. Gives the rows that the indices name.
 extern const Op quantized_take;

@@ -2,6 +2,7 @@
 #include "core/interning.h"
 #include "core/interrupt.h"
 #include "ir/builtin.h"
+#include "ops/quantized_matrix.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -39,6 +40,8 @@ bool is_compact(const Graph& graph, const Node& node, int64_t source_bytes) {
 bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Folding extent) {
   const int64_t bytes = result_bytes(graph, node);
   if (bytes == INT64_MAX) return false;
+  // A large one would be a quantised matrix at its full width.
+  if (node.is(ops::quantized_take)) return bytes <= kSmallBytes;
   if (node.op->view && node.op->view(call[0].tensor().layout(), call.attrs,
                                      to_shape(graph.type(node.result()).shape))) {
     return true;
@@ -60,13 +63,7 @@ Values try_evaluate(const Call& call) try {
   poll_interrupt();
   const Scope evaluate(eager_builder());
   Values results = emit(call);
-  for (Value& result : results) {
-    wait_if_pending(result.tensor().device(), {&result.tensor(), 1});
-    Access& access = result.tensor().storage()->access;
-    if (access == Access::frozen) continue;
-    access = Access::frozen;  // New, so nobody else has it.
-    result = interned(result.tensor());
-  }
+  for (Value& result : results) result = frozen_in_place(result);
   return results;
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::index) throw;
@@ -74,6 +71,24 @@ Values try_evaluate(const Call& call) try {
 }
 
 }  // namespace
+
+Value frozen_in_place(const Value& result) {
+  const Tensor& tensor = result.tensor();
+  wait_if_pending(tensor.device(), {&tensor, 1});
+  Access& access = tensor.storage()->access;
+  if (access == Access::frozen) return result;
+  access = Access::frozen;  // New, so nobody else has it.
+  return interned(tensor);
+}
+
+GraphPtr restore_weights(const Graph& graph) {
+  const auto is_stored = [](const Node& node) { return node.op->is_packing; };
+  if (std::ranges::none_of(graph.nodes(), is_stored)) return graph.shared_from_this();
+  return rewrite(graph, [&](Rewriter&, const Node& node) -> Values {
+    if (!is_stored(node)) return {};
+    return {as_node(try_evaluate({node.op, {*graph.constant(node.inputs[0])}, node.attrs})[0])};
+  });
+}
 
 bool is_compact(const Graph& graph, const Node& node) {
   int64_t source_bytes = 0;

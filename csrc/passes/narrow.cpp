@@ -4,9 +4,11 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
+#include "ops/decoding.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
 #include "ops/normalization.h"
+#include "ops/norms.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -27,10 +29,11 @@ bool can_follow(const Node& node) {
   using namespace ops;
   if (node.is(multiply)) return node.inputs[0] != node.inputs[1];
   return node.op->view ||
-         is_among(node, {&add,         &subtract,  &maximum,    &minimum, &at_least,   &at_most,
-                         &where,       &relu,      &leaky_relu, &gelu,    &sigmoid,    &silu,
-                         &hardsigmoid, &hardswish, &ops::tanh,  &softmax, &layer_norm, &max_pool,
-                         &avg_pool,    &concat,    &pad});
+         is_among(node, {&add,      &subtract,   &maximum,     &minimum,          &at_least,
+                         &at_most,  &where,      &relu,        &leaky_relu,       &gelu,
+                         &sigmoid,  &silu,       &hardsigmoid, &hardswish,        &ops::tanh,
+                         &softmax,  &layer_norm, &rms_norm,    &rotary_embedding, &max_pool,
+                         &avg_pool, &concat,     &pad});
 }
 
 // Masks hold the lowest float32, which must not become infinite.

@@ -16,15 +16,26 @@ GraphPtr fold_constants(const Graph& graph, Folding extent);
 // The results of one node, if they are small and its inputs are constants, and otherwise none.
 Values fold_small(const Graph& graph, const Node& node);
 
+// A result that eager dispatch has just made, as a constant that graphs share without a copy.
+Value frozen_in_place(const Value& result);
+// Evaluates the operations with which `Backend::store_weights` replaced constants.
+GraphPtr restore_weights(const Graph& graph);
+
 // Whether a node of known sizes gives results that are worth keeping in place of its inputs.
 bool is_compact(const Graph& graph, const Node& node);
 
 // Removes identities and common subexpressions, and merges neighbouring views.
 GraphPtr simplify(const Graph& graph);
 
-// Replaces the exported spellings of layer norm, GELU and softmax with those operations.
+// Replaces the exported spellings of layer norm, RMS norm, rotary embedding, GELU and softmax with
+// those operations.
 GraphPtr recognize_layers(const Graph& graph);
 GraphPtr recognize_attention(const Graph& graph, const Backend& backend);
+
+// Replaces a product with a constant that `dequantize` expands by a `quantized_matmul`.
+GraphPtr recognize_quantized_weights(const Graph& graph);
+// Lets quantised products round their activations.
+GraphPtr round_activations(const Graph& graph);
 
 // Folds the per-channel scales and shifts that follow a convolution, such as a batch norm, into
 // its weights and one bias.

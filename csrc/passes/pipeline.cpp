@@ -36,6 +36,7 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& 
   if (options.precision >= Precision::float16)
     graph = narrow_products(
         *graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
+  if (options.precision == Precision::fast) graph = round_activations(*graph);
   graph = backend.prepare(*graph, options);
   // Weights are folded last, one after another, so that their intermediate forms never coexist.
   return fold_constants(*graph, Folding::weights);

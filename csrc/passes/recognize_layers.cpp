@@ -2,8 +2,12 @@
 #include <numbers>
 
 #include "ops/activation.h"
+#include "ops/arithmetic.h"
+#include "ops/decoding.h"
 #include "ops/normalization.h"
+#include "ops/norms.h"
 #include "ops/reduction.h"
+#include "ops/shape.h"
 #include "passes/passes.h"
 #include "passes/product.h"
 
@@ -75,50 +79,115 @@ Value match_softmax(Rewriter& rewriter, const Match& root) {
   return ops::softmax({rewriter[x.id]}, {{"axis", axes[0]}});
 }
 
-// Matches (x - mean(x)) / sqrt(mean((x - mean(x))^2) + eps) over the trailing axes. `centered` is
-// the numerator and `padded` what is under the root.
-std::optional<Call> match_standardize(Rewriter& rewriter, const Match& centered,
-                                      const Match& padded) {
-  if (!centered.is(ops::subtract)) return {};
-  const Match x = centered[0], mean = centered[1];
-  if (!is_kept_reduction(mean, ops::mean) || mean[0] != x) return {};
-  const Shape axes = mean.attr("axes").integers();
-  if (axes.empty() || axes != axis_range(axes[0], x.type().rank())) return {};
-  return padded.either(ops::add, [&](Match variance, Match eps) -> std::optional<Call> {
+// Matches x / sqrt(mean(x^2) + eps) over the trailing axes. `x` is the numerator and `padded` what
+// is under the root. If x has had its mean taken off, that is a layer norm, and otherwise an RMS
+// norm.
+std::optional<Call> match_normalize(Rewriter& rewriter, const Match& x, const Match& padded) {
+  return padded.either(ops::add, [&](Match power, Match eps) -> std::optional<Call> {
     if (!eps.scalar() || eps.type().rank() > x.type().rank() ||
-        !is_kept_reduction(variance, ops::mean) || variance.attr("axes") != mean.attr("axes"))
+        !is_kept_reduction(power, ops::mean))
       return {};
-    const Match square = variance[0];
-    if (!square.is(ops::multiply) || square[0] != centered || square[1] != centered) return {};
-    return Call{&ops::layer_norm, {rewriter[x.id]}, {{"axis", axes[0]}, {"eps", *eps.scalar()}}};
+    const Shape axes = power.attr("axes").integers();
+    if (axes.empty() || axes != axis_range(axes[0], x.type().rank())) return {};
+    const Match square = power[0];
+    if (!square.is(ops::multiply) || square[0] != x || square[1] != x) return {};
+    const Attrs attrs = {{"axis", axes[0]}, {"eps", *eps.scalar()}};
+    const bool is_centered = x.is(ops::subtract) && is_kept_reduction(x[1], ops::mean) &&
+                             x[1][0] == x[0] && x[1].attr("axes") == power.attr("axes");
+    if (is_centered) return Call{&ops::layer_norm, {rewriter[x[0].id]}, attrs};
+    return Call{&ops::rms_norm, {rewriter[x.id]}, attrs};
   });
 }
 
-// Matches a layer norm with exactly `operands` of x, weight and bias.
-std::optional<Call> match_layer_norm(Rewriter& rewriter, const Match& root, int operands) {
+// Matches either norm with exactly `operands` of x, weight and bias.
+std::optional<Call> match_norm(Rewriter& rewriter, const Match& root, int operands) {
   if (operands > 1) {
-    return root.either(operands == 3 ? ops::add : ops::multiply,
-                       [&](Match inner, Match parameter) -> std::optional<Call> {
-                         auto call = rewriter.uses(inner.id) == 1
-                                         ? match_layer_norm(rewriter, inner, operands - 1)
-                                         : std::nullopt;
-                         const Dims& shape = inner.type().shape;
-                         if (!call || parameter.type().shape !=
-                                          shape.slice(call->attr("axis").integer(), shape.size()))
-                           return {};
-                         call->inputs.push_back(rewriter[parameter.id]);
-                         return call;
-                       });
+    return root.either(
+        operands == 3 ? ops::add : ops::multiply,
+        [&](Match inner, Match parameter) -> std::optional<Call> {
+          auto call = rewriter.uses(inner.id) == 1 ? match_norm(rewriter, inner, operands - 1)
+                                                   : std::nullopt;
+          const Dims& shape = inner.type().shape;
+          if (!call || operands > call->op->inputs.most ||
+              parameter.type().shape != shape.slice(call->attr("axis").integer(), shape.size()))
+            return {};
+          call->inputs.push_back(rewriter[parameter.id]);
+          return call;
+        });
   }
   if (root.is(ops::divide) && root[1].is(ops::sqrt))
-    return match_standardize(rewriter, root[0], root[1][0]);
-  return root.either(ops::multiply, [&](Match centered, Match inverse) -> std::optional<Call> {
-    if (centered.type() != root.type()) return {};
+    return match_normalize(rewriter, root[0], root[1][0]);
+  return root.either(ops::multiply, [&](Match x, Match inverse) -> std::optional<Call> {
+    if (x.type() != root.type()) return {};
     if (inverse.is(ops::pow) && inverse[1].scalar() == -0.5)
-      return match_standardize(rewriter, centered, inverse[0]);
+      return match_normalize(rewriter, x, inverse[0]);
+    if (inverse.is(ops::rsqrt)) return match_normalize(rewriter, x, inverse[0]);
     if (!inverse.is(ops::divide) || inverse[0].scalar() != 1.0 || !inverse[1].is(ops::sqrt))
       return {};
-    return match_standardize(rewriter, centered, inverse[1][0]);
+    return match_normalize(rewriter, x, inverse[1][0]);
+  });
+}
+
+bool is_on_last_axis(const Match& x, const Op& op) {
+  return x.is(op) && x.attr("axis").integer() == x.type().rank() - 1;
+}
+
+// Whether `half` is the first or the second half of the last axis of x.
+bool is_half_of(const Match& half, const Match& x, int which) {
+  if (!is_on_last_axis(half, ops::slice) || half[0] != x) return false;
+  const Dim& size = x.type().shape.back();
+  const auto [start, length, step] = ops::resolve_slice(size, half.node().attrs);
+  return step == 1 && length * 2 == size && start == length * which;
+}
+
+// Whether a table of a rotary embedding has this many entries, and leaves the shape of x alone.
+bool is_table(const Match& table, const Match& x, const Dim& entries) {
+  const Dims &own = table.type().shape, &shape = x.type().shape;
+  const auto fits = [](const Dim& size, const Dim& target) { return size == 1 || size == target; };
+  return !own.empty() && own.size() <= shape.size() && own.back() == entries &&
+         std::equal(own.begin(), own.end() - 1, shape.end() - own.size(), fits);
+}
+
+// Matches half * table, and gives the table.
+MaybeMatch table_of(const Match& term, const Match& x, int which) {
+  return term.either(ops::multiply, [&](Match half, Match table) {
+    return is_half_of(half, x, which) && is_table(table, x, half.type().shape.back())
+               ? MaybeMatch(table)
+               : std::nullopt;
+  });
+}
+
+// For the halves a and b of x, matches concat(a * cos - b * sin, b * cos + a * sin).
+Value match_rotary_by_pairs(Rewriter& rewriter, const Match& root) {
+  if (!is_on_last_axis(root, ops::concat) || root.node().inputs.size() != 2 ||
+      !root[0].is(ops::subtract))
+    return {};
+  return root[0][0].either(ops::multiply, [&](Match a, Match) -> Value {
+    if (!a.is(ops::slice)) return {};
+    const Match x = a[0];
+    const MaybeMatch cos = table_of(root[0][0], x, 0), sin = table_of(root[0][1], x, 1);
+    const bool completes = cos && sin && root[1].either(ops::add, [&](Match first, Match second) {
+      return table_of(first, x, 1) == cos && table_of(second, x, 0) == sin;
+    });
+    return completes ? ops::rotary_embedding({rewriter[x.id], rewriter[cos->id], rewriter[sin->id]})
+                     : Value();
+  });
+}
+
+// The same as x * cos + concat(-b, a) * sin.
+Value match_rotary_by_features(Rewriter& rewriter, const Match& root) {
+  return root.either(ops::add, [&](Match direct, Match crossed) {
+    return crossed.either(ops::multiply, [&](Match turned, Match sin) -> Value {
+      if (!is_on_last_axis(turned, ops::concat) || turned.node().inputs.size() != 2 ||
+          !turned[0].is(ops::negative))
+        return {};
+      return direct.either(ops::multiply, [&](Match x, Match cos) -> Value {
+        if (!is_half_of(turned[0][0], x, 1) || !is_half_of(turned[1], x, 0)) return {};
+        const Dim& size = x.type().shape.back();
+        if (!is_table(cos, x, size) || !is_table(sin, x, size)) return {};
+        return ops::rotary_embedding({rewriter[x.id], rewriter[cos.id], rewriter[sin.id]});
+      });
+    });
   });
 }
 
@@ -127,12 +196,15 @@ std::optional<Call> match_layer_norm(Rewriter& rewriter, const Match& root, int 
 GraphPtr recognize_layers(const Graph& graph) {
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const Match root{&graph, node.result()};
-    if (!node.op->elementwise || !is_kind(root.type().dtype, kFloat)) return {};
+    if (!is_kind(root.type().dtype, kFloat)) return {};
+    if (const Value rotary = match_rotary_by_pairs(rewriter, root)) return {rotary};
+    if (!node.op->elementwise) return {};
+    if (const Value rotary = match_rotary_by_features(rewriter, root)) return {rotary};
     if (const Value gelu = match_gelu(rewriter, root)) return {gelu};
     if (const Value softmax = match_softmax(rewriter, root)) return {softmax};
     // A shorter match made earlier becomes dead once a longer one covers it.
     for (int operands = 3; operands > 0; --operands) {
-      if (auto call = match_layer_norm(rewriter, root, operands)) return emit(std::move(*call));
+      if (auto call = match_norm(rewriter, root, operands)) return emit(std::move(*call));
     }
     return {};
   });

@@ -7,7 +7,9 @@
 #include "core/os/cpu_count.h"
 #include "core/thread_choice.h"
 #include "core/threads.h"
+#include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "runtime/devices.h"
 #include "runtime/transfer.h"
 
 namespace alnico {
@@ -31,6 +33,14 @@ void move_variables(const Variables& variables, Device device) {
   for (const Tensor& value : transaction.values()) moved.push_back(to_device(value, device));
   wait_if_pending(device, moved);
   transaction.commit(moved);
+}
+
+Function with_stored_weights(Function function, const CompileOptions& options) {
+  if (validated(options).optimization_level == 0) return function;
+  const ThreadChoice threads(options.threads);
+  function.graph = recognize_quantized_weights(*function.graph);
+  function.graph = backend_for(options.device).store_weights(std::move(function.graph), options);
+  return function;
 }
 
 Procedure make_procedure(const Function& function, const CompileOptions& options) {
@@ -65,13 +75,17 @@ Value for_later(const Value& input, bool borrow) {
 
 Executable::Executable(Function function, const CompileOptions& options,
                        std::vector<std::string> output_names)
-    : source_(std::move(function)),
-      options_(validated(options)),
+    : source_(with_stored_weights(std::move(function), options)),
+      options_(options),
       inputs_(describe_inputs(source_)),
       outputs_(describe_outputs(source_, std::move(output_names))),
       variables_(describe_variables(source_)),
       procedure_(make_procedure(source_, options)) {
   trim_cache();  // No run will ask for the blocks that folding the weights went through.
+}
+
+Function Executable::original() const {
+  return {restore_weights(*source_.graph), source_.variables, source_.assigned};
 }
 
 int Executable::input_index(std::string_view name) const {
@@ -169,7 +183,7 @@ Values Executable::inline_into(Graph& target, Values operands) const {
   operands.append({source_.variables.begin(), source_.variables.end()});
   return target.in_order([&] {
     for (Value& operand : operands) operand = target.adopt(operand);
-    Values results = replay(*source_.graph, operands, target, sizes);
+    Values results = replay(*original().graph, operands, target, sizes);
     int output = source_.output_count();
     for (int variable : source_.assigned)
       target.assign(source_.variables[variable], results[output++]);

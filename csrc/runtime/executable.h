@@ -25,11 +25,13 @@ class Executable {
   // Those of the function, under distinct names: variable0 for none, and w.1 for a second w.
   const std::vector<Port>& variables() const { return variables_; }
   const CompileOptions& options() const { return options_; }
-  // As it was given, before optimisation.
+  // Before optimisation, but with its weights in the back end's forms.
   const Function& function() const { return source_; }
   const Metadata& metadata() const { return metadata_; }
   // Only before other threads see the executable.
   void set_metadata(Metadata metadata) { metadata_ = std::move(metadata); }
+  // The same in public operations alone. The weights are unpacked for it.
+  Function original() const;
   // Fails, listing the inputs, if there is none of that name.
   int input_index(std::string_view name) const;
 

@@ -157,7 +157,7 @@ GraphPtr with_constants(const Function& function, const std::vector<Tensor>& val
 }
 
 Safetensors encode(const Executable& executable, bool freeze, const Metadata& metadata) try {
-  const Function& function = executable.function();
+  const Function function = executable.original();
   const std::vector<Tensor> values = Transaction(function.variables).values();
   Writer writer;
   Json model = {

@@ -14,7 +14,7 @@ std::string folder_name(const std::string& path) {
 }
 
 GraphPtr with_shapes(const Executable& executable, std::span<const Shape> shapes) {
-  const Function& function = executable.function();
+  const Function function = executable.original();
   if (!function.assigned.empty())
     fail(ErrorKind::unsupported, "the executable assigns variables, and a package has no state");
   const std::vector<Port>& ports = executable.inputs();

@@ -9,7 +9,12 @@ LAYERS = ["core", "ir", "ops", "passes", "backends", "runtime", "capi bindings"]
 RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer.split()}
 # What the innermost parts of the CPU back end are confined to.
 CONFINED = {
-    "backends/cpu/simd/": ("backends/cpu/simd/", "core/philox.h", "core/zero_rows.h"),
+    "backends/cpu/simd/": (
+        "backends/cpu/simd/",
+        "core/bit_planes.h",
+        "core/philox.h",
+        "core/zero_rows.h",
+    ),
     "backends/cpu/kernels/": ("backends/cpu/kernels/", "backends/cpu/simd/", "core/"),
 }
 

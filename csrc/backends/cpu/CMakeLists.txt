@@ -33,7 +33,7 @@ elseif(processor MATCHES "^(x86_64|AMD64|amd64)$")
 else()
   set(sets baseline)
 endif()
-set(flags_avx2 -mavx2 -mfma)
+set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 -mavx512f -mavx512dq -mfma)
 
 add_library(alnico_simd INTERFACE)
@@ -50,14 +50,18 @@ if(TARGET alnico_simd_avx2)
   target_compile_options(alnico_simd_avx2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fira-algorithm=priority>)
 endif()
 
-# Products of bytes have tables of their own, since the instructions for them came later.
+# Products of int8 have tables of their own, since the instructions for them came later.
 list(APPEND flags_avx512 -mavx512bw)
 set(flags_avx_vnni ${flags_avx2} -mavxvnni)
 set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
 set(flags_neon_dot $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>) # Every Mac has them.
 alnico_tables(bytes bytes.cpp ${sets} ${dot_sets})
+alnico_tables(quantized quantized.cpp ${sets} ${dot_sets})
+foreach(set IN LISTS sets dot_sets)
+  target_compile_definitions(alnico_bytes_${set} PRIVATE ALNICO_QUANTIZED_TABLE=quantized_${set})
+endforeach()
 
-# So have products of bfloat16 pairs. The sets without an instruction for them emulate it.
+# So have products in bfloat16. The sets without an instruction for them emulate it.
 set(flags_avx512_bf16 ${flags_avx512} -mavx512bf16)
 set(flags_neon_bf16 -march=armv8.2-a+bf16)
 if(APPLE)

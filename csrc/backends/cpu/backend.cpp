@@ -6,6 +6,8 @@
 #include "backends/cpu/program.h"
 #include "backends/cpu/quantized.h"
 #include "core/arrangement.h"
+#include "ops/decoding.h"
+#include "ops/quantized_matrix.h"
 #include "passes/rewriter.h"
 
 namespace alnico::cpu {
@@ -30,6 +32,10 @@ void launch(const Kernel& kernel, Views inputs, Views outputs, const Attrs& attr
   }
   formula.add_instruction(kernel.tile(inputs.back().dtype, attrs), outputs[0].dtype, operands);
   map(formula, inputs, outputs[0]);
+}
+
+bool may_round(const CompileOptions& options) {
+  return options.precision == Precision::fast && pairs_are_worthwhile();
 }
 
 class CpuBackend final : public Backend {
@@ -65,19 +71,32 @@ class CpuBackend final : public Backend {
   }
 
   GraphPtr prepare(const Graph& graph, const CompileOptions& options) const override {
-    // Half types are widened now, so that their weights are converted and packed only once.
+    // Half types are widened now, so that the packing of weights sees through the casts.
     const auto widens = [&](const Node& node) {
       const auto is_narrow = [&](ValueId id) { return is_half(graph.type(id).dtype); };
       return !node.op->view && std::ranges::any_of(node.inputs, is_narrow) &&
              find_kernel(*node.op) && !supports(graph.call(node));
     };
-    const auto rule = [&](Rewriter& rewriter, const Node& node) {
-      return widens(node) ? expand(rewriter, node) : Values();
+    const auto rule = [&](Rewriter& rewriter, const Node& node) -> Values {
+      if (!widens(node)) return {};
+      if (!node.is(ops::quantized_matmul) && !node.is(ops::cached_attention))
+        return expand(rewriter, node);
+      // Their kernels read weights and caches of half types as they are.
+      Call call = rewriter.translate(node);
+      if (!is_half(call[0].dtype())) return {};
+      call.inputs[0] = cast(call[0], DType::float32);
+      return {cast(emit(std::move(call))[0], graph.type(node.result()).dtype)};
     };
     const GraphPtr widened = std::ranges::any_of(graph.nodes(), widens) ? rewrite(graph, rule)
                                                                         : graph.shared_from_this();
-    return pack_weights(*pack_quantized_weights(*widened),
-                        options.precision == Precision::fast && pairs_are_worthwhile());
+    return pack_weights(*pack_quantized_weights(*widened), may_round(options));
+  }
+
+  GraphPtr store_weights(GraphPtr graph, const CompileOptions& options) const override {
+    // A half precision rounds each weight first, and level 0 packs none.
+    const bool packs_as_given =
+        options.optimization_level > 0 && options.precision <= Precision::fast;
+    return packs_as_given ? cpu::store_weights(*graph, may_round(options)) : graph;
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {

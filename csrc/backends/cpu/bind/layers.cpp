@@ -9,6 +9,7 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/normalization.h"
+#include "ops/norms.h"
 
 namespace alnico::cpu {
 namespace {
@@ -60,7 +61,7 @@ void run_softmax(const Launch& launch) {
   parallel_for(x.size() / (length * columns) * strips, 2 * length * std::min(width, columns), run);
 }
 
-bool accepts_layer_norm(const Call& call) {
+bool accepts_norm(const Call& call) {
   const Dims row = call[0].shape().slice(call.attr("axis").integer(), call[0].rank());
   return is_float32(call) && std::all_of(call.inputs.begin() + 1, call.inputs.end(),
                                          [&](const Value& v) { return v.shape() == row; });
@@ -79,6 +80,18 @@ void run_layer_norm(const Launch& launch) {
   for_each_row(launch.outputs[0], rows, element_count(row),
                [&](float* out, const float* x, int64_t length) {
                  simd().layer_norm(out, x, length, parameter(0), parameter(1), eps);
+               });
+}
+
+void run_rms_norm(const Launch& launch) {
+  std::optional<Readable> weight;
+  if (launch.inputs.size() > 1) weight = Readable::contiguous(launch.inputs[1]);
+  const auto eps = static_cast<float>(launch.attrs["eps"].real());
+  const Readable rows = Readable::contiguous(launch.inputs[0]);
+  const Shape row = rows.shape.slice(launch.attrs["axis"].integer(), rows.rank());
+  for_each_row(launch.outputs[0], rows, element_count(row),
+               [&](float* out, const float* x, int64_t length) {
+                 simd().rms_norm(out, x, length, weight ? weight->data<float>() : nullptr, eps);
                });
 }
 
@@ -124,12 +137,8 @@ void run_attention_gradient(const Launch& launch) {
                      options_of(launch.attrs), launch.outputs);
 }
 
-// As the queries lie, so that merging the heads again is only a view.
 Shape attention_order(Views inputs, const Attrs&, const Shape& result) {
-  const Shape order = inputs[0].memory_order();
-  return order.size() == result.size() && order.back() == result.size() - 1
-             ? order
-             : axis_range(0, result.size());
+  return order_with_rows(inputs[0], result.size());
 }
 
 double attention_flops(Views inputs, const Attrs&) {
@@ -150,9 +159,13 @@ const Registration registration = {
       .order = softmax_order,
       .flops = [](Views, const Attrs&) { return 5.0; }}},
     {ops::layer_norm,
-     {.accepts = accepts_layer_norm,
+     {.accepts = accepts_norm,
       .run = run_layer_norm,
       .flops = [](Views, const Attrs&) { return 7.0; }}},
+    {ops::rms_norm,
+     {.accepts = accepts_norm,
+      .run = run_rms_norm,
+      .flops = [](Views, const Attrs&) { return 4.0; }}},
     {ops::layer_norm_gradient,
      {.accepts = is_float32,
       .run = run_layer_norm_gradient,

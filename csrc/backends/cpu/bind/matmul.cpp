@@ -3,6 +3,7 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/gemv.h"
+#include "backends/cpu/kernels/narrow_matmul.h"
 #include "backends/cpu/packing.h"
 #include "core/arrangement.h"
 #include "ops/elementwise.h"
@@ -76,6 +77,14 @@ const Registration registration = {
           [](Views, const Attrs& attrs, const Shape& result) {
             return with_innermost(attrs["axis"].integer(), result.size());
           }}},
+    {half_matmul_op,
+     {.run =
+          [](const Launch& l) { half_matmul(l.inputs[0], l.inputs[1], l.outputs[0], l.epilogue); },
+      .flops = flops,
+      .bias_axis = [](const Call&) { return std::optional(-1); }}},
+    {pack_rows_op, {.run = [](const Launch& l) { copy(l.outputs[0], l.inputs[0]); }}},
+    {unpack_matrix_op,
+     {.run = [](const Launch& l) { unpack_matrix(l.outputs[0], l.inputs[0].data<float>()); }}},
     {pack_matrix_op,
      {.run = [](const Launch& l) { pack_matrices(l.outputs[0].data<float>(), l.inputs[0]); }}},
 };

@@ -277,6 +277,19 @@ void pack_matrices(float* packed, const View& b) {
   });
 }
 
+void unpack_matrix(const View& b, const float* packed) {
+  const Simd& set = simd();
+  const int64_t depth = b.shape[0], columns = b.shape[1];
+  parallel_for(depth, columns, [&](int64_t first, int64_t last) {
+    for (int64_t k = first; k < last; ++k) {
+      for (int64_t j = 0; j < columns; j += set.panel) {
+        std::copy_n(packed + j * depth + k * panel_width(set, columns - j),
+                    std::min<int64_t>(set.panel, columns - j), b.data<float>() + k * columns + j);
+      }
+    }
+  });
+}
+
 void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                  int64_t column_stride) {
   const Simd& set = simd();

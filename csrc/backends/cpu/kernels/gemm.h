@@ -15,6 +15,9 @@ int64_t packed_size(int64_t depth, int64_t columns);
 // Packs each matrix of `b`, of shape (..., depth, columns), in row-major order of the batch axes.
 void pack_matrices(float* packed, const View& b);
 
+// The inverse, for one row-major matrix.
+void unpack_matrix(const View& b, const float* packed);
+
 // Packs one matrix, on this thread.
 void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                  int64_t column_stride);

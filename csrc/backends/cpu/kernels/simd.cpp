@@ -45,6 +45,15 @@ const Simd& simd() {
   return *chosen.load(std::memory_order_relaxed);
 }
 
+const StoredFloats* stored_floats(DType dtype) {
+  switch (dtype) {
+    case DType::float32: return &simd().float32;
+    case DType::float16: return &simd().float16;
+    case DType::bfloat16: return &simd().bfloat16;
+    default: return nullptr;
+  }
+}
+
 void force_simd(const Simd& set) { chosen = &set; }
 
 }  // namespace alnico::cpu

@@ -71,5 +71,33 @@ ALNICO_INLINE float mask_scores(const ScoreBlock& block, int64_t row, int64_t pa
   }
 }
 
+[[gnu::flatten]] float softmax_block(float* scores, int64_t begin, int64_t end, int64_t length,
+                                     float scale, SoftmaxState& state) {
+  Vec peaks = splat(state.peak);
+  for (int64_t i = 0; i < length; i += kLanes) {
+    Vec x = load(scores + i) * scale;
+    if (i < begin || i + kLanes > end) {
+      const Vec position =
+          __builtin_convertvector(lane_numbers(kLaneList), Vec) + static_cast<float>(i);
+      x = position >= static_cast<float>(begin) && position < static_cast<float>(end)
+              ? x
+              : splat(-kInfinity);
+    }
+    store(scores + i, x);
+    peaks = at_least(peaks, x);
+  }
+  // The peak passes over a NaN, which reaches the result through the total.
+  const float peak = across_lanes<at_least>(peaks)[0], shift = peak == -kInfinity ? 0 : peak;
+  Vec sums = {};
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const Vec weights = exp_flushed(load(scores + i) - shift);
+    store(scores + i, weights);
+    sums += weights;
+  }
+  const float rescale = peak == state.peak ? 1 : exp_flushed(splat(state.peak - shift))[0];
+  state = {peak, state.total * rescale + across_lanes<add>(sums)[0]};
+  return rescale;
+}
+
 }  // namespace
 }  // namespace alnico::cpu

@@ -1,4 +1,5 @@
-// The build defines ALNICO_SIMD_TABLE and ALNICO_SIMD_NAME for each instruction set.
+// The build defines ALNICO_SIMD_TABLE, ALNICO_SIMD_NAME and ALNICO_QUANTIZED_TABLE for each
+// instruction set.
 #include "backends/cpu/simd/bytes.h"
 
 #include "backends/cpu/simd/vector.h"
@@ -120,8 +121,16 @@ void from_int32(void* out, const void* const* in, int64_t count) {
 
 }  // namespace
 
-extern constinit const ByteKernels ALNICO_SIMD_TABLE = {
-    ALNICO_SIMD_NAME, kPanelVectors * kLanes, kSignedRows, gemm<false>,
-    gemm<true>,       to_bytes<-128>,         to_bytes<0>, from_int32};
+extern const QuantizedKernels ALNICO_QUANTIZED_TABLE;
+
+extern constinit const ByteKernels ALNICO_SIMD_TABLE = {ALNICO_SIMD_NAME,
+                                                        kPanelVectors * kLanes,
+                                                        kSignedRows,
+                                                        gemm<false>,
+                                                        gemm<true>,
+                                                        to_bytes<-128>,
+                                                        to_bytes<0>,
+                                                        from_int32,
+                                                        &ALNICO_QUANTIZED_TABLE};
 
 }  // namespace alnico::cpu

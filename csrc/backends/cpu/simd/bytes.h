@@ -1,7 +1,7 @@
 // The innermost loops for 8-bit integers, as a table that each instruction set fills in.
 #pragma once
 
-#include "backends/cpu/simd/table.h"
+#include "backends/cpu/simd/quantized.h"
 
 namespace alnico::cpu {
 
@@ -32,6 +32,8 @@ struct ByteKernels {
 
   // The conversions from and to float32 on either side of a product.
   TileFunction to_int8, to_uint8, from_int32;
+
+  const QuantizedKernels* quantized;  // For the same instruction set.
 };
 
 }  // namespace alnico::cpu

@@ -144,5 +144,16 @@ ALNICO_INLINE RowMoments row_moments(const float* x, int64_t length, float eps) 
   });
 }
 
+[[gnu::flatten]] void rms_norm(float* out, const float* x, int64_t length, const float* weight,
+                               float eps) {
+  const Vec squares = fold<add>(
+      length, 0, [&](int64_t i, int64_t lanes) { return load(x + i, lanes) * load(x + i, lanes); });
+  const float scale = 1 / __builtin_sqrtf(squares[0] / static_cast<float>(length) + eps);
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    const Vec y = load(x + i, lanes) * scale;
+    store(out + i, weight ? y * load(weight + i, lanes) : y, lanes);
+  });
+}
+
 }  // namespace
 }  // namespace alnico::cpu

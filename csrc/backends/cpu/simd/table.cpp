@@ -3,6 +3,7 @@
 
 #include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/elementary.h"
+#include "backends/cpu/simd/few_rows.h"
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"
 #include "backends/cpu/simd/gemv.h"
@@ -10,6 +11,7 @@
 #include "backends/cpu/simd/pack.h"
 #include "backends/cpu/simd/philox.h"
 #include "backends/cpu/simd/rows.h"
+#include "backends/cpu/simd/scale_search.h"
 #include "backends/cpu/simd/sort.h"
 #include "backends/cpu/simd/window.h"
 #include "backends/cpu/simd/winograd.h"
@@ -29,6 +31,10 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .dot_rows = dot_rows,
     .add_scaled_rows = add_scaled_rows,
     .finish = finish_row,
+    .float32 = stored_floats<float>(),
+    .float16 = stored_floats<F16>(),
+    .bfloat16 = stored_floats<BF16>(),
+    .to_float16 = to_float16,
     .depthwise = {depthwise<1>, depthwise<2>, depthwise<4>, depthwise<8>},
     .max_pool = window<WindowOp::max>,
     .avg_pool = window<WindowOp::average>,
@@ -38,6 +44,10 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .softmax_columns = softmax_columns,
     .attention_weights = attention_weights,
     .layer_norm = layer_norm,
+    .rms_norm = rms_norm,
+    .softmax_block = softmax_block,
+    .search_scales = search_scales,
+    .round_to_codes = round_to_codes,
     .score_gradient = score_gradient,
     .layer_norm_gradient = layer_norm_gradient,
     .add = binary<add>,

@@ -82,8 +82,6 @@ struct WinogradTransforms {
 // less precision than the usual 1 and 2.
 inline constexpr float kWinogradNear = 0.625f, kWinogradFar = 1.5f;
 
-// Which rows of attention weights become 0 in place of NaN; see ops/attention.h.
-
 // Attention scores for up to kScoreRows queries, to be scaled, masked and exponentiated in place.
 inline constexpr int kScoreRows = 4 * kTileRows;
 struct ScoreBlock {
@@ -102,6 +100,30 @@ struct ScoreBlock {
 using TileFunction = void (*)(void* out, const void* const* in, int64_t count);
 // Reduces each of `rows` contiguous rows of `length` elements, at least one, to an element.
 using RowReduction = void (*)(void* out, const void* in, int64_t rows, int64_t length);
+
+// Up to kFewRowsTile rows of float32, and a matrix of `count` rows of `length` elements.
+inline constexpr int kFewRowsTile = 4;
+struct FewRows {
+  const float* x;
+  int64_t x_stride;
+  int rows;
+  const void* matrix;
+  int64_t stride, count, length;
+  float* out;
+  int64_t out_stride;
+};
+
+// The loops that read one type of float.
+struct StoredFloats {
+  TileFunction widen;
+  void (*dot)(const FewRows&);  // out = x @ matrix.mT
+  void (*mix)(const FewRows&);  // out = x @ matrix
+};
+
+// A softmax over the blocks of scores so far: the largest, and the sum of exp(score - peak).
+struct SoftmaxState {
+  float peak = -__builtin_inff(), total = 0;
+};
 
 inline constexpr int64_t kSoftmaxColumns = 1024;
 inline constexpr int64_t kMinSortKeys = 32;
@@ -130,6 +152,9 @@ struct Simd {
                           int64_t rows, int64_t length);
   void (*finish)(float* out, const float* sums, int64_t length, const Finish&);
 
+  StoredFloats float32, float16, bfloat16;
+  TileFunction to_float16;  // Null without an instruction for it.
+
   // For groups of 1, 2, 4 and 8 channels, up to half a vector.
   void (*depthwise[4])(const WindowRun&);
   void (*max_pool)(const WindowRun&);
@@ -144,6 +169,17 @@ struct Simd {
   void (*attention_weights)(const ScoreBlock&, float* factors);
   void (*layer_norm)(float* out, const float* x, int64_t length, const float* weight,
                      const float* bias, float eps);
+  void (*rms_norm)(float* out, const float* x, int64_t length, const float* weight, float eps);
+  // Turns the scores from `begin` to `end` into weights, and the rest up to `length` into zeros.
+  // Gives the factor by which earlier weights shrink. The row has room for whole vectors.
+  float (*softmax_block)(float* scores, int64_t begin, int64_t end, int64_t length, float scale,
+                         SoftmaxState&);
+
+  // See simd/scale_search.h.
+  void (*search_scales)(float* scales, const float* groups, int64_t size, float half_range,
+                        const float* candidates, int candidate_count);
+  void (*round_to_codes)(float* codes, const float* x, int64_t size, float inverse_scale,
+                         float half_range);
 
   // Scales a row of weights by `factor`, and turns their cotangents into those of the scores.
   void (*score_gradient)(float* weights, float* cotangents, int64_t length, float factor,
