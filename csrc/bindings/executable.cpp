@@ -198,9 +198,12 @@ void bind_executable(py::module_& module) {
              return describe(without_gil([&] { return self.explain(shapes); }));
            })
       .def("save",
-           [](const Executable& self, const std::string& path, bool freeze,
+           [](const Executable& self, const std::string& path, bool freeze, bool zero_variables,
               const Metadata& metadata) {
-             run_interruptibly([&] { save_file(path, self, freeze, metadata); });
+             SavedState state = SavedState::values;
+             if (freeze) state = SavedState::frozen;
+             if (zero_variables) state = SavedState::zeros;
+             run_interruptibly([&] { save_file(path, self, state, metadata); });
            })
       .def("export_package",
            [](const Executable& self, const py::iterable& objects, const std::string& path,
@@ -210,8 +213,8 @@ void bind_executable(py::module_& module) {
                  [&] { export_package(self, shapes, path, {platform, version, append}); });
            })
       .def("to_bytes", [](const Executable& self, const Metadata& metadata) {
-        return py::bytes(
-            interruptibly([&] { return format_safetensors(encode(self, false, metadata)); }));
+        return py::bytes(interruptibly(
+            [&] { return format_safetensors(encode(self, SavedState::values, metadata)); }));
       });
   module.def("compile", compile);
   module.def("compile_async", compile_async);

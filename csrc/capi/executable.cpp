@@ -129,7 +129,8 @@ alnico_status alnico_compile(alnico_graph* graph, Handles inputs, size_t input_c
 alnico_status alnico_save(const alnico_executable* executable, const char* path, bool freeze) {
   return guard([&] {
     const Executable& self = need_executable(executable);
-    save_file(&need(path, "path"), self, freeze, self.metadata());
+    save_file(&need(path, "path"), self, freeze ? SavedState::frozen : SavedState::values,
+              self.metadata());
   });
 }
 

@@ -9,10 +9,16 @@ namespace alnico {
 // The graph with these values in place of its variables, and without its assignments.
 GraphPtr with_constants(const Function& function, const std::vector<Tensor>& values);
 
-// With `freeze`, variables become constants, and assignments to them are dropped.
-Safetensors encode(const Executable& executable, bool freeze, const Metadata& metadata);
+// What a file keeps of an executable's variables.
+enum class SavedState {
+  values,
+  frozen,  // They become constants, and assignments to them are dropped.
+  zeros,   // They start at zero, which takes no room.
+};
+
+Safetensors encode(const Executable& executable, SavedState state, const Metadata& metadata);
 // Writes that to a file. Fails if the name has the extension of another format.
-void save_file(const std::string& path, const Executable& executable, bool freeze,
+void save_file(const std::string& path, const Executable& executable, SavedState state,
                const Metadata& metadata);
 
 // All that a file says, checked but not compiled.

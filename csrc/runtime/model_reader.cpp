@@ -116,7 +116,7 @@ class Reader {
     Function& function = model.function;
     std::vector<Type> state;
     for (const Field& entry : root["variables"].items()) {
-      const Tensor value = read_tensor(entry["value"], false);
+      const Tensor value = read_tensor(entry["value"]);
       function.variables.push_back(std::make_shared<Variable>(entry["name"].text(), value));
       state.push_back(function.variables.back()->type());
     }
@@ -192,7 +192,7 @@ class Reader {
     return dims;
   }
 
-  Tensor read_tensor(const Field& field, bool may_broadcast) const {
+  Tensor read_tensor(const Field& field) const {
     const std::string& name = field["tensor"].text();
     const auto found = tensors_.find(name);
     if (found == tensors_.end()) refuse("the tensor '", name, "' is missing");
@@ -208,7 +208,7 @@ class Reader {
       layout = Layout::contiguous(dtype, shape.empty() && halved == Shape{1} ? shape : halved);
     }
     const auto fits = [&](int64_t has, int64_t wanted) {
-      return has == wanted || (may_broadcast && has == 1 && wanted > 0);
+      return has == wanted || (has == 1 && wanted > 0);
     };
     if (layout.dtype != dtype || !std::ranges::equal(layout.shape, shape, fits)) {
       refuse("the tensor '", name, "' is ", Value(stored).type(), ", but the graph needs ",
@@ -231,7 +231,7 @@ class Reader {
       case Attr::Kind::text:
       case Attr::Kind::enumeration: return field.text();
       case Attr::Kind::dtype: return field.dtype();
-      default: return read_tensor(field, true);
+      default: return read_tensor(field);
     }
   }
 

@@ -21,6 +21,13 @@ Tensor storable(const Tensor& tensor) {
   return dense.with(Layout::contiguous(DType::float64, shape));
 }
 
+// A zero that broadcasts to the shape of `like`.
+Tensor one_zero(const Tensor& like) {
+  const Tensor zero = Tensor::empty(like.dtype(), Shape(like.rank(), 1));
+  std::fill_n(zero.data(), zero.layout().bytes(), std::byte());
+  return zero;
+}
+
 class Writer {
  public:
   Json sizes = Json::array();
@@ -156,20 +163,23 @@ GraphPtr with_constants(const Function& function, const std::vector<Tensor>& val
   return target;
 }
 
-Safetensors encode(const Executable& executable, bool freeze, const Metadata& metadata) try {
+Safetensors encode(const Executable& executable, SavedState state, const Metadata& metadata) try {
   const Function function = executable.original();
   const std::vector<Tensor> values = Transaction(function.variables).values();
   Writer writer;
   Json model = {
       {"variables", Json::array()}, {"assigned", Json::array()}, {"output_names", Json::array()}};
   for (const Port& port : executable.outputs()) model["output_names"].push_back(port.name);
-  if (freeze) {
+  if (state == SavedState::frozen) {
     model["main"] = writer.write(*with_constants(function, values));
   } else {
     for (size_t i = 0; i < values.size(); ++i) {
       const std::string& name = executable.variables()[i].name;
+      const Tensor& value = values[i];
+      const bool as_zeros = state == SavedState::zeros && value.size() > 0;
+      const Tensor stored = as_zeros ? one_zero(value) : value;
       model["variables"].push_back(
-          {{"name", name}, {"value", writer.store(name, values[i], values[i].shape())}});
+          {{"name", name}, {"value", writer.store(name, stored, value.shape())}});
     }
     model["assigned"] = function.assigned;
     model["main"] = writer.write(*function.graph, values.size());
@@ -188,7 +198,7 @@ Safetensors encode(const Executable& executable, bool freeze, const Metadata& me
   fail(ErrorKind::value, "cannot save names or metadata that are not valid UTF-8");
 }
 
-void save_file(const std::string& path, const Executable& executable, bool freeze,
+void save_file(const std::string& path, const Executable& executable, SavedState state,
                const Metadata& metadata) {
   constexpr std::string_view kForeignExtensions[] = {
       ".onnx", ".ort", ".pt",      ".pth",       ".pt2", ".gguf", ".tflite",         ".pb",
@@ -198,7 +208,7 @@ void save_file(const std::string& path, const Executable& executable, bool freez
     fail(ErrorKind::value, "cannot save '", path, "': alnico does not write the ", extension,
          " format here; name the file *.alnico");
   }
-  save_safetensors(path, encode(executable, freeze, metadata));
+  save_safetensors(path, encode(executable, state, metadata));
 }
 
 }  // namespace alnico

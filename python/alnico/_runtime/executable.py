@@ -100,16 +100,24 @@ class Executable:
         return listener.follow(self._compiled.call_async(inputs, named, targets, borrow, listener))
 
     def save(
-        self, path: _Path, *, freeze: bool = False, metadata: Mapping[str, str] | None = None
+        self,
+        path: _Path,
+        *,
+        freeze: bool = False,
+        zero_variables: bool = False,
+        metadata: Mapping[str, str] | None = None,
     ) -> None:
         """Writes the graph, its weights and its variables to one file, which `load` reads.
 
-        With `freeze`, the variables become constants, and assignments to them are dropped. The
+        With `freeze`, the variables become constants, and assignments to them are dropped. With
+        `zero_variables`, they take no room in the file and start at zero, as suits a cache. The
         file's metadata are the executable's own, updated with `metadata`. If saving fails, an
         existing file stays whole.
         """
+        if freeze and zero_variables:
+            raise ValueError("save: expected 'freeze' or 'zero_variables', got both")
         self._compiled.save(
-            os.fsencode(path), freeze, _texts({**self.metadata, **(metadata or {})})
+            os.fsencode(path), freeze, zero_variables, _texts({**self.metadata, **(metadata or {})})
         )
 
     def export_package(
