@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.16)
-project(classify_digit LANGUAGES C)
+project(alnico_examples LANGUAGES C)
 
 find_package(alnico REQUIRED)
-add_executable(classify_digit classify_digit.c)
-target_link_libraries(classify_digit PRIVATE alnico::alnico)
+foreach(example classify_digit generate_tokens)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE alnico::alnico)
+endforeach()

@@ -24,6 +24,8 @@ from alnico._runtime.executable import Port
 
 Shape = tuple[int | str, ...]
 
+_GRAPH_SUFFIXES = (".onnx", ".alnico", ".mpsgraphpackage", ".mlpackage")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line. The exit code is 1 for a failure and 2 for wrong usage."""
@@ -86,13 +88,38 @@ def _inspect(args: argparse.Namespace) -> None:
 
 
 def _convert(args: argparse.Namespace) -> None:
-    target = args.output or args.target or args.model.with_suffix(".alnico")
-    if target.exists() and target.samefile(args.model):
+    source, is_language_model = args.model, _is_language_model(args.model)
+    if source.is_file() or not is_language_model:
+        usual = source.with_suffix(".alnico")
+    else:  # In a name such as Qwen2.5-0.5B, no dot begins an extension.
+        usual = Path(f"{source.resolve().name}.alnico")
+    target = args.output or args.target or usual
+    if target.exists() and source.exists() and target.samefile(source):
         raise ValueError(f"'{target}' is the model itself; name another file to write")
-    executable = _load(args, optimization_level=0)  # A file holds the graph as it was given.
+    if is_language_model:
+        if args.shape:
+            raise ValueError("--shape does not apply to a language model")
+        model = _load_language_model(args)
+    elif args.quantize or args.context:
+        raise ValueError(
+            "--quantize and --context need a hub name, a model's folder or a GGUF file"
+        )
+    else:
+        model = _load(args, optimization_level=0)  # A file holds the graph as it was given.
     with _progress(f"Writing {target}"):
-        executable.save(target)
+        model.save(target)
     print(f"Wrote {target}, {target.stat().st_size:,} bytes")
+
+
+def _chat(args: argparse.Namespace) -> int:
+    model = _load_language_model(args)
+    from .chat import converse
+
+    names = ("max_tokens", "temperature", "top_k", "top_p", "seed")
+    sampling = {name: value for name in names if (value := getattr(args, name)) is not None}
+    # A missing template or a wrong option is reported before the first message is typed.
+    model.chat([{"role": "user", "content": ""}], **sampling)
+    return converse(model, args.system, **sampling)
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -159,6 +186,18 @@ def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
 
 def _is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
+
+
+def _is_language_model(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix == ".gguf" or not (suffix in _GRAPH_SUFFIXES or path.is_file())
+
+
+def _load_language_model(args: argparse.Namespace) -> Any:
+    from alnico import lm
+
+    with _progress(f"Loading {args.model}") as advance:
+        return lm.load(str(args.model), args.device, args.quantize, args.context, progress=advance)
 
 
 def _load(args: argparse.Namespace, **options: Any) -> al.Executable:
@@ -269,16 +308,23 @@ def _output_format(path: Path, known: Sequence[str]) -> str:
 
 
 @contextlib.contextmanager
-def _progress(work: str) -> Iterator[None]:
-    """Tell of work that takes over a second. A terminal also sees the seconds go by."""
-    done, is_terminal = threading.Event(), sys.stderr.isatty()
+def _progress(work: str) -> Iterator[Callable[[int, int], None]]:
+    """Tell of work that takes over a second.
+
+    A terminal also sees the seconds go by, and the share of the work that the caller says is done.
+    """
+    done, is_terminal, share = threading.Event(), sys.stderr.isatty(), ""
+
+    def advance(count: int, total: int) -> None:
+        nonlocal share
+        share = f"{count / total:.0%}, "
 
     def report() -> None:
         for seconds in itertools.count(1):
             if done.wait(1):
                 break
             if is_terminal:
-                print(f"\r{work}... {seconds} s", end="", file=sys.stderr, flush=True)
+                print(f"\r{work}... {share}{seconds} s", end="", file=sys.stderr, flush=True)
             elif seconds == 1:
                 print(f"{work}...", file=sys.stderr)
         if is_terminal:
@@ -287,7 +333,7 @@ def _progress(work: str) -> Iterator[None]:
     reporter = threading.Thread(target=report)
     reporter.start()
     try:
-        yield
+        yield advance
     finally:
         done.set()
         reporter.join()
@@ -320,7 +366,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="alnico", description="Inspect, convert, run and time models.")
+    parser = _Parser(prog="alnico", description="Inspect, convert, run, time and chat with models.")
     parser.add_argument("--version", action="version", version=f"alnico {_core.VERSION}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
@@ -337,8 +383,15 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(command=function, device="cpu", threads=None, level=1)
         add = own.add_argument
         several: dict[str, Any] = {"action": "append", "default": []}
-        if name != "check":
+        language_models = "a hub name, a Hugging Face folder, a .gguf file"
+        if name in ("chat", "convert"):
+            last = "a converted model" if name == "chat" else "a .onnx file"
+            add("model", type=Path, help=f"{language_models} or {last}")
+            add("--quantize", choices=("int4", "int8"), help="quantise a language model's weights")
+            add("--context", type=_count, help="the most tokens that it holds (default: 4096)")
+        elif name != "check":
             add("model", type=Path, help="a .onnx file, or a saved executable")
+        if name not in ("chat", "check"):
             add(
                 "--shape",
                 type=_named_shape,
@@ -369,7 +422,7 @@ def _parser() -> argparse.ArgumentParser:
             add("--device", help="cpu (the default), cuda, cuda:N or metal")
         if name != "convert":
             add("--threads", type=_count, help="CPU threads (default: all that are available)")
-        if name not in ("convert", "check"):
+        if name not in ("chat", "convert", "check"):
             add("--level", type=int, choices=(0, 1), help="optimisation level (default: 1)")
         return add
 
@@ -387,10 +440,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = command(
         _convert,
-        "save an ONNX model as a .alnico file, which C programs load too",
+        "save an ONNX or language model as a .alnico file, which C programs load too",
         "model.onnx -o model.alnico",
     )
-    add("target", nargs="?", type=Path, help="the file to write (default: beside the model)")
+    add(
+        "target",
+        nargs="?",
+        type=Path,
+        help="the file to write (default: the model's name, with .alnico)",
+    )
     add("-o", "--output", type=Path, help="the same, as an option")
     add = command(_run, "run a model on NumPy files", "model.onnx images=batch.npy -o results.npz")
     add(
@@ -405,6 +463,15 @@ def _parser() -> argparse.ArgumentParser:
         "model.onnx --size batch=8",
     )
     add("--repeats", type=_count, default=20, help="runs to time (default: 20)")
+    add = command(
+        _chat, "talk with a language model", "HuggingFaceTB/SmolLM2-360M-Instruct --quantize int4"
+    )
+    add("--system", metavar="TEXT", help="a system message to begin with")
+    add("--max-tokens", type=_count, metavar="N", help="the longest answer (default: no limit)")
+    add("--temperature", type=float, metavar="T", help="0 takes the likeliest token (default: 0.7)")
+    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens (default: 40)")
+    add("--top-p", type=float, metavar="P", help="and from a share P of those (default: 0.9)")
+    add("--seed", type=int, help="makes the answers repeatable")
     command(
         _check, "test every family of operations on a device, and print a report", "--device cuda"
     )

@@ -109,7 +109,9 @@ class Decoder:
             scales += [self.norm_weight(f"{name}.k_norm", depth)] * groups
             unit = nn.rms_norm(queries_and_keys, depth, eps=config.eps)
             queries_and_keys = unit * al.stack(scales)[:, None]
-        rotated = nn.rotary_embedding(queries_and_keys, cos, sin, interleaved=config.interleaved)
+        rotated = nn.rotary_embedding(
+            queries_and_keys, cos, sin, interleaved=config.interleaved, size=2 * cos.shape[-1]
+        )
         attended = nn.cached_attention(
             rotated[:heads],
             self.cached(rotated[heads:], f"{name}.keys", start),

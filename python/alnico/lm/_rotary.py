@@ -39,7 +39,7 @@ def read_rotary(settings: Mapping[str, Any], depth: int, trained_length: int) ->
     base = float(settings["rope_theta"])
     if not 1 < base < math.inf:
         raise ValueError(f"expected a rotary base above 1, got {base}")
-    size = int(depth * settings.get("partial_rotary_factor", 1))
+    size = round(depth * settings.get("partial_rotary_factor", 1))
     plain = base ** (-np.arange(0, size, 2) / size)
     if kind == "default":
         return Rotary(plain)

@@ -3,8 +3,8 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import tokenizers
@@ -18,19 +18,22 @@ _BREAK = "\ufdd0\ufdef"
 
 
 class Text:
-    """A model's tokenizer, as JSON, and its chat template. Each is built when it is first used.
+    """A model's tokenizer and its chat template. Each is built when it is first used.
 
-    `named_tokens` are the template's variables, such as `bos_token`, and `stops` end an answer.
+    The tokenizer is given as JSON, or as a function that makes it. `named_tokens` are the
+    template's variables, such as `bos_token`, and `stops` end an answer.
     """
 
     def __init__(
         self,
-        tokenizer: str | None = None,
+        tokenizer: str | Callable[[], tokenizers.Tokenizer] | None = None,
         template: str | None = None,
         named_tokens: Mapping[str, str] | None = None,
         stops: Iterable[int] = (),
     ) -> None:
-        self._tokenizer_json, self._template_source = tokenizer, template
+        if isinstance(tokenizer, str):
+            tokenizer = partial(tokenizers.Tokenizer.from_str, tokenizer)
+        self._make_tokenizer, self._template_source = tokenizer, template
         self._named_tokens, self._stops = dict(named_tokens or {}), set(stops)
 
     @classmethod
@@ -44,7 +47,7 @@ class Text:
 
     def to_metadata(self) -> dict[str, str]:
         entries = {
-            "tokenizer": self._tokenizer_json,
+            "tokenizer": self.tokenizer.to_str() if self._make_tokenizer else None,
             "chat_template": self._template_source,
             "named_tokens": json.dumps(self._named_tokens),
             "stop_tokens": " ".join(map(str, sorted(self.stops))),
@@ -53,14 +56,14 @@ class Text:
 
     @cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
-        if self._tokenizer_json is None:
+        if self._make_tokenizer is None:
             raise ValueError(
                 "the model came without a tokenizer that alnico reads, so it takes only token ids"
             )
         try:
-            tokenizer = tokenizers.Tokenizer.from_str(self._tokenizer_json)
+            tokenizer = self._make_tokenizer()
         except Exception as error:  # The package raises no narrower type.
-            raise ValueError(f"the model's tokenizer is malformed: {error}") from None
+            raise ValueError(f"cannot build the model's tokenizer: {error}") from None
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.add_special_tokens(
@@ -76,7 +79,7 @@ class Text:
 
     @cached_property
     def stops(self) -> set[int]:
-        end = self._tokenizer_json and self._named_tokens.get("eos_token")
+        end = self._named_tokens.get("eos_token") if self._make_tokenizer else None
         token = self.tokenizer.token_to_id(end) if end else None
         return self._stops if token is None else self._stops | {token}
 
