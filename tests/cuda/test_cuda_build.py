@@ -36,13 +36,18 @@ template <class... Ours> struct Given {
     return agrees<Status, int>() && (agrees<Ours, Theirs>() && ...);
   }
 };
-using ours::Address, ours::Handle, ours::MatmulChoice;
+using ours::Address, ours::Handle, ours::MatmulChoice, ours::LaunchAttribute;
+using ours::LaunchConfig;
 #define CONSTANT(name, value) static_assert(name == value);
 #define FUNCTION(name, ...) static_assert(Given<__VA_ARGS__>::fit(name));
 ALNICO_NVIDIA_CONSTANTS(CONSTANT)
 ALNICO_DRIVER_FUNCTIONS(FUNCTION) ALNICO_NVRTC_FUNCTIONS(FUNCTION)
 ALNICO_CUBLASLT_FUNCTIONS(FUNCTION) ALNICO_CUFFT_FUNCTIONS(FUNCTION)
 ALNICO_CUDNN_FUNCTIONS(FUNCTION) ALNICO_NVML_FUNCTIONS(FUNCTION)
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
+static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 static_assert(sizeof(MatmulChoice) == sizeof(Choice));
 static_assert(offsetof(MatmulChoice, algorithm) == offsetof(Choice, algo));
 """

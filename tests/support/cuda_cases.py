@@ -248,4 +248,36 @@ def cases():
     )
 
 
-CASES = {name: (function, arguments) for name, function, *arguments in cases()}
+def decoder_layer(x, w, keys, start):
+    """From a product of few rows to attention over a cache, for 8 heads in 2 groups."""
+    heads = al.permute_dims(al.reshape(nn.linear(nn.rms_norm(x, 1024), w), (-1, 8, 64)), (1, 0, 2))
+    query = nn.rotary_embedding(heads, al.cos(x[:, :32]), al.sin(x[:, :32]))
+    return nn.cached_attention(query, keys, keys, start, window=500)
+
+
+def quantized_layers(x, w, rows):
+    plain, odd = (al.QuantizedMatrix.from_float(sample((70, 1024)), bits) for bits in (4, 7))
+    blocks = al.full((70, 4), 0.5)
+    two_level = al.QuantizedMatrix(odd.codes, odd.scales, 7, 0, odd.scales, blocks, blocks)
+    return tuple(
+        y for m in (plain, two_level) for y in (nn.linear(x, m, w[:70, 0]), nn.embedding(rows, m))
+    )
+
+
+def language_cases():
+    for dtype, tokens in ("bfloat16", 1), ("float16", 40), ("float32", 2):
+        x, w = sample((tokens, 1024), dtype), (sample((512, 1024)) / 64).astype(dtype)
+        yield (
+            f"decoder {dtype}",
+            decoder_layer,
+            x,
+            w,
+            sample((2, 700, 64), dtype, -1, 1),
+            np.int64(610),
+        )
+        yield f"quantized {dtype}", quantized_layers, x, w, np.array([3, 69])
+
+
+CASES = {
+    name: (function, arguments) for name, function, *arguments in (*cases(), *language_cases())
+}

@@ -13,6 +13,9 @@ class Modules {
  public:
   explicit Modules(int architecture) : architecture_(architecture) {}
 
+  // Whether a kernel can start while the one before it is finishing. See kernels/geometry.cuh.
+  bool overlaps_launches() const { return architecture_ >= 90; }
+
   // Compiles, side by side, those that are new. The context is active.
   void load(std::span<const std::string* const> sources);
   Handle kernel(const std::string& loaded_source);

@@ -210,8 +210,8 @@ class CudaProgram final : public Program {
     return bases;
   }
 
-  static void launch(const Step& step, Handle kernel, Stream& owner, Handle stream,
-                     const Addresses& bases) {
+  void launch(const Step& step, Handle kernel, Stream& owner, Handle stream,
+              const Addresses& bases) const {
     SmallVector<void*, 32> words;
     step.for_each_operand([&](const Operand& x) {
       words.push_back(bases[x.buffer] + x.layout.offset * size_of(x.layout.dtype));
@@ -222,10 +222,16 @@ class CudaProgram final : public Program {
     for (int64_t number : launch.numbers) words.push_back(reinterpret_cast<void*>(number));
     words.push_back(nullptr);
     void* arguments = words.begin();
+    const LaunchAttribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+    const LaunchConfig config = {.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
+                                 .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                                 .shared_bytes = 0,
+                                 .stream = stream,
+                                 .attributes = &overlap,
+                                 .attribute_count = context_.modules().overlaps_launches()};
     for (int64_t round = 0; round < launch.rounds; ++round) {
       words.back() = reinterpret_cast<void*>(round);
-      driver().cuLaunchKernel(kernel, launch.blocks, 1, 1, launch.threads, 1, 1, 0, stream,
-                              &arguments, nullptr);
+      driver().cuLaunchKernelEx(&config, kernel, &arguments, nullptr);
     }
   }
 

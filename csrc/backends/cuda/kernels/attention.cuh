@@ -5,25 +5,10 @@
 // and the next keys while the values are summed.
 #pragma once
 
+#include "reach.cuh"
 #include "tensor_cores.cuh"
 
 enum class ZeroRows { none, masked, nan };
-
-// Query i sees the keys in (start + i - window, start + i].
-struct Causal {
-  Index start, window;
-
-  Index first_key(Index query) const { return max(start + query - window + 1, Index(0)); }
-  Index end_key(Index query) const { return start + query + 1; }
-};
-
-// Every query sees every key.
-struct Unrestricted {
-  Index length;
-
-  Index first_key(Index) const { return 0; }
-  Index end_key(Index) const { return length; }
-};
 
 template <class T, int kDepth, int kWidth, int kTiles>
 class AttentionBlock {

@@ -10,6 +10,15 @@ constexpr uint32 kWholeWarp = ~0u;
 
 inline Count thread_index() { return blockIdx.x * Count(blockDim.x) + threadIdx.x; }
 
+// From Hopper on, a kernel starts while the one before it is finishing, which hides the time of its
+// launch. It must call this before it touches memory. The next kernel may then start in its turn.
+inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Where one position lies in each of N operands. A *locator* is a function that gives these.
 template <int N>
 struct Offsets {

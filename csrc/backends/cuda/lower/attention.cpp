@@ -1,90 +1,224 @@
-// Attention in half types, on the tensor cores, without storing the scores. The lengths are
-// arguments, so a new one costs no compilation.
+// Attention that never stores its scores. Lengths and positions are arguments, so a new one costs
+// no compilation.
 #include "ops/attention.h"
 
+#include <bit>
+
 #include "backends/cuda/writer.h"
+#include "ops/decoding.h"
 
 namespace alnico::cuda {
 namespace {
 
+// As in kernels/attention.cuh and kernels/split_attention.cuh.
+constexpr int kThreads = 128, kQueriesPerTile = 64, kFeaturesPerLane = 8, kFewestKeys = 64,
+              kPartialFields = 2;
 // With this many queries, a warp takes two tiles of them, which halves its reading of the keys.
 constexpr int64_t kLongQueries = 512, kManyQueries = 1 << 15;
+// With fewer tokens than this, the tensor cores' tiles would be nearly empty.
+constexpr int64_t kFewestTensorCoreTokens = 5;
+// The keys are split until there are this many blocks, and a block takes at most so many heads.
+constexpr int64_t kEnoughBlocks = 512, kMostHeadsPerBlock = 4;
+// Positions are clamped to this. It is beyond any cache that kernels take.
+constexpr int64_t kFarPosition = 1 << 27;
 
-constexpr int kThreads = 128, kQueriesPerTile = 64;  // As in kernels/attention.cuh.
+bool is_multiple_up_to(const Dim& size, int64_t step, int64_t most) {
+  return size.known() && size.value() > 0 && size.value() % step == 0 && size.value() <= most;
+}
 
-bool accepts(const Call& call) {
-  const auto fits = [](const Dim& size) {
-    return size.known() && size.value() > 0 && size.value() % 16 == 0 && size.value() <= 128;
-  };
-  return is_half(call[0].dtype()) && fits(call[0].size(-1)) && fits(call[2].size(-1));
+bool suits_tensor_cores(DType dtype, const Dim& depth, const Dim& width) {
+  return is_half(dtype) && is_multiple_up_to(depth, 16, 128) && is_multiple_up_to(width, 16, 128);
 }
 
 // With rows of adjacent elements that start at aligned addresses.
 Operand with_aligned_rows(Lowering& lowering, const Operand& x) {
   const Layout& layout = x.layout;
-  bool fits = layout.strides.back() == 1 && layout.offset % 8 == 0;
+  bool fits = layout.strides.back() == 1 && layout.offset % kFeaturesPerLane == 0;
   for (int axis = 0; axis + 1 < layout.rank(); ++axis)
-    fits &= layout.shape[axis] == 1 || layout.strides[axis] % 8 == 0;
+    fits &= layout.shape[axis] == 1 || layout.strides[axis] % kFeaturesPerLane == 0;
   return fits ? x : lowering.row_major(x);
 }
 
-Operands lower(Lowering& lowering, Site& site) {
-  const Shape& shape = site.results[0].shape;
-  const int axis = shape.size() - 2;
-  const Operand q = with_aligned_rows(lowering, site.inputs[0]),
-                k = with_aligned_rows(lowering, site.inputs[1]),
-                v = with_aligned_rows(lowering, site.inputs[2]);
-  const int64_t queries = shape[axis], keys = k.layout.shape[k.layout.rank() - 2],
-                depth = q.layout.shape.back();
-  // As the queries lie, so that merging the heads again is only a view.
-  const Shape order = q.layout.memory_order();
-  const bool follows = order.size() == shape.size() && order.back() == axis + 1;
-  const Operand out =
-      lowering.temporary(follows ? Layout::dense(q.layout.dtype, shape, order) : site.results[0]);
+// Views of the shape (heads..., rows, columns), with the same axes of heads.
+struct Heads {
+  Operand q, k, v, out;
 
-  const auto strides_of = [&](const Operand& x, int64_t rows, int64_t columns) {
-    Shape whole = shape.slice(0, axis);
+  Heads(Lowering& lowering, const Site& site)
+      : q(with_aligned_rows(lowering, site.inputs[0])),
+        k(with_aligned_rows(lowering, site.inputs[1])),
+        v(with_aligned_rows(lowering, site.inputs[2])),
+        out(lowering.temporary(Layout::dense(q.layout.dtype, site.results[0].shape,
+                                             order_with_rows(q.layout, site.results[0].rank())))) {}
+
+  int row_axis() const { return out.layout.rank() - 2; }
+  int64_t queries() const { return out.layout.shape[row_axis()]; }
+  int64_t keys() const { return k.layout.shape[k.layout.rank() - 2]; }
+  int64_t depth() const { return q.layout.shape.back(); }
+  int64_t width() const { return out.layout.shape.back(); }
+
+  Operand broadcast(const Operand& x, int64_t rows, int64_t columns) const {
+    Shape whole = out.layout.shape.slice(0, row_axis());
     whole.append({rows, columns});
-    return x.layout.broadcast_to(whole).strides;
-  };
-  std::vector<Shape> strides = {strides_of(q, queries, depth), strides_of(k, keys, depth),
-                                strides_of(v, keys, shape.back()), out.layout.strides};
+    return x.with(x.layout.broadcast_to(whole));
+  }
+  void broadcast_operands() {
+    q = broadcast(q, queries(), depth());
+    k = broadcast(k, keys(), depth());
+    v = broadcast(v, keys(), width());
+  }
+};
+
+// `reach` and `mask` are expressions, as in kernels/attention.cuh. They may read at[4], the offset
+// of a head in an operand with the strides `extra`.
+void add_tensor_core_attention(Lowering& lowering, Writer& w, const Heads& x, const Shape& extra,
+                               const Attrs& attrs, std::string_view zero_rows,
+                               const std::string& reach, const std::string& mask) {
+  const int axis = x.row_axis();
+  const Walk heads(
+      x.out.layout.shape, axis_range(0, axis),
+      {x.q.layout.strides, x.k.layout.strides, x.v.layout.strides, x.out.layout.strides, extra});
+  const bool is_long = x.queries() >= kLongQueries && heads.size() * x.queries() >= kManyQueries;
+  const int tiles = is_long && std::max(x.depth(), x.width()) <= 64 ? 2 : 1;
+  const std::string body =
+      call("attention", {cat(x.depth()), cat(x.width()), cat(tiles), cat("ZeroRows::", zero_rows)},
+           {w.input(x.q, axis), w.input(x.k, axis), w.input(x.v, axis), w.output(x.out, axis),
+            w.number(x.queries()), w.number(x.keys()), w.real(attrs["scale"].real()),
+            w.locator(heads), cat("[&](auto at) { return ", reach, "; }"),
+            cat("[&](float score, auto at, Index query, Index key) { return ", mask, "; }")});
+  lowering.add(w.launch(heads.size() * ceil_div(x.queries(), kQueriesPerTile * tiles), kThreads,
+                        body,
+                        2.0 * heads.size() * x.queries() * x.keys() * (x.depth() + x.width())));
+}
+
+Operands lower_attention(Lowering& lowering, Site& site) {
+  Heads x(lowering, site);
+  x.broadcast_operands();
   Writer w(lowering, "attention.cuh");
   std::string masked = "score";
+  Shape mask_strides(x.out.layout.rank(), 0);
   if (site.inputs.size() > 3) {
-    const Operand& given = site.inputs[3];
-    const Shape& own = strides.emplace_back(strides_of(given, queries, keys));
+    const Operand mask = x.broadcast(site.inputs[3], x.queries(), x.keys());
+    mask_strides = mask.layout.strides;
+    const int64_t row_stride = mask_strides[x.row_axis()];
+    const std::string pointer = w.input(mask),
+                      row = row_stride ? " + query * " + w.number(row_stride) : "";
     const std::string element =
-        cat(w.input(given), "[at[4]", own[axis] ? " + query * " + w.number(own[axis]) : "",
-            " + key * ", w.number(own.back()), "]");
-    masked = given.layout.dtype == DType::bool_
+        cat(pointer, "[at[4]", row, " + key * ", w.number(mask_strides.back()), "]");
+    masked = mask.layout.dtype == DType::bool_
                  ? cat(element, " ? score : ", w.real(site.attrs["fill"].real()))
                  : cat("score + wide(", element, ")");
   }
-  const Walk heads(shape, axis_range(0, axis), strides);
-  const bool is_long = queries >= kLongQueries && heads.size() * queries >= kManyQueries;
-  const int tiles = is_long && std::max(depth, shape.back()) <= 64 ? 2 : 1;
-  const auto rows_of = [&](const std::string& pointer, int operand) {
-    return cat("line(", pointer, ", ", w.number(strides[operand][axis]), ")");
-  };
-  const std::string length = w.number(keys);
-  const std::string reach = site.attrs["causal"].flag() ? cat("Causal{0, ", w.number(queries), "}")
-                                                        : cat("Unrestricted{", length, "}");
-  lowering.add(w.launch(
-      heads.size() * ceil_div(queries, kQueriesPerTile * tiles), kThreads,
-      call(
-          "attention",
-          {cat(depth), cat(shape.back()), cat(tiles),
-           cat("ZeroRows::", site.attrs["zero_rows"].enumeration().name)},
-          {rows_of(w.input(q), 0), rows_of(w.input(k), 1), rows_of(w.input(v), 2),
-           rows_of(w.output(out), 3), w.number(queries), length, w.real(site.attrs["scale"].real()),
-           w.locator(heads), cat("[&](auto) { return ", reach, "; }"),
-           cat("[&](float score, auto at, Index query, Index key) { return ", masked, "; }")}),
-      2.0 * heads.size() * queries * keys * (depth + shape.back())));
-  return {out};
+  const std::string reach = site.attrs["causal"].flag()
+                                ? cat("Causal{0, ", w.number(x.queries()), "}")
+                                : cat("Unrestricted{", w.number(x.keys()), "}");
+  add_tensor_core_attention(lowering, w, x, mask_strides, site.attrs,
+                            site.attrs["zero_rows"].enumeration().name, reach, masked);
+  return {x.out};
 }
 
-const Registration registration = {{ops::attention, {.accepts = accepts, .lower = lower}}};
+// Cuts an axis in two, the inner of this size.
+void split_axis(Operand& x, int axis, int64_t inner) {
+  Layout& layout = x.layout;
+  layout.shape[axis] /= inner;
+  layout.shape.insert(axis + 1, inner);
+  layout.strides.insert(axis + 1, layout.strides[axis]);
+  layout.strides[axis] *= inner;
+}
+
+// `starts` is broadcast to the shape of the result.
+void add_split_attention(Lowering& lowering, Heads x, Operand starts, int64_t window,
+                         double scale) {
+  // A task is a token and a few heads that share their keys.
+  const int axis = x.row_axis();
+  int64_t heads = kMostHeadsPerBlock;
+  while (x.out.layout.shape[axis - 1] % heads != 0) --heads;
+  for (Operand* operand : {&x.q, &x.k, &x.v, &x.out, &starts})
+    split_axis(*operand, axis - 1, heads);
+  const int head_axis = axis, token_axis = axis + 1;
+  const Shape& shape = x.out.layout.shape;
+  Shape order = axis_range(0, head_axis), token(shape.size(), 0);
+  order.push_back(token_axis);
+  token[token_axis] = 1;
+  const auto for_all_tokens = [&](const Operand& cache) {
+    Shape strides = cache.layout.strides;
+    strides[token_axis] = 0;
+    return strides;
+  };
+  const Walk tasks(
+      shape, order,
+      {x.q.layout.strides, for_all_tokens(x.k), for_all_tokens(x.v), starts.layout.strides, token});
+  order.push_back(head_axis);
+  const Walk rows(shape, order, {x.out.layout.strides, starts.layout.strides, token});
+
+  const int64_t most_keys = std::max<int64_t>(std::min(x.keys(), window), 1);
+  const int64_t splits =
+      std::min(ceil_div(kEnoughBlocks, tasks.size()), ceil_div(most_keys, kFewestKeys));
+  const int lanes = std::bit_ceil<uint64_t>(std::max(x.depth(), x.width()) / kFeaturesPerLane);
+  const Operand partials = lowering.temporary(
+      Layout::contiguous(DType::float32, {rows.size(), splits, x.width() + kPartialFields}));
+
+  Writer w(lowering, "split_attention.cuh");
+  lowering.add(
+      w.launch(tasks.size() * splits, kThreads,
+               call("attend_split", {cat(heads), cat(lanes)},
+                    {w.input(x.q, head_axis), w.input(x.k, token_axis), w.input(x.v, token_axis),
+                     w.input(starts), w.number(x.depth()), w.number(x.width()), w.number(x.keys()),
+                     w.number(window), w.number(kFarPosition), w.real(scale), w.count(splits),
+                     w.output(partials), w.locator(tasks)})));
+  Writer merge(lowering, "split_attention.cuh");
+  lowering.add(
+      merge.launch(rows.size() * ceil_div(x.width(), Writer::kWarpSize), Writer::kThreads,
+                   call("merge_splits", {},
+                        {merge.input(partials), merge.input(starts), merge.number(x.width()),
+                         merge.number(x.keys()), merge.number(window), merge.number(kFarPosition),
+                         merge.count(splits), merge.output(x.out), merge.locator(rows)})));
+}
+
+Operands lower_cached_attention(Lowering& lowering, Site& site) {
+  Heads x(lowering, site);
+  const Operand result = x.out;
+  // The heads of a group become an axis, along which the cache and the starts repeat.
+  const int group_axis = x.row_axis() - 1;
+  const int64_t heads = x.q.layout.shape[group_axis] / x.k.layout.shape[group_axis];
+  for (Operand* operand : {&x.q, &x.out}) split_axis(*operand, group_axis, heads);
+  for (Operand* operand : {&x.k, &x.v}) split_axis(*operand, group_axis, 1);
+  x.broadcast_operands();
+  Operand starts = site.inputs[3];
+  starts.layout.shape = x.out.layout.shape;
+  starts.layout.strides.resize(x.out.layout.rank(), 0);
+
+  const Attr& given = site.attrs["window"];
+  const int64_t window = std::min(given.is_none() ? INT64_MAX : given.integer(), 2 * kFarPosition);
+  if (x.queries() < kFewestTensorCoreTokens || x.k.layout.dtype != x.q.layout.dtype ||
+      !suits_tensor_cores(x.q.layout.dtype, x.depth(), x.width())) {
+    add_split_attention(lowering, x, starts, window, site.attrs["scale"].real());
+    return {result};
+  }
+  Writer w(lowering, "attention.cuh");
+  const std::string reach =
+      cat("causal_from(",
+          join(Texts{w.input(starts) + "[at[4]]", w.number(window), w.number(kFarPosition)}), ")");
+  add_tensor_core_attention(lowering, w, x, starts.layout.strides, site.attrs, "masked", reach,
+                            "score");
+  return {result};
+}
+
+bool accepts_attention(const Call& call) {
+  return suits_tensor_cores(call[0].dtype(), call[0].size(-1), call[2].size(-1));
+}
+
+bool accepts_cached_attention(const Call& call) {
+  constexpr int64_t kMostFeatures = Writer::kWarpSize * kFeaturesPerLane;
+  return call[0].dtype() != DType::float64 && call[1].dtype() != DType::float64 &&
+         is_multiple_up_to(call[0].size(-1), kFeaturesPerLane, kMostFeatures) &&
+         is_multiple_up_to(call[2].size(-1), kFeaturesPerLane, kMostFeatures) &&
+         !surely_less(kFarPosition, call[0].size(-2) + call[1].size(-2));
+}
+
+const Registration registration = {
+    {ops::attention, {.accepts = accepts_attention, .lower = lower_attention}},
+    {ops::cached_attention, {.accepts = accepts_cached_attention, .lower = lower_cached_attention}},
+};
 
 }  // namespace
 }  // namespace alnico::cuda

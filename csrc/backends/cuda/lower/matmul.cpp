@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 
+#include "backends/cuda/lower/gemv.h"
 #include "backends/cuda/writer.h"
 #include "ops/linalg.h"
 
@@ -184,6 +185,7 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
 }
 
 Operands lower(Lowering& lowering, Site& site) {
+  if (const auto result = try_dense_gemv(lowering, site)) return {*result};
   Operand a = site.inputs[0], b = site.inputs[1];
   const Operand out = lowering.temporary(site.results[0]);
   const Shape& shape = out.layout.shape;
