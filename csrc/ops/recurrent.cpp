@@ -48,9 +48,9 @@ Types infer_steps(Call& call) {
 }
 
 // One step, from the slices of z and of the mask.
-class Step {
+class TimeStep {
  public:
-  Step(const Call& call, const Values& arguments)
+  TimeStep(const Call& call, const Values& arguments)
       : call_(call),
         options_(*call.op, call.attrs),
         states_(arguments.slice(0, state_count(*call.op))),
@@ -114,7 +114,7 @@ Values decompose_steps(const Call& call) {
   if (const int mask = mask_operand(*call.op); call.inputs.size() > mask)
     sequences.push_back(call[mask]);
   const auto body = [&](const Values& arguments) {
-    Values states = Step(call, arguments).next_states();
+    Values states = TimeStep(call, arguments).next_states();
     states.append(Values(states));
     return states;
   };

@@ -27,7 +27,7 @@ void Rewriter::define(const Node& node, const Values& results) {
   }
 }
 
-Values Rewriter::run(const std::vector<ValueId>& wanted, Rule rule) {
+Values Rewriter::run(const std::vector<ValueId>& wanted, RewriteRule rule) {
   const Scope inside(target_);
   const auto is_set = [&](ValueId id) { return static_cast<bool>(values_[id]); };
   uses_ = source_.use_counts(wanted, is_set);
@@ -64,7 +64,7 @@ Value as_node(const Value& value) {
   return value.is_traced() ? value : ops::constant({}, {{"value", value.tensor()}});
 }
 
-GraphPtr rewrite(const Graph& source, Rule rule, Bindings sizes) {
+GraphPtr rewrite(const Graph& source, RewriteRule rule, Bindings sizes) {
   const auto target = std::make_shared<Graph>();
   target->reserve_like(source);
   Rewriter rewriter(source, *target, std::move(sizes));

@@ -8,7 +8,7 @@ namespace alnico {
 class Rewriter;
 
 // Emits what replaces a node's results, or returns nothing to keep the node.
-using Rule = FunctionRef<Values(Rewriter&, const Node&)>;
+using RewriteRule = FunctionRef<Values(Rewriter&, const Node&)>;
 
 class Rewriter {
  public:
@@ -26,7 +26,7 @@ class Rewriter {
   void define(const Node& node, const Values& results);
 
   // Replays the nodes that `wanted` needs, and whose results are not yet set.
-  Values run(const std::vector<ValueId>& wanted, Rule rule);
+  Values run(const std::vector<ValueId>& wanted, RewriteRule rule);
   Values run(const std::vector<ValueId>& wanted);
 
  private:
@@ -44,7 +44,7 @@ Values expand(Rewriter& rewriter, const Node& node);
 Value as_node(const Value& value);
 
 // A graph with the same signature, in which `rule` has seen every live node.
-GraphPtr rewrite(const Graph& source, Rule rule, Bindings sizes = {});
+GraphPtr rewrite(const Graph& source, RewriteRule rule, Bindings sizes = {});
 
 // The same graph, with other sizes in place of some symbols.
 GraphPtr substitute(const Graph& source, Bindings sizes);

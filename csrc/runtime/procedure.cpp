@@ -114,23 +114,23 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
   for (ValueId id : graph.outputs) results_.push_back(graph.type(id));
   for (Stage& stage : split_into_stages(graph, interrupts)) {
     const Stage::Kind kind = stage.kind;
-    Step& step =
-        kind == Stage::Kind::invariant ? invariant_.emplace(Step()) : steps_.emplace_back();
-    step.inputs = stage.inputs;
+    PlannedStage& planned = kind == Stage::Kind::invariant ? invariant_.emplace(PlannedStage())
+                                                           : stages_.emplace_back();
+    planned.inputs = stage.inputs;
     finds_sizes_ |= kind == Stage::Kind::dynamic;
     if (kind == Stage::Kind::dynamic || kind == Stage::Kind::foreign) {
-      step.runner = std::make_unique<EagerRunner>(std::move(stage), options.device);
+      planned.runner = std::make_unique<EagerRunner>(std::move(stage), options.device);
     } else if (kind == Stage::Kind::control) {
       finds_sizes_ |= stage.graph->nodes().back().op->dynamic;
-      step.runner = make_control_runner(std::move(stage), options);
+      planned.runner = make_control_runner(std::move(stage), options);
     } else {
-      step.runner = std::make_unique<PlanCache>(std::move(stage.graph), options);
+      planned.runner = std::make_unique<PlanCache>(std::move(stage.graph), options);
     }
   }
   std::set<int> read_later;
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    for (int position : step->inputs) {
-      if (read_later.insert(position).second) step->last_uses.push_back(position);
+  for (auto planned = stages_.rbegin(); planned != stages_.rend(); ++planned) {
+    for (int position : planned->inputs) {
+      if (read_later.insert(position).second) planned->last_uses.push_back(position);
     }
   }
 }
@@ -146,7 +146,8 @@ Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& inva
   return {*with_constants_on(options.device, optimal), options};
 }
 
-Tensors Procedure::Step::run(const Tensors& handed_on, Bindings& sizes, Report* report) const {
+Tensors Procedure::PlannedStage::run(const Tensors& handed_on, Bindings& sizes,
+                                     Report* report) const {
   Tensors operands;
   for (int position : inputs) operands.push_back(handed_on[position]);
   return runner->run(operands, sizes, report);
@@ -161,25 +162,25 @@ Tensors Procedure::run(Tensors inputs, const Tensors& prepared, Bindings& sizes,
                        FunctionRef<void()> approve) const {
   inputs.append(prepared);
   Tensors results;
-  for (const Step& step : steps_) {
-    if (&step == &steps_.back()) approve();
+  for (const PlannedStage& planned : stages_) {
+    if (&planned == &stages_.back()) approve();
     inputs.append(std::exchange(results, {}));
-    results = step.run(inputs, sizes, report);
-    for (int position : step.last_uses) inputs[position] = {};
+    results = planned.run(inputs, sizes, report);
+    for (int position : planned.last_uses) inputs[position] = {};
   }
   return results;
 }
 
 void Procedure::explain(const Bindings& sizes, Report& report) const {
-  for (const Step& step : steps_) {
-    if (report.complete) step.runner->explain(sizes, report);
+  for (const PlannedStage& planned : stages_) {
+    if (report.complete) planned.runner->explain(sizes, report);
   }
 }
 
 std::pair<std::shared_ptr<const Program>, std::vector<int>> Procedure::sole_program(
     const Bindings& sizes) const {
-  if (invariant_ || steps_.size() != 1) return {};
-  return {steps_[0].runner->program(sizes), steps_[0].inputs};
+  if (invariant_ || stages_.size() != 1) return {};
+  return {stages_[0].runner->program(sizes), stages_[0].inputs};
 }
 
 Tensors NodeRunner::run(std::span<const Tensor> operands, Bindings& sizes, Report* report) const {

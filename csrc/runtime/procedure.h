@@ -53,7 +53,7 @@ class Procedure {
   bool finds_sizes() const { return finds_sizes_; }
 
  private:
-  struct Step {
+  struct PlannedStage {
     std::vector<int> inputs;
     std::unique_ptr<Runner> runner;
     std::vector<int> last_uses = {};  // Those of its inputs that no later stage reads.
@@ -61,8 +61,8 @@ class Procedure {
     Tensors run(const Tensors& handed_on, Bindings& sizes, Report* report) const;
   };
 
-  std::optional<Step> invariant_;
-  std::vector<Step> steps_;
+  std::optional<PlannedStage> invariant_;
+  std::vector<PlannedStage> stages_;
   std::vector<Type> results_;
   bool finds_sizes_ = false;
 };

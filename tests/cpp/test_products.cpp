@@ -28,7 +28,7 @@ struct RandomFinish {
   }
 
   double apply(double sum, const Shape& index) const {
-    const Finish& finish = epilogue.finish;
+    const TileEpilogue& finish = epilogue.finish;
     if (finish.bias) sum += at(bias, {index[axis]});
     if (finish.residual) sum += at(residual, index);
     return std::clamp<double>(sum, finish.low, finish.high);
@@ -214,12 +214,12 @@ TEST(convolution_in_narrow_groups) {
 }
 
 // With the CPU's instruction if it has one, and otherwise emulated.
-TEST(products_of_pairs) {
+TEST(bf16_products) {
   const auto pairs_of = [](const Tensor& x, int axis) {
     Shape shape = x.shape();
     shape[axis] = ceil_div(shape[axis], 2);
     const Tensor pairs = random_tensor(shape, with_innermost(axis, 2));
-    round_to_pairs(x.view(), axis, pairs.view());
+    round_to_bf16(x.view(), axis, pairs.view());
     return pairs;
   };
   const auto rounded = [](float x) -> double { return static_cast<float>(BFloat16(x)); };
@@ -231,7 +231,7 @@ TEST(products_of_pairs) {
     const RandomFinish finish(out, 1);
     pack_matrices(packed.data<float>(), pairs_of(b, 0).view());
     matmul_packed(pairs_of(a, 1).view(), packed.data<float>(), out.view(), finish.epilogue,
-                  Elements::pairs);
+                  Elements::bf16);
     expect_close(out, 4e-6, [&](const Shape& i) {
       double sum = 0;
       for (int64_t k = 0; k < depth; ++k)
@@ -245,7 +245,7 @@ TEST(pairs_keep_special_values) {
   const uint32_t words[] = {0x7f800000, 0xff800000, 0x7f800001, 0xffffffff, 0x80000000, 0x7f7fffff};
   float floats[6], pairs[3];
   std::memcpy(floats, words, sizeof words);
-  pair_kernels().round(pairs, floats, 6);
+  bf16_kernels().round(pairs, floats, 6);
   const uint16_t wanted[] = {0x7f80, 0xff80, 0x7fc0, 0xffff, 0x8000, 0x7f80};
   if (std::memcmp(pairs, wanted, sizeof wanted) != 0) fail(ErrorKind::runtime, "wrong bits");
 }

@@ -1,10 +1,10 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/int8_products.h"
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/kernels/pairs.h"
+#include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/program.h"
-#include "backends/cpu/quantized.h"
 #include "core/arrangement.h"
 #include "ops/decoding.h"
 #include "ops/quantized_matrix.h"
@@ -35,7 +35,7 @@ void launch(const Kernel& kernel, Views inputs, Views outputs, const Attrs& attr
 }
 
 bool may_round(const CompileOptions& options) {
-  return options.precision == Precision::fast && pairs_are_worthwhile();
+  return options.precision == Precision::fast && bf16_is_worthwhile();
 }
 
 class CpuBackend final : public Backend {
@@ -89,7 +89,7 @@ class CpuBackend final : public Backend {
     };
     const GraphPtr widened = std::ranges::any_of(graph.nodes(), widens) ? rewrite(graph, rule)
                                                                         : graph.shared_from_this();
-    return pack_weights(*pack_quantized_weights(*widened), may_round(options));
+    return pack_weights(*pack_int8_products(*widened), may_round(options));
   }
 
   GraphPtr store_weights(GraphPtr graph, const CompileOptions& options) const override {

@@ -16,8 +16,8 @@ namespace alnico::cpu {
 
 using enum Attr::Kind;
 
-const Op round_to_pairs_op({
-    .name = "round_to_pairs",
+const Op round_to_bf16_op({
+    .name = "round_to_bf16",
     .inputs = {1},
     .attributes = {{"axis", integer}},
     .infer = [](Call& call) -> Types {
@@ -66,7 +66,7 @@ const Op half_matmul_op({
 const Op packed_matmul_op({
     .name = "packed_matmul",
     .inputs = {2},
-    .attributes = {{"shape", integers}, {"pairs", flag}},
+    .attributes = {{"shape", integers}, {"bf16", flag}},
     .infer = [](Call& call) -> Types {
       return {{DType::float32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
     },
@@ -130,12 +130,12 @@ class Packer {
     if (const Value rows = half_source(call[1]))
       return half_matmul_op({call[0], with_adjacent_columns(rows)});
     const int last = call[0].rank() - 1;
-    const bool pairs = may_round_ && call[0].size(last).known();
-    if (pairs) round_operands(call, last, 0);
+    const bool bf16 = may_round_ && call[0].size(last).known();
+    if (bf16) round_operands(call, last, 0);
     const Match b = Match::of(call[1]);
     const Value packed = b.is(unpack_matrix_op) ? Value(call[1].graph(), b[0].id)
                                                 : once(pack_matrix_op, call[1], {});
-    return packed_matmul_op({call[0], packed}, {{"shape", call[1].shape()}, {"pairs", pairs}});
+    return packed_matmul_op({call[0], packed}, {{"shape", call[1].shape()}, {"bf16", bf16}});
   }
 
   Value conv(Call call, const Dims& positions) {
@@ -143,7 +143,7 @@ class Packer {
         to_shape(call[1].shape()), call.attr("groups").integer(), call.attr("strides").integers(),
         call.attr("dilations").integers(), all_known(positions) ? to_shape(positions) : Shape(),
         may_round_ && call[0].size(1).known());
-    if (method == ConvMethod::pairs) round_operands(call, 1, 1);
+    if (method == ConvMethod::bf16) round_operands(call, 1, 1);
     const Attrs filter = {{"shape", call[1].shape()},
                           {"groups", call.attr("groups")},
                           {"method", static_cast<int>(method)}};
@@ -175,8 +175,8 @@ class Packer {
   }
 
   void round_operands(Call& call, int input_axis, int weight_axis) {
-    call.inputs[0] = once(round_to_pairs_op, call[0], {{"axis", input_axis}});
-    call.inputs[1] = once(round_to_pairs_op, call[1], {{"axis", weight_axis}});
+    call.inputs[0] = once(round_to_bf16_op, call[0], {{"axis", input_axis}});
+    call.inputs[1] = once(round_to_bf16_op, call[1], {{"axis", weight_axis}});
   }
 
   struct Form {

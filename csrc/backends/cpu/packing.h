@@ -6,14 +6,14 @@
 
 namespace alnico::cpu {
 
-extern const Op round_to_pairs_op;  // x; axis
-extern const Op pack_matrix_op;     // b
-extern const Op unpack_matrix_op;   // packed; shape
-extern const Op pack_rows_op;       // x, which it makes row-major
-extern const Op half_matmul_op;     // a, b.mT in a half type
-extern const Op packed_matmul_op;   // a, packed; shape, which is that of b, and pairs
-extern const Op pack_filter_op;     // weight; shape, groups, method
-extern const Op packed_conv_op;     // x, packed; those of conv, and shape and method
+extern const Op round_to_bf16_op;  // x; axis
+extern const Op pack_matrix_op;    // b
+extern const Op unpack_matrix_op;  // packed; shape
+extern const Op pack_rows_op;      // x, which it makes row-major
+extern const Op half_matmul_op;    // a, b.mT in a half type
+extern const Op packed_matmul_op;  // a, packed; shape, which is that of b, and bf16
+extern const Op pack_filter_op;    // weight; shape, groups, method
+extern const Op packed_conv_op;    // x, packed; those of conv, and shape and method
 
 Filter filter_of(const Attrs& attrs);
 

@@ -1,8 +1,8 @@
 #include "ops/convolution.h"
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/kernels/channelwise.h"
-#include "backends/cpu/kernels/pairs.h"
 #include "backends/cpu/packing.h"
 
 namespace alnico::cpu {
@@ -35,11 +35,11 @@ void run_packed_conv(const Launch& launch) {
        window_of(launch.attrs, kernel_of(filter.shape)), launch.outputs[0], launch.epilogue);
 }
 
-bool has_pairs(const Attrs& attrs) { return filter_of(attrs).method == ConvMethod::pairs; }
+bool is_bf16(const Attrs& attrs) { return filter_of(attrs).method == ConvMethod::bf16; }
 
 const char* method_name(const Attrs& attrs) {
   constexpr const char* kNames[] = {"direct", "depthwise", "winograd2", "winograd4"};
-  return has_pairs(attrs) ? pair_kernels().name : kNames[attrs["method"].integer()];
+  return is_bf16(attrs) ? bf16_kernels().name : kNames[attrs["method"].integer()];
 }
 
 Shape order(Views, const Attrs&, const Shape& result) { return channels_last(result.size()); }
@@ -72,7 +72,7 @@ const Registration registration = {
       .method = method_name,
       .flops =
           [](Views, const Attrs& attrs) {
-            return filter_flops(attrs["shape"].integers()) * (has_pairs(attrs) ? 2 : 1);
+            return filter_flops(attrs["shape"].integers()) * (is_bf16(attrs) ? 2 : 1);
           },
       .bias_axis = channel_axis,
       .writes_slices = true}},

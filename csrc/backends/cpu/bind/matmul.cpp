@@ -39,7 +39,7 @@ void run_matmul(const Launch& launch) {
 
 void run_packed_matmul(const Launch& launch) {
   matmul_packed(launch.inputs[0], launch.inputs[1].data<float>(), launch.outputs[0],
-                launch.epilogue, launch.attrs["pairs"].flag() ? Elements::pairs : Elements::floats);
+                launch.epilogue, launch.attrs["bf16"].flag() ? Elements::bf16 : Elements::floats);
 }
 
 bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }
@@ -62,16 +62,16 @@ const Registration registration = {
     {packed_matmul_op,
      {.run = run_packed_matmul,
       .method =
-          [](const Attrs& attrs) { return attrs["pairs"].flag() ? pair_kernels().name : nullptr; },
+          [](const Attrs& attrs) { return attrs["bf16"].flag() ? bf16_kernels().name : nullptr; },
       .flops =
           [](Views inputs, const Attrs& attrs) {
-            return flops(inputs, attrs) * (attrs["pairs"].flag() ? 2 : 1);
+            return flops(inputs, attrs) * (attrs["bf16"].flag() ? 2 : 1);
           },
       .bias_axis = [](const Call&) { return std::optional(-1); }}},
-    {round_to_pairs_op,
+    {round_to_bf16_op,
      {.run =
           [](const Launch& l) {
-            round_to_pairs(l.inputs[0], l.attrs["axis"].integer(), l.outputs[0]);
+            round_to_bf16(l.inputs[0], l.attrs["axis"].integer(), l.outputs[0]);
           },
       .order =
           [](Views, const Attrs& attrs, const Shape& result) {

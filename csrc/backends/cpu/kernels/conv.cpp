@@ -78,7 +78,7 @@ void direct_conv(const View& x, const float* packed, const Filter& filter, const
   Gemm product{filter.groups, locator.pixels(), columns, locator.taps(),    taps.length(),
                locate_rows,   member,           packed,  out.data<float>(), pixel_stride(out)};
   if (packer) product.pack = *packer;
-  if (filter.method == ConvMethod::pairs) product.elements = Elements::pairs;
+  if (filter.method == ConvMethod::bf16) product.elements = Elements::bf16;
   gemm(product, epilogue);
 }
 
@@ -89,21 +89,21 @@ ConvMethod choose_conv_method(const Shape& filter, int64_t groups, const Shape& 
   if (groups > 1 && filter[0] == groups * filter[1] && is_narrow_group(filter[1]))
     return ConvMethod::depthwise;
   // A pair must not lie across two groups.
-  const bool pairs = may_round && filter[1] > 1 && (groups == 1 || filter[1] % 2 == 0);
-  const ConvMethod direct = pairs ? ConvMethod::pairs : ConvMethod::direct;
+  const bool uses_bf16 = may_round && filter[1] > 1 && (groups == 1 || filter[1] % 2 == 0);
+  const ConvMethod direct = uses_bf16 ? ConvMethod::bf16 : ConvMethod::direct;
   const Shape ones = {1, 1};
   if (groups != 1 || filter.slice(2, filter.size()) != Shape{3, 3} || strides != ones ||
       dilations != ones)
     return direct;
   // Winograd's transforms would magnify the rounding, so that method stays in float32.
-  const int size = best_winograd_tile(filter[1], filter[0], positions, pairs ? 0.5 : 1);
+  const int size = best_winograd_tile(filter[1], filter[0], positions, uses_bf16 ? 0.5 : 1);
   return size == 4 ? ConvMethod::winograd4 : size == 2 ? ConvMethod::winograd2 : direct;
 }
 
 int64_t packed_size(const Filter& filter) {
   switch (filter.method) {
     case ConvMethod::direct:
-    case ConvMethod::pairs:
+    case ConvMethod::bf16:
       return filter.groups * packed_size(filter_depth(filter), filter.shape[0] / filter.groups);
     case ConvMethod::depthwise: return element_count(filter.shape);
     default:

@@ -6,8 +6,8 @@
 
 namespace alnico::cpu {
 
-// `pairs` is the direct method, on operands whose channels have been through `round_to_pairs`.
-enum class ConvMethod { direct, depthwise, winograd2, winograd4, pairs };
+// `bf16` is the direct method, on operands whose channels have been through `round_to_bf16`.
+enum class ConvMethod { direct, depthwise, winograd2, winograd4, bf16 };
 
 // A filter, apart from its values. `shape` is (outputs, channels / groups, kernel...).
 struct Filter {

@@ -6,7 +6,7 @@ namespace alnico::cpu {
 
 // The elementwise work that a product does on its results while they are still in cache.
 struct Epilogue {
-  Finish finish;
+  TileEpilogue finish;
   // Applied last, if set: a formula of the result and of scalars.
   const Formula* activation = nullptr;
   const Sources* scalars = nullptr;

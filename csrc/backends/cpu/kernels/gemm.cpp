@@ -13,15 +13,29 @@ constexpr int64_t kMinRows = 8 * kTileRows;    // Enough to pay for reading a pa
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kMinTaskWork = 256 << 10;  // Multiplications.
 
-constexpr int64_t kCopiedDepth = 256, kCopiedPitch = kCopiedDepth + 16, kCopiedColumns = 2048;
+constexpr int64_t kElementBytes = sizeof(float);
+constexpr int64_t kMaxShortBlocks = 8;  // How often a short block may hold kMinRows.
+constexpr int64_t kMinTallRows = 3 * kMinRows, kMaxTallRows = 6 * kMinRows;
+constexpr int64_t kMinPrefetchingTiles = 4;  // Fewer cannot keep up with fetching a whole panel.
+
+// Rows of `a` that lie a multiple of this many elements apart share a few sets of L1.
+constexpr int64_t kAliasingPitch = 512;
+constexpr int64_t kNarrowPanel = 16;      // The widest panel that stays in L1.
+constexpr int64_t kMinCopiedPanels = 32;  // As many passes over the rows pay for their copy.
+constexpr int64_t kCopiedDepth = 256, kCopiedColumns = 2048;
+constexpr int64_t kCopiedPitch = kCopiedDepth + kAlignment / kElementBytes;  // One line askew.
 
 struct PatchSize {
   int64_t depth, columns;
 };
 
+constexpr PatchSize kWidePatch = {32, 1024};
+constexpr PatchSize kDeepPatch = {288, 256};  // 32 channels of a 3x3 filter.
+constexpr int64_t kMemoryBoundRows = 4 * kTileRows;
+
 // With few rows, reading b sets the pace, and that is quickest in long runs.
 PatchSize patch_size(const Gemm& g) {
-  return g.source && g.rows <= 4 * kTileRows ? PatchSize{32, 1024} : PatchSize{288, 256};
+  return g.source && g.rows <= kMemoryBoundRows ? kWidePatch : kDeepPatch;
 }
 
 // The length of a panel's rows, given the columns that remain.
@@ -70,8 +84,34 @@ DepthBlocks split_depth(const Gemm& g, int64_t limit) {
 // A narrow panel stays in L1, unless rows of `a` that share a few of its sets push it out. Blocks
 // of such rows are copied closer together, if enough panels pass over them to pay for that.
 bool copies_rows(const Gemm& g, const Simd& set) {
-  return set.panel <= 16 && g.segments == 1 && g.depth % 512 == 0 && g.depth > 0 && !g.pack &&
-         g.rows >= 3 * kMinRows && g.columns >= 32 * set.panel;
+  const bool rows_alias = g.segments == 1 && g.depth > 0 && g.depth % kAliasingPitch == 0;
+  const bool pays = g.rows >= kMinTallRows && g.columns >= kMinCopiedPanels * set.panel;
+  return set.panel <= kNarrowPanel && !g.pack && rows_alias && pays;
+}
+
+int64_t full_depth(const Gemm& g) { return std::max<int64_t>(g.segments * g.depth, 1); }
+
+bool b_stays_in_cache(const Gemm& g) {
+  if (g.pack || g.rows < g.columns) return false;
+  return packed_size(full_depth(g), g.columns) * kElementBytes <= 2 * kResidentBytes;
+}
+
+// When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall as
+// L2 allows, since each one reads b from memory again.
+int64_t block_height(const Gemm& g, const Simd& set) {
+  if (g.pack) return kFewRows;
+  if (b_stays_in_cache(g)) {
+    const int64_t work = kMinRows * full_depth(g) * g.columns;
+    return kMinRows * std::clamp<int64_t>(kMinTaskWork / work, 1, kMaxShortBlocks);
+  }
+  const int64_t row_bytes = kElementBytes * std::min<int64_t>(full_depth(g), set.depth_block);
+  return std::clamp(kResidentBytes / row_bytes, kMinTallRows, kMaxTallRows);
+}
+
+int64_t block_width(const Gemm& g, const Simd& set, int64_t height) {
+  if (g.pack) return patch_size(g).columns;
+  if (copies_rows(g, set)) return kCopiedColumns;
+  return kResidentBytes / (kElementBytes * height);
 }
 
 // Cuts a product into tasks, each a block of the result, and runs them.
@@ -80,43 +120,16 @@ class Blocking {
   explicit Blocking(const Gemm& g)
       : g_(g),
         set_(simd()),
-        microkernel_(g.elements == Elements::pairs ? pair_kernels().gemm : set_.gemm),
+        microkernel_(g.elements == Elements::bf16 ? bf16_kernels().gemm : set_.gemm),
         copies_rows_(copies_rows(g, set_)),
         depth_blocks_(split_depth(g, copies_rows_ ? kCopiedDepth : set_.depth_block)),
         shares_rows_(g.batch > 1 && g.member(1).c_offset < g.c_stride) {
-    // When all of b stays in L2, short blocks of rows stream past it. Otherwise blocks are as tall
-    // as L2 allows, since each one reads b from memory again.
-    const int64_t depth = std::max<int64_t>(g.segments * g.depth, 1);
-    const bool b_stays =
-        !g.pack && packed_size(depth, g.columns) * 4 <= 2 * kResidentBytes && g.rows >= g.columns;
-    const int64_t short_rows =
-        kMinRows * std::clamp<int64_t>(kMinTaskWork / (kMinRows * depth * g.columns), 1, 8);
-    const int64_t rows_in_cache = kResidentBytes / (4 * std::min<int64_t>(depth, set_.depth_block));
-    const int64_t block_rows = g.pack    ? kFewRows
-                               : b_stays ? short_rows
-                                         : std::clamp(rows_in_cache, 3 * kMinRows, 6 * kMinRows);
     tiles_ = {g.rows, ceil_div(g.rows, kTileRows)};
-    row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_rows)};
+    row_blocks_ = {tiles_.parts(), ceil_div(g.rows, block_height(g, set_))};
+    const int64_t width = block_width(g, set_, ceil_div(g.rows, row_blocks_.parts()));
     const int64_t panels = ceil_div(g.columns, set_.panel);
-    const int64_t column_bytes = 4 * ceil_div(g.rows, row_blocks_.parts());
-    const int64_t block_columns = g.pack         ? patch_size(g).columns
-                                  : copies_rows_ ? kCopiedColumns
-                                                 : kResidentBytes / column_bytes;
-    const int64_t block_panels = std::max<int64_t>(block_columns / set_.panel, 1);
-    column_blocks_ = {panels, ceil_div(panels, block_panels)};
-
-    const int64_t threads = available_threads();
-    const double work = 1.0 * g.batch * std::max<int64_t>(g.rows, kTileRows) * g.columns * depth;
-    const auto wanted = static_cast<int64_t>(
-        std::min<double>(threads == 1 ? 1 : threads * kTasksPerThread, work / kMinTaskWork));
-    // Threads that share out the rows keep them in their own caches, from one product to the next.
-    if (!b_stays && !g.pack && g.batch == 1 && g.rows >= kMinRows * threads)
-      refine(row_blocks_, std::min(wanted, threads * column_blocks_.parts()), threads);
-    // Wide patches read `a` fewer times, and `b` in longer runs.
-    if (!b_stays)
-      refine(column_blocks_, g.pack ? std::min(wanted, (g.source ? 1 : 2) * threads) : wanted,
-             threads);
-    refine(row_blocks_, b_stays ? wanted : std::min(wanted, threads), threads);
+    column_blocks_ = {panels, ceil_div(panels, std::max<int64_t>(width / set_.panel, 1))};
+    share_among(available_threads());
   }
 
   int64_t tasks() const { return g_.batch * row_blocks_.parts() * column_blocks_.parts(); }
@@ -126,16 +139,15 @@ class Blocking {
     const int64_t top = tiles_.start(task.first_tile), rows = tiles_.start(task.last_tile) - top;
     const Buffer starts(rows * g_.segments * sizeof(float*));
     g_.locate_rows(top, rows, starts.data<const float*>());
-    // Between them, the tiles of a panel fetch the part of b that comes next. They cannot keep up
-    // if there are very few.
-    const int prefetch_step =
-        g_.pack ? 0 : (4 * set_.panel - 1) / std::max<int>(task.last_tile - task.first_tile, 4) + 1;
+    // Between them, the tiles of a panel fetch the part of b that comes next.
+    const int64_t fetching = std::max(task.last_tile - task.first_tile, kMinPrefetchingTiles);
+    const int prefetch_step = g_.pack ? 0 : ceil_div(kElementBytes * set_.panel, fetching);
     const int64_t corner = task.member.c_offset + top * g_.c_stride;
 
+    const int64_t width = task.right - task.left;
+    const int64_t patch_depth = g_.segments * depth_blocks_[0].depth;
     const Buffer patch =
-        g_.pack
-            ? Buffer(packed_size(g_.segments * depth_blocks_[0].depth, task.right - task.left) * 4)
-            : Buffer();
+        g_.pack ? Buffer(packed_size(patch_depth, width) * kElementBytes) : Buffer();
     const Buffer copies = copies_rows_ ? Buffer(rows * kCopiedPitch * sizeof(float)) : Buffer();
     std::vector<const float*> copied(copies_rows_ ? rows : 0);
     for (size_t r = 0; r < copied.size(); ++r) copied[r] = copies.data<float>() + r * kCopiedPitch;
@@ -151,9 +163,9 @@ class Blocking {
       const bool is_first = &block == depth_blocks_.begin();
       const bool is_last = &block == &depth_blocks_.back();
       // Later blocks add to the partial sums in c, and the last one clamps.
-      Finish finish = is_first ? epilogue.finish : Finish{nullptr, g_.c};
-      finish.low = is_last ? epilogue.finish.low : Finish().low;
-      finish.high = is_last ? epilogue.finish.high : Finish().high;
+      TileEpilogue finish = is_first ? epilogue.finish : TileEpilogue{nullptr, g_.c};
+      finish.low = is_last ? epilogue.finish.low : TileEpilogue().low;
+      finish.high = is_last ? epilogue.finish.high : TileEpilogue().high;
 
       // Each tile fetches one row of the next patch.
       int64_t next_row = block.offset + block.depth;
@@ -183,7 +195,7 @@ class Blocking {
           if (next_row < last_row) {
             tile.prefetch = reinterpret_cast<const char*>(
                 g_.source + task.member.b_offset + next_row++ * g_.source_stride + task.left);
-            tile.prefetch_step = ceil_div(4 * (task.right - task.left), block.depth);
+            tile.prefetch_step = ceil_div(kElementBytes * width, block.depth);
           }
           microkernel_(tile);
           tile.a += height;
@@ -192,7 +204,7 @@ class Blocking {
         }
       }
     }
-    epilogue.activate(g_.c + corner + task.left, rows, task.right - task.left, g_.c_stride);
+    epilogue.activate(g_.c + corner + task.left, rows, width, g_.c_stride);
   }
 
  private:
@@ -200,6 +212,27 @@ class Blocking {
     Gemm::Member member;
     int64_t first_tile, last_tile, left, right;
   };
+
+  // Cuts the blocks that suit the caches further, to keep every thread busy.
+  void share_among(int64_t threads) {
+    const double work =
+        1.0 * g_.batch * std::max<int64_t>(g_.rows, kTileRows) * g_.columns * full_depth(g_);
+    const int64_t most_tasks = threads == 1 ? 1 : threads * kTasksPerThread;
+    const auto wanted = static_cast<int64_t>(std::min<double>(most_tasks, work / kMinTaskWork));
+    if (b_stays_in_cache(g_)) return refine(row_blocks_, wanted, threads);
+
+    if (g_.pack) {
+      // Wide patches read `a` fewer times, and `b` in longer runs.
+      const int64_t patches_per_thread = g_.source ? 1 : 2;
+      refine(column_blocks_, std::min(wanted, patches_per_thread * threads), threads);
+    } else {
+      // Threads that share out the rows keep them in their own caches from product to product.
+      if (g_.batch == 1 && g_.rows >= kMinRows * threads)
+        refine(row_blocks_, std::min(wanted, threads * column_blocks_.parts()), threads);
+      refine(column_blocks_, wanted, threads);
+    }
+    refine(row_blocks_, std::min(wanted, threads), threads);
+  }
 
   // Cuts finer until there are enough tasks, and they share out evenly.
   void refine(Split& split, int64_t wanted, int64_t threads) {
@@ -259,7 +292,8 @@ void pack_matrices(float* packed, const View& b) {
   const int64_t row_stride = b.strides[axis], column_stride = b.strides[axis + 1];
   const StridedLoop<1> batch(b.shape.slice(0, axis), {&b.strides});
   // A task reads along memory: a few whole rows of a row-major matrix, and otherwise one panel.
-  const int64_t height = std::max<int64_t>(column_stride == 1 ? 16 : depth, 1);
+  constexpr int64_t kRowsPerTask = 16;
+  const int64_t height = std::max<int64_t>(column_stride == 1 ? kRowsPerTask : depth, 1);
   const int64_t width = column_stride == 1 ? std::max<int64_t>(columns, 1) : set.panel;
   const int64_t across = ceil_div(columns, width), blocks = ceil_div(depth, height) * across;
   parallel_for(batch.size() * blocks, height * width, [&](int64_t first, int64_t last) {
@@ -294,7 +328,8 @@ void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, 
                  int64_t column_stride) {
   const Simd& set = simd();
   // A row-major matrix is read a few whole rows at a time.
-  const int64_t height = column_stride == 1 ? 8 : depth;
+  constexpr int64_t kRowsAtATime = 8;
+  const int64_t height = column_stride == 1 ? kRowsAtATime : depth;
   for (int64_t top = 0; top < depth; top += height) {
     for (int64_t j = 0; j < columns; j += set.panel) {
       // Short pieces of rows end before the hardware's prefetcher has caught up.

@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/kernels/epilogue.h"
-#include "backends/cpu/kernels/pairs.h"
 #include "core/function_ref.h"
 
 namespace alnico::cpu {

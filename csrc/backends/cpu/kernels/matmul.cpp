@@ -124,7 +124,7 @@ void matmul_flipped(const View& a, const View& b, const View& out, const Epilogu
   matmul_float32(Readable::spaced_rows(transposed(b)),
                  transposed(a.with(*a.reshaped({rows, b.shape[0]}))), {}, flipped, {});
   const auto [bias, residual, low, high] = epilogue.finish;
-  if (!bias && !residual && low == Finish().low && high == Finish().high) {
+  if (!bias && !residual && low == TileEpilogue().low && high == TileEpilogue().high) {
     copy(out.with(*out.reshaped({rows, columns})), transposed(flipped));
   } else {
     const Readable sums = Readable::contiguous(transposed(flipped));

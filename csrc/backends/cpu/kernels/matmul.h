@@ -1,8 +1,8 @@
 // Matrix products with NumPy's rules for ranks. The output is contiguous.
 #pragma once
 
+#include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/kernels/epilogue.h"
-#include "backends/cpu/kernels/pairs.h"
 
 namespace alnico::cpu {
 

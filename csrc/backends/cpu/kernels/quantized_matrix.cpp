@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/quantized_matrix.h"
 
-#include "backends/cpu/kernels/byte_matmul.h"
+#include "backends/cpu/kernels/int8_matmul.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/bit_planes.h"
 #include "core/element.h"
@@ -43,7 +43,7 @@ void pack_row(uint8_t* row, const uint8_t* codes, int64_t length, int bits) {
 
 }  // namespace
 
-const QuantizedKernels& quantized_kernels() { return *byte_kernels().quantized; }
+const QuantizedKernels& quantized_kernels() { return *int8_kernels().quantized; }
 
 void to_floats(float* out, const void* in, DType dtype, int64_t count) {
   if (const StoredFloats* kernels = stored_floats(dtype)) return kernels->widen(out, &in, count);
@@ -164,7 +164,7 @@ void quantize_groups(const View& x, int bits, std::span<const float> candidates,
         set.round_to_codes(elements, elements, size, scale == 0 ? 0 : 1 / scale, half_range);
       }
       const void* as_floats = row.data();
-      byte_kernels().to_uint8(bytes.data(), &as_floats, length);
+      int8_kernels().to_uint8(bytes.data(), &as_floats, length);
       pack_row(codes.data<uint8_t>() + j * codes.shape[1], bytes.data(), length, bits);
     }
   });

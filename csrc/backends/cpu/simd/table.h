@@ -14,12 +14,12 @@ namespace alnico::cpu {
 inline constexpr int kTileRows = 6;
 
 // What happens to a result on its way out: clamp(result + bias + residual, low, high).
-struct Finish {
+struct TileEpilogue {
   const float* bias = nullptr;      // One per channel.
   const float* residual = nullptr;  // Laid out as the output, and may be the output itself.
   float low = -__builtin_inff(), high = __builtin_inff();
 
-  [[gnu::always_inline]] Finish at(int64_t channel, int64_t offset) const {
+  [[gnu::always_inline]] TileEpilogue at(int64_t channel, int64_t offset) const {
     return {bias ? bias + channel : nullptr, residual ? residual + offset : nullptr, low, high};
   }
 };
@@ -34,7 +34,7 @@ struct GemmTile {
   int rows, columns;
   float* c;
   int64_t c_stride;
-  Finish finish;
+  TileEpilogue finish;
   // Memory that a later tile needs. It moves on by `prefetch_step` bytes for each row of `b`.
   const char* prefetch;
   int64_t prefetch_step;
@@ -66,7 +66,7 @@ struct WindowRun {
   const float* weights;
   float* out;
   int64_t out_stride;
-  Finish finish;
+  TileEpilogue finish;
 };
 
 // Winograd's transforms for tiles of `size` x `size` outputs of a 3x3 convolution. The (size + 2)^2
@@ -75,7 +75,7 @@ struct WinogradTransforms {
   void (*input)(const float* const* cells, int64_t channels, float* points, int64_t stride);
   // Output pixel i is at out + offsets[i], or outside the image if that is negative.
   void (*output)(const float* points, int64_t stride, int64_t channels, float* out,
-                 const int64_t* offsets, const Finish&);
+                 const int64_t* offsets, const TileEpilogue&);
 };
 
 // The points at which F(4, 3) interpolates are 0, infinity and these with both signs. They lose
@@ -150,7 +150,7 @@ struct Simd {
                    int64_t length);
   void (*add_scaled_rows)(float* out, const float* x, const float* matrix, int64_t stride,
                           int64_t rows, int64_t length);
-  void (*finish)(float* out, const float* sums, int64_t length, const Finish&);
+  void (*finish)(float* out, const float* sums, int64_t length, const TileEpilogue&);
 
   StoredFloats float32, float16, bfloat16;
   TileFunction to_float16;  // Null without an instruction for it.

@@ -1,7 +1,7 @@
 // Pooling, and convolution in groups of one or a few channels, vectorised over channels.
 #pragma once
 
-#include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/epilogue.h"
 
 namespace alnico::cpu {
 namespace {

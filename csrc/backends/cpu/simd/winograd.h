@@ -2,7 +2,7 @@
 // +near, -near, then for F(4, 3) +far and -far, and last infinity. For F(2, 3), near is 1.
 #pragma once
 
-#include "backends/cpu/simd/finish.h"
+#include "backends/cpu/simd/epilogue.h"
 
 namespace alnico::cpu {
 namespace {
@@ -74,8 +74,9 @@ template <int Size>
 
 template <int Size>
 [[gnu::flatten]] void winograd_output(const float* points, int64_t stride, int64_t channels,
-                                      float* out, const int64_t* offsets, const Finish& shared) {
-  const Finish finish = shared;
+                                      float* out, const int64_t* offsets,
+                                      const TileEpilogue& shared) {
+  const TileEpilogue finish = shared;
   for_each_vector(channels, [&](int64_t channel, int64_t lanes) {
     transform_square<Size + 2, Size, from_points>(
         [&](int i) { return load(points + i * stride + channel); },

@@ -1,7 +1,7 @@
-#include "backends/cpu/quantized.h"
+#include "backends/cpu/int8_products.h"
 
 #include "backends/cpu/kernel.h"
-#include "backends/cpu/kernels/byte_matmul.h"
+#include "backends/cpu/kernels/int8_matmul.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
@@ -16,19 +16,19 @@ namespace {
 constexpr int64_t kMaxDepth = INT32_MAX / (255 * 255);
 
 // b, its zero points
-const Op pack_bytes_op({
-    .name = "pack_bytes",
+const Op pack_int8_op({
+    .name = "pack_int8",
     .inputs = {2},
     .infer = [](Call& call) -> Types {
       return {
           {DType::int32,
-           {packed_bytes_size(byte_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
+           {packed_int8_size(int8_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
     },
     .is_packing = true,
 });
 
 // a, its zero point, packed; shape, which is that of b
-const Op byte_matmul_op({
+const Op int8_matmul_op({
     .name = "packed_integer_matmul",
     .inputs = {3},
     .attributes = {{"shape", Attr::Kind::integers}},
@@ -39,15 +39,15 @@ const Op byte_matmul_op({
 });
 
 const Registration registration = {
-    {pack_bytes_op,
+    {pack_int8_op,
      {.run =
           [](const Launch& l) {
-            pack_bytes(byte_kernels(), l.outputs[0].data<int32_t>(), l.inputs[0], l.inputs[1]);
+            pack_int8(int8_kernels(), l.outputs[0].data<int32_t>(), l.inputs[0], l.inputs[1]);
           }}},
-    {byte_matmul_op,
+    {int8_matmul_op,
      {.run =
           [](const Launch& l) {
-            byte_matmul(byte_kernels(), l.inputs[0], *l.inputs[1].data<int32_t>(),
+            int8_matmul(int8_kernels(), l.inputs[0], *l.inputs[1].data<int32_t>(),
                         l.inputs[2].data<int32_t>(), l.outputs[0]);
           },
       .flops = [](Views inputs, const Attrs&) { return 2.0 * inputs[0].shape.back(); }}},
@@ -64,13 +64,13 @@ bool is_by_column(const Value& x, const Value& b) {
 Value by_column(const Value& x) { return ops::with_shape(x, {product(x.shape())}); }
 
 // Null if the kernel does not take these operands.
-Value multiply_bytes(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
+Value multiply_int8(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
   if (!is_byte(a) || !is_byte(b) || b.rank() != 2 || !is_constant(b) || !is_constant(b_zero) ||
       !is_kind(a_zero.dtype(), kInteger) || !is_kind(b_zero.dtype(), kInteger) ||
       !is_scalar(a_zero) || !is_by_column(b_zero, b) || b.size(0).value() > kMaxDepth)
     return {};
   const Value zeros = ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)});
-  return byte_matmul_op({a, cast(a_zero, DType::int32), pack_bytes_op({b, zeros})},
+  return int8_matmul_op({a, cast(a_zero, DType::int32), pack_int8_op({b, zeros})},
                         {{"shape", b.shape()}});
 }
 
@@ -87,7 +87,7 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
   if (!is_scalar(left[1]) || !is_by_column(right[1], right[0]) || !is_byte(left[2]) ||
       !is_byte(right[2]))
     return {};
-  const Value sums = multiply_bytes(left[0], right[0], left[2], right[2]);
+  const Value sums = multiply_int8(left[0], right[0], left[2], right[2]);
   if (!sums) return {};
   const auto scale = [](const Value& x) { return by_column(cast(x, DType::float32)); };
   return cast(sums, DType::float32) * (scale(left[1]) * scale(right[1]));
@@ -95,7 +95,7 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
 
 }  // namespace
 
-GraphPtr pack_quantized_weights(const Graph& graph) {
+GraphPtr pack_int8_products(const Graph& graph) {
   if (!contains(graph, ops::integer_matmul) && !contains(graph, ops::dequantize))
     return graph.shared_from_this();
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
@@ -103,7 +103,7 @@ GraphPtr pack_quantized_weights(const Graph& graph) {
     Value result;
     if (root.is(ops::integer_matmul)) {
       const Call call = rewriter.translate(node);
-      result = multiply_bytes(call[0], call[1], call[2], call[3]);
+      result = multiply_int8(call[0], call[1], call[2], call[3]);
     } else if (root.is(ops::matmul) && root.type().dtype == DType::float32) {
       result = multiply_dequantized(rewriter, root[0], root[1]);
     }

@@ -5,12 +5,12 @@
 
 namespace alnico::cpu {
 
-inline constexpr int kByteTileRows = 4;
+inline constexpr int kInt8TileRows = 4;
 // Each 32-bit lane holds this many steps along the inner axis.
-inline constexpr int kByteGroup = 4;
+inline constexpr int kInt8Group = 4;
 
 // c = a @ b - a_zero * column_sums - row_sums * b_zeros for one tile, with wrap-around.
-struct ByteTile {
+struct Int8Tile {
   const uint8_t* a;  // Whole groups.
   const int8_t* b;   // [group][column of the panel][step]
   int64_t groups;
@@ -22,13 +22,13 @@ struct ByteTile {
   const int8_t* prefetch;  // A part of a later panel, laid out as `b`.
 };
 
-struct ByteKernels {
+struct Int8Kernels {
   const char* name;
   int panel;
   bool signed_rows;  // Whether it reads `a` as int8.
-  void (*gemm)(const ByteTile&);
+  void (*gemm)(const Int8Tile&);
   // May be quicker, but needs the magnitudes of each pair of steps in `b` to sum to at most 128.
-  void (*narrow_gemm)(const ByteTile&);
+  void (*narrow_gemm)(const Int8Tile&);
 
   // The conversions from and to float32 on either side of a product.
   TileFunction to_int8, to_uint8, from_int32;

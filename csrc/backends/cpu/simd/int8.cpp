@@ -1,6 +1,6 @@
 // The build defines ALNICO_SIMD_TABLE, ALNICO_SIMD_NAME and ALNICO_QUANTIZED_TABLE for each
 // instruction set.
-#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/int8.h"
 
 #include "backends/cpu/simd/vector.h"
 
@@ -60,12 +60,12 @@ ALNICO_INLINE Sums load_sums(const void* p) {
   return x;
 }
 
-template <bool narrow, int Rows = kByteTileRows>
-void gemm(const ByteTile& tile) {
+template <bool narrow, int Rows = kInt8TileRows>
+void gemm(const Int8Tile& tile) {
   if constexpr (Rows > 1) {
     if (tile.rows < Rows) return gemm<narrow, Rows - 1>(tile);
   }
-  constexpr int kGroupBytes = kPanelVectors * kLanes * kByteGroup;
+  constexpr int kGroupBytes = kPanelVectors * kLanes * kInt8Group;
   Sums sums[Rows][kPanelVectors] = {};
   for (int64_t group = 0; group < tile.groups; ++group) {
     const int8_t* b = tile.b + group * kGroupBytes;
@@ -73,7 +73,7 @@ void gemm(const ByteTile& tile) {
     ALNICO_UNROLL
     for (int row = 0; row < Rows; ++row) {
       uint32_t a;
-      __builtin_memcpy(&a, tile.a + (row * tile.groups + group) * kByteGroup, sizeof a);
+      __builtin_memcpy(&a, tile.a + (row * tile.groups + group) * kInt8Group, sizeof a);
       ALNICO_UNROLL
       for (int v = 0; v < kPanelVectors; ++v)
         sums[row][v] = dot<narrow>(sums[row][v], Sums{} + a, load_sums(b + v * sizeof(Sums)));
@@ -123,7 +123,7 @@ void from_int32(void* out, const void* const* in, int64_t count) {
 
 extern const QuantizedKernels ALNICO_QUANTIZED_TABLE;
 
-extern constinit const ByteKernels ALNICO_SIMD_TABLE = {ALNICO_SIMD_NAME,
+extern constinit const Int8Kernels ALNICO_SIMD_TABLE = {ALNICO_SIMD_NAME,
                                                         kPanelVectors * kLanes,
                                                         kSignedRows,
                                                         gemm<false>,

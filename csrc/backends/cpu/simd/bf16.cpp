@@ -1,5 +1,5 @@
 // The build defines ALNICO_SIMD_TABLE for each instruction set.
-#include "backends/cpu/simd/pairs.h"
+#include "backends/cpu/simd/bf16.h"
 
 #include "backends/cpu/simd/gemm.h"
 
@@ -59,6 +59,6 @@ ALNICO_INLINE Vec paired(Words a, Words b, LaneList<I...>) {
 
 }  // namespace
 
-extern constinit const PairKernels ALNICO_SIMD_TABLE = {kName, gemm<add_pair_product>, round_row};
+extern constinit const Bf16Kernels ALNICO_SIMD_TABLE = {kName, gemm<add_pair_product>, round_row};
 
 }  // namespace alnico::cpu

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/pairs.h"
+#include "backends/cpu/kernels/bf16.h"
 
 #include <cstdlib>
 #include <string_view>
@@ -11,8 +11,8 @@
 
 namespace alnico::cpu {
 
-extern const PairKernels pairs_baseline, pairs_avx2, pairs_avx512, pairs_avx512_bf16, pairs_neon,
-    pairs_neon_bf16;
+extern const Bf16Kernels bf16_baseline, bf16_avx2, bf16_avx512, bf16_avx512_bf16, bf16_neon,
+    bf16_neon_bf16;
 
 namespace {
 
@@ -22,18 +22,18 @@ bool has_instruction() {
 
 }  // namespace
 
-const PairKernels& pair_kernels() {
+const Bf16Kernels& bf16_kernels() {
 #if defined(__aarch64__)
-  return has_instruction() ? pairs_neon_bf16 : pairs_neon;
+  return has_instruction() ? bf16_neon_bf16 : bf16_neon;
 #elif defined(__x86_64__)
-  if (has_instruction()) return pairs_avx512_bf16;
-  return simd().lanes == 16 ? pairs_avx512 : simd().lanes == 8 ? pairs_avx2 : pairs_baseline;
+  if (has_instruction()) return bf16_avx512_bf16;
+  return simd().lanes == 16 ? bf16_avx512 : simd().lanes == 8 ? bf16_avx2 : bf16_baseline;
 #else
-  return pairs_baseline;
+  return bf16_baseline;
 #endif
 }
 
-bool pairs_are_worthwhile() {
+bool bf16_is_worthwhile() {
   const char* setting = std::getenv("ALNICO_BFLOAT16");
   if (setting && *setting) {
     if (setting == std::string_view("always")) return true;
@@ -43,9 +43,9 @@ bool pairs_are_worthwhile() {
   return has_instruction() && !os::cpu_features().is_intel;
 }
 
-void round_to_pairs(const View& x, int axis, const View& out) {
+void round_to_bf16(const View& x, int axis, const View& out) {
   const Readable source = Readable::in_order(x, with_innermost(axis, x.rank()));
-  const auto round = pair_kernels().round;
+  const auto round = bf16_kernels().round;
   const int64_t length = x.shape[axis], pairs = out.shape[axis];
   parallel_for(out.size() / pairs, length, [&](int64_t first, int64_t last) {
     const int64_t step = length % 2 ? 1 : last - first;  // Even rows run on into each other.

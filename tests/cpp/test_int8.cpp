@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/byte_matmul.h"
+#include "backends/cpu/kernels/int8_matmul.h"
 #include "core/element.h"
 #include "testing.h"
 
@@ -19,7 +19,7 @@ int byte_at(const Tensor& tensor, int64_t i) {
   return tensor.dtype() == DType::int8 ? tensor.data<int8_t>()[i] : tensor.data<uint8_t>()[i];
 }
 
-void check_product(const cpu::ByteKernels& kernels) {
+void check_product(const cpu::Int8Kernels& kernels) {
   const int64_t rows = pick(1, 70), depth = pick(0, 50), columns = pick(1, 140);
   const auto any_type = [] { return pick(0, 1) ? DType::int8 : DType::uint8; };
   const Tensor a = random_bytes(any_type(), {rows, depth}, 128),
@@ -28,9 +28,9 @@ void check_product(const cpu::ByteKernels& kernels) {
                out = Tensor::empty(DType::int32, {rows, columns});
   for (int64_t j = 0; j < columns; ++j) zeros.data<int32_t>()[j] = pick(-128, 255);
   const int32_t a_zero = pick(-128, 255);
-  std::vector<int32_t> packed(cpu::packed_bytes_size(kernels, depth, columns));
-  cpu::pack_bytes(kernels, packed.data(), b.view(), zeros.view());
-  cpu::byte_matmul(kernels, a.view(), a_zero, packed.data(), out.view());
+  std::vector<int32_t> packed(cpu::packed_int8_size(kernels, depth, columns));
+  cpu::pack_int8(kernels, packed.data(), b.view(), zeros.view());
+  cpu::int8_matmul(kernels, a.view(), a_zero, packed.data(), out.view());
   for_each_index(out.shape(), [&](const Shape& at) {
     int32_t sum = 0;
     for (int64_t k = 0; k < depth; ++k)
@@ -42,7 +42,7 @@ void check_product(const cpu::ByteKernels& kernels) {
 }
 
 TEST(byte_products) {
-  for (const cpu::ByteKernels* kernels : cpu::usable_byte_kernels()) {
+  for (const cpu::Int8Kernels* kernels : cpu::usable_int8_kernels()) {
     for (int i = 0; i < 30; ++i) check_product(*kernels);
   }
 }
@@ -61,7 +61,7 @@ TEST(byte_conversions) {
   std::vector<int32_t> integers = {INT32_MIN, INT32_MAX};
   for (float x = -300; x < 300; x += 0.75f) floats.push_back(x);
   while (integers.size() < 99) integers.push_back(static_cast<int32_t>(generator()));
-  for (const cpu::ByteKernels* kernels : cpu::usable_byte_kernels()) {
+  for (const cpu::Int8Kernels* kernels : cpu::usable_int8_kernels()) {
     check_conversion<int8_t>(kernels->to_int8, floats);
     check_conversion<uint8_t>(kernels->to_uint8, floats);
     check_conversion<float>(kernels->from_int32, integers);

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/byte_matmul.h"
+#include "backends/cpu/kernels/int8_matmul.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -10,8 +10,8 @@
 
 namespace alnico::cpu {
 
-extern const ByteKernels bytes_baseline, bytes_avx2, bytes_avx_vnni, bytes_avx512,
-    bytes_avx512_vnni, bytes_neon, bytes_neon_dot;
+extern const Int8Kernels int8_baseline, int8_avx2, int8_avx_vnni, int8_avx512, int8_avx512_vnni,
+    int8_neon, int8_neon_dot;
 
 namespace {
 
@@ -22,9 +22,9 @@ constexpr int kSignBit = 0x80;      // Flipping it adds 128 to an int8, or takes
 struct Panels {
   int64_t width, groups, count;
 
-  Panels(const ByteKernels& kernels, int64_t depth, int64_t columns)
+  Panels(const Int8Kernels& kernels, int64_t depth, int64_t columns)
       : width(kernels.panel),
-        groups((depth + kByteGroup - 1) / kByteGroup),
+        groups((depth + kInt8Group - 1) / kInt8Group),
         count((columns + width - 1) / width) {}
   int64_t sums() const { return groups * width; }
   int64_t zeros() const { return sums() + width; }
@@ -42,36 +42,36 @@ int32_t copy_row(uint8_t* __restrict to, const uint8_t* from, int64_t length, ui
 
 }  // namespace
 
-std::vector<const ByteKernels*> usable_byte_kernels() {
+std::vector<const Int8Kernels*> usable_int8_kernels() {
   [[maybe_unused]] const os::CpuFeatures& has = os::cpu_features();
 #if defined(__aarch64__)
-  if (!has.neon_dot) return {&bytes_neon};
-  return {&bytes_neon, &bytes_neon_dot};
+  if (!has.neon_dot) return {&int8_neon};
+  return {&int8_neon, &int8_neon_dot};
 #else
-  std::vector<const ByteKernels*> sets = {&bytes_baseline};
+  std::vector<const Int8Kernels*> sets = {&int8_baseline};
 #if defined(__x86_64__)
   if (simd().lanes < 8) return sets;
-  sets.push_back(&bytes_avx2);
-  if (has.avx_vnni) sets.push_back(&bytes_avx_vnni);
+  sets.push_back(&int8_avx2);
+  if (has.avx_vnni) sets.push_back(&int8_avx_vnni);
   if (simd().lanes < 16 || !has.avx512_bw) return sets;
-  sets.push_back(&bytes_avx512);
-  if (has.avx512_vnni) sets.push_back(&bytes_avx512_vnni);
+  sets.push_back(&int8_avx512);
+  if (has.avx512_vnni) sets.push_back(&int8_avx512_vnni);
 #endif
   return sets;
 #endif
 }
 
-const ByteKernels& byte_kernels() {
-  static const ByteKernels& best = *usable_byte_kernels().back();
+const Int8Kernels& int8_kernels() {
+  static const Int8Kernels& best = *usable_int8_kernels().back();
   return best;
 }
 
-int64_t packed_bytes_size(const ByteKernels& kernels, int64_t depth, int64_t columns) {
+int64_t packed_int8_size(const Int8Kernels& kernels, int64_t depth, int64_t columns) {
   const Panels panels(kernels, depth, columns);
   return checked_multiply(panels.count, panels.size());
 }
 
-void pack_bytes(const ByteKernels& kernels, int32_t* packed, const View& b, const View& zeros) {
+void pack_int8(const Int8Kernels& kernels, int32_t* packed, const View& b, const View& zeros) {
   const int64_t depth = b.shape[0], columns = b.shape[1];
   const Panels panels(kernels, depth, columns);
   const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
@@ -84,14 +84,14 @@ void pack_bytes(const ByteKernels& kernels, int32_t* packed, const View& b, cons
     int widest = 0;
     for (int64_t k = 0; k < depth; k += 2) {
       int8_t* to =
-          reinterpret_cast<int8_t*>(panel + k / kByteGroup * panels.width) + k % kByteGroup;
+          reinterpret_cast<int8_t*>(panel + k / kInt8Group * panels.width) + k % kInt8Group;
       int32_t* sums = panel + panels.sums();
       for (int64_t j = 0; j < width; ++j) {
         const uint8_t* from = source + k * down + j * across;
         const auto even = static_cast<int8_t>(from[0] ^ flip),
                    odd = static_cast<int8_t>(k + 1 < depth ? from[down] ^ flip : 0);
-        to[j * kByteGroup] = even;
-        to[j * kByteGroup + 1] = odd;
+        to[j * kInt8Group] = even;
+        to[j * kInt8Group + 1] = odd;
         sums[j] += even + odd;
         widest = std::max(widest, std::abs(even) + std::abs(odd));
       }
@@ -102,12 +102,12 @@ void pack_bytes(const ByteKernels& kernels, int32_t* packed, const View& b, cons
   });
 }
 
-void byte_matmul(const ByteKernels& kernels, const View& a, int32_t a_zero, const int32_t* packed,
+void int8_matmul(const Int8Kernels& kernels, const View& a, int32_t a_zero, const int32_t* packed,
                  const View& out) {
   const int64_t depth = a.shape.back(), columns = out.shape.back(),
                 rows = element_count(out.shape) / columns;
   const Panels panels(kernels, depth, columns);
-  const int64_t pitch = panels.groups * kByteGroup;
+  const int64_t pitch = panels.groups * kInt8Group;
   const uint8_t flip = (a.dtype == DType::int8) == kernels.signed_rows ? 0 : kSignBit;
   a_zero += kernels.signed_rows ? -flip : flip;
 
@@ -138,13 +138,13 @@ void byte_matmul(const ByteKernels& kernels, const View& a, int32_t a_zero, cons
           // Each tile fetches another cache line of each group in the next panel.
           const auto* next =
               reinterpret_cast<const int8_t*>(packed + (index + 1) % panels.count * panels.size());
-          const int64_t lines = std::max<int64_t>(panels.width * kByteGroup / kAlignment, 1);
+          const int64_t lines = std::max<int64_t>(panels.width * kInt8Group / kAlignment, 1);
           const auto gemm = panel[panels.is_narrow()] ? kernels.narrow_gemm : kernels.gemm;
-          for (int64_t row = top; row < std::min(top + kBlockRows, rows); row += kByteTileRows) {
+          for (int64_t row = top; row < std::min(top + kBlockRows, rows); row += kInt8TileRows) {
             gemm({.a = padded.data<uint8_t>() + row * pitch,
                   .b = reinterpret_cast<const int8_t*>(panel),
                   .groups = panels.groups,
-                  .rows = static_cast<int>(std::min<int64_t>(kByteTileRows, rows - row)),
+                  .rows = static_cast<int>(std::min<int64_t>(kInt8TileRows, rows - row)),
                   .columns = static_cast<int>(std::min(panels.width, columns - left)),
                   .a_zero = a_zero,
                   .row_sums = sums.data<int32_t>() + row,
@@ -152,7 +152,7 @@ void byte_matmul(const ByteKernels& kernels, const View& a, int32_t a_zero, cons
                   .b_zeros = panel + panels.zeros(),
                   .c = out.data<int32_t>() + row * columns + left,
                   .c_stride = columns,
-                  .prefetch = next + (row - top) / kByteTileRows % lines * kAlignment});
+                  .prefetch = next + (row - top) / kInt8TileRows % lines * kAlignment});
           }
         }
       });

@@ -8,7 +8,7 @@
 
 namespace alnico::cpu {
 
-struct PairKernels {
+struct Bf16Kernels {
   const char* name;
   void (*gemm)(const GemmTile&);
   // Rounds to nearest even. If `length` is odd, the last pair ends in 0.
