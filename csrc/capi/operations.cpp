@@ -1,5 +1,6 @@
 // Operations by name, their attributes, and sizes.
 #include "capi/handles.h"
+#include "ir/print.h"
 #include "ir/registry.h"
 
 using namespace alnico;
@@ -11,23 +12,6 @@ struct alnico_attrs {
 
 namespace {
 
-std::string describe(const Attr& value) {
-  switch (value.kind()) {
-    case Attr::Kind::flag: return value.flag() ? "true" : "false";
-    case Attr::Kind::integer: return to_string(value.dim());
-    case Attr::Kind::integers: return to_string(value.dims());
-    case Attr::Kind::real: {
-      char digits[32];
-      std::snprintf(digits, sizeof(digits), "%g", value.real());
-      return digits;
-    }
-    case Attr::Kind::text: return cat("\"", value.text(), "\"");
-    case Attr::Kind::enumeration: return cat("\"", value.enumeration().name, "\"");
-    case Attr::Kind::dtype: return to_string(value.dtype());
-    default: return "None";
-  }
-}
-
 std::string describe(const Op& op) {
   // As the setters name them.
   constexpr const char* kKinds[] = {"",     "bool",  "int",    "ints", "real",
@@ -35,7 +19,7 @@ std::string describe(const Op& op) {
   std::vector<std::string> attributes;
   for (const auto& [name, kind, fallback, values] : op.attributes) {
     attributes.push_back(cat(name, ": ", kKinds[static_cast<int>(kind)],
-                             fallback ? " = " + describe(*fallback) : ""));
+                             fallback ? " = " + to_string(*fallback) : ""));
   }
   const auto [least, most] = op.inputs;
   const std::string more = most == least           ? ""

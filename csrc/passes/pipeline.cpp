@@ -1,4 +1,5 @@
 #include "ir/builtin.h"
+#include "ir/print.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -27,6 +28,7 @@ bool interrupts_program(const Graph& graph, const Node& node, const Backend& bac
 }
 
 GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options) {
+  dump_graph("given", *graph);
   if (options.optimization_level == 0) return graph;
   graph = fold_constants(*graph, Folding::small);
   graph = simplify(*graph);
@@ -37,9 +39,12 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& 
     graph = narrow_products(
         *graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
   if (options.precision == Precision::fast) graph = round_activations(*graph);
+  dump_graph("rewritten", *graph);
   graph = backend.prepare(*graph, options);
   // Weights are folded last, one after another, so that their intermediate forms never coexist.
-  return fold_constants(*graph, Folding::weights);
+  graph = fold_constants(*graph, Folding::weights);
+  dump_graph("prepared", *graph);
+  return graph;
 }
 
 }  // namespace alnico

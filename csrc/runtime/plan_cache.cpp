@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "ir/print.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 
@@ -59,6 +60,7 @@ std::shared_ptr<const Program> PlanCache::program(const Bindings& sizes) const {
 std::shared_ptr<const Program> PlanCache::plan(const Bindings& sizes) const {
   const Backend& backend = backend_for(options_.device);
   const GraphPtr graph = specialize(*graph_, sizes, backend, options_);
+  dump_graph("specialized", *graph);
   check_outputs(*graph_, sizes, *graph);
   // A composite may have decomposed into a loop, or into something that the device lacks.
   const auto interrupts = [&](const Node& node) {

@@ -12,10 +12,14 @@ enum class BF16 : uint16_t {};
 using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = uint16_t __attribute__((vector_size(2 * kLanes)));
 
+// GCC 12 warns about an undefined operand in AVX-512 conversions that have no mask.
+[[maybe_unused]] constexpr uint16_t kAllLanes = 0xffff;
+
 // One element for each lane, without a sign.
 ALNICO_INLINE Words zero_extended(const uint16_t* p) {
 #if defined(__AVX512F__)
-  return Words(_mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))));
+  return Words(_mm512_maskz_cvtepu16_epi32(
+      kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))));
 #elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
   return Words(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
 #else
@@ -27,7 +31,8 @@ ALNICO_INLINE Words zero_extended(const uint16_t* p) {
 
 ALNICO_INLINE Words zero_extended(const uint8_t* p) {
 #if defined(__AVX512F__)
-  return Words(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
+  return Words(
+      _mm512_maskz_cvtepu8_epi32(kAllLanes, _mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
 #elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
   return Words(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))));
 #else
@@ -43,7 +48,7 @@ ALNICO_INLINE Vec load(const BF16* p) {
 
 ALNICO_INLINE Vec load(const F16* p) {
 #if defined(__AVX512F__)
-  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
+  return _mm512_maskz_cvtph_ps(kAllLanes, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
 #elif defined(__F16C__) && !defined(ALNICO_WIDE_VECTORS)
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
 #elif defined(__aarch64__) && !defined(ALNICO_WIDE_VECTORS)
@@ -83,7 +88,7 @@ template <class T>
   for_each_vector(count, [&](int64_t i, int64_t lanes) {
     const Vec x = load(static_cast<const float*>(in[0]) + i, lanes);
 #if defined(__AVX512F__)
-    const auto rounded = _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+    const auto rounded = _mm512_maskz_cvtps_ph(kAllLanes, x, _MM_FROUND_TO_NEAREST_INT);
 #elif defined(__F16C__)
     const auto rounded = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
 #else
