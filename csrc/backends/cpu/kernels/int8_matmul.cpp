@@ -40,6 +40,8 @@ int32_t copy_row(uint8_t* __restrict to, const uint8_t* from, int64_t length, ui
   return static_cast<int32_t>(sum);
 }
 
+const Int8Kernels* forced = nullptr;
+
 }  // namespace
 
 std::vector<const Int8Kernels*> usable_int8_kernels() {
@@ -63,8 +65,10 @@ std::vector<const Int8Kernels*> usable_int8_kernels() {
 
 const Int8Kernels& int8_kernels() {
   static const Int8Kernels& best = *usable_int8_kernels().back();
-  return best;
+  return forced ? *forced : best;
 }
+
+void force_int8_kernels(const Int8Kernels* kernels) { forced = kernels; }
 
 int64_t packed_int8_size(const Int8Kernels& kernels, int64_t depth, int64_t columns) {
   const Panels panels(kernels, depth, columns);

@@ -11,6 +11,8 @@ namespace alnico::cpu {
 // The kernels that this machine can run with vectors no wider than those of `simd()`, best last.
 std::vector<const Int8Kernels*> usable_int8_kernels();
 const Int8Kernels& int8_kernels();
+// For tests. Null restores the best.
+void force_int8_kernels(const Int8Kernels* kernels);
 
 // The int32 elements that a packed matrix takes.
 int64_t packed_int8_size(const Int8Kernels&, int64_t depth, int64_t columns);

@@ -297,6 +297,7 @@ void gemm(const CodeRows& m, const uint32_t* panel, int vectors, float* out, int
 }  // namespace
 
 extern constinit const QuantizedKernels ALNICO_SIMD_TABLE = {
+    .lanes = kLanes,
     .panel = kGemmVectors * kLanes,
     .tile_rows = kGemmRows,
     .gemv_rows = kGemvRows,

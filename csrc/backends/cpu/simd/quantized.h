@@ -35,6 +35,7 @@ static constexpr int words_per_unit(int unit) { return unit / 4 + kUnitFields; }
 inline constexpr int kCodeStep = 128;
 
 struct QuantizedKernels {
+  int lanes;      // As many as the float kernels have, which pack the panels.
   int panel;      // The activation rows that `gemm` takes at once, which are whole vectors.
   int tile_rows;  // And the rows of codes.
   int gemv_rows;  // The most activation rows that `gemv` takes at once.
