@@ -47,6 +47,7 @@ bench: .venv/build-tools
 	for name in models zoo scaling training recurrent eager embedding; do \
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/state.py
 	$(BIN)/python benchmarks/gpu.py
 
 docs: install-for-tests

@@ -9,6 +9,7 @@ from pathlib import Path
 from _timing import format_row, print_heading, print_row
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+UNPUBLISHED = ("Target", "Met")  # These are for whoever tunes, and not for readers of the manual.
 CHARTED = {"models": "Headline models", "zoo": "Published ONNX models"}
 
 
@@ -25,17 +26,22 @@ def report(
     measured = {}
     for row in rows:
         print_row(row)
-        measured[row[0]] = row
+        measured[row[0]] = _published(heading, row)
     if not publish:
         return
     page = PAGE.read_text()
     body = {row[0]: row for row in _table(page, name)[2:]} | measured
-    lines = map(format_row, [heading, ["---"] * len(heading), *body.values()])
+    columns = _published(heading, heading)
+    lines = map(format_row, [columns, ["---"] * len(columns), *body.values()])
     block = _block(page, name)
     page = "\n".join([page[: block.start(1)], f"{caption}.\n", *lines, "", page[block.end(1) :]])
     PAGE.write_text(page)
     if name in CHARTED:
         _draw(page)
+
+
+def _published(heading: Sequence[str], row: Sequence[str]) -> list[str]:
+    return [cell for name, cell in zip(heading, row, strict=False) if name not in UNPUBLISHED]
 
 
 def _block(page: str, name: str) -> re.Match[str]:

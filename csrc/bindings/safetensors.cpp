@@ -4,7 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/tensor.h"
-#include "core/file.h"
+#include "core/os/file.h"
 
 namespace alnico::python {
 

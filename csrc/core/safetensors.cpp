@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/device_memory.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/json.h"
 #include "core/threads.h"
 

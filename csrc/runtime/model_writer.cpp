@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/device_memory.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/json.h"
 #include "ir/dim_parts.h"
 #include "passes/rewriter.h"

@@ -1,6 +1,6 @@
 #include "runtime/package.h"
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
 #include "runtime/model_file.h"

@@ -1,5 +1,6 @@
 """The manual's code runs, its links lead somewhere, and its reference is current."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -17,7 +18,7 @@ from alnico._cli.command import main
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 MODEL = """<ir_version: 8, opset_import: ["" : 17]>
     classifier (float[batch, 3, 224, 224] images) => (float[batch, 3] logits) {
         logits = ReduceMean <axes = [2, 3], keepdims = 0> (images)
@@ -67,6 +68,25 @@ def test_c_blocks_run(folder):
     subprocess.run([build_c(source, folder)], check=True)
 
 
+def test_the_tutorial_ends_in_a_c_program(folder):
+    page = DOCS / "tutorial.md"
+    exec("".join(blocks(page, "python")), {})
+    Path("circle.c").write_text(*blocks(page, "c"))
+    (commands,) = blocks(page, "sh")
+    commands = commands.replace("python", shlex.quote(sys.executable))
+    assert subprocess.check_output(["sh", "-ec", commands], text=True) == "inside\n"
+
+
+def test_the_compiler_prints_what_the_manual_shows():
+    page = DOCS / "architecture.md"
+    script = "import alnico as al\n" + blocks(page, "python")[0]
+    settings = os.environ | {"ALNICO_DUMP_GRAPHS": "1"}
+    printed = subprocess.run(
+        [sys.executable, "-c", script], env=settings, capture_output=True, text=True, check=True
+    )
+    assert printed.stderr + printed.stdout == "".join(blocks(page, "text"))
+
+
 def test_the_walk_through_adds_an_operation(folder):
     page, libraries = DOCS / "architecture.md", al.get_library_dir()
     # The library hides its table of kernels, so that block is compiled but has no effect.
@@ -101,7 +121,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert not [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+        page.name for page in PAGES[2:] if f"(docs/{page.name})" not in PAGES[0].read_text()
     ]
 
 

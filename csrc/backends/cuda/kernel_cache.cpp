@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 
 namespace alnico::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/metal/manifest.h"
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/json.h"
 
 namespace alnico::metal {

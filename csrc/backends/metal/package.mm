@@ -7,7 +7,7 @@
 
 #include "backends/metal/manifest.h"
 #include "backends/metal/storage.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/os/paths.h"
 
 namespace alnico::metal {

@@ -1,4 +1,4 @@
-#include "core/file.h"
+#include "core/os/file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
