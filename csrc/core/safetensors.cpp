@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/device_memory.h"
-#include "core/os/file.h"
 #include "core/json.h"
+#include "core/os/file.h"
 #include "core/threads.h"
 
 namespace alnico {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "core/device_memory.h"
-#include "core/os/file.h"
 #include "core/json.h"
+#include "core/os/file.h"
 #include "ir/dim_parts.h"
 #include "passes/rewriter.h"
 #include "runtime/model_file.h"

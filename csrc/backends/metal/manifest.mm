@@ -1,7 +1,7 @@
 #include "backends/metal/manifest.h"
 
-#include "core/os/file.h"
 #include "core/json.h"
+#include "core/os/file.h"
 
 namespace alnico::metal {
 namespace {

@@ -24,7 +24,8 @@ ALNICO_INLINE Vec signed_bytes(const uint8_t* p, bool is_signed) {
 // Stores the low byte of each lane.
 ALNICO_INLINE void store_bytes(uint8_t* p, Bits x) {
 #if defined(__AVX512F__)
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm512_cvtepi32_epi8(Register(x)));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(p),
+                   _mm512_maskz_cvtepi32_epi8(kAllLanes, Register(x)));
 #elif defined(ALNICO_X86)
   const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(Register(x)),
                                          _mm256_extracti128_si256(Register(x), 1));
