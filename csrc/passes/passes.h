@@ -32,7 +32,8 @@ GraphPtr simplify(const Graph& graph);
 GraphPtr recognize_layers(const Graph& graph);
 GraphPtr recognize_attention(const Graph& graph, const Backend& backend);
 
-// Replaces a product with a constant that `dequantize` expands by a `quantized_matmul`.
+// Replaces a product with a constant that `dequantize` expands by a `quantized_matmul`. Products
+// and lookups that use all of a `quantized_take` go to its codes too.
 GraphPtr recognize_quantized_weights(const Graph& graph);
 // Lets quantised products round their activations.
 GraphPtr round_activations(const Graph& graph);

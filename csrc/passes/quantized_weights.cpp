@@ -2,7 +2,9 @@
 
 #include "ops/arithmetic.h"
 #include "ops/arrange.h"
+#include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/linalg.h"
 #include "ops/quantization.h"
 #include "ops/quantized_matrix.h"
@@ -83,13 +85,38 @@ std::optional<Matrix> as_matrix(const Match& weight, bool flips) {
   return matrix;
 }
 
+// Whether x is all the rows of a quantised matrix, in their order.
+bool is_whole_matrix(const Match& x) {
+  if (!x.is(ops::quantized_take) || x.type().rank() != 2) return false;
+  return x[0].is(ops::iota) &&
+         x.type().shape[0] == x[ops::QuantizedOperands::kCodes].type().shape[0];
+}
+
+// A product with a whole dequantised matrix, or a lookup in one, as an operation on its codes.
+Values on_codes(Rewriter& rewriter, const Match& root) {
+  if (root.is(ops::take) && root.attr("axis").integer() == 0 && is_whole_matrix(root[0])) {
+    Call lookup = rewriter.translate(root[0].node());
+    lookup.inputs[0] = rewriter[root[1].id];
+    return emit(std::move(lookup));
+  }
+  if (!root.is(ops::matmul) || !is_transpose(root[1]) || !is_whole_matrix(root[1][0])) return {};
+  const Match matrix = root[1][0];
+  Values operands = rewriter.translate(matrix.node()).inputs;
+  operands[0] = rewriter[root[0].id];
+  return {ops::quantized_matmul(operands, {{"bits", matrix.attr("bits")},
+                                           {"zero_point", matrix.attr("zero_point")},
+                                           {"two_level", matrix.attr("two_level")}})};
+}
+
 }  // namespace
 
 GraphPtr recognize_quantized_weights(const Graph& graph) {
-  if (!contains(graph, ops::dequantize)) return graph.shared_from_this();
+  if (!contains(graph, ops::dequantize) && !contains(graph, ops::quantized_take))
+    return graph.shared_from_this();
   std::map<std::pair<ValueId, bool>, std::optional<Matrix>> matrices;
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     const Match root{&graph, node.result()};
+    if (Values results = on_codes(rewriter, root); !results.empty()) return results;
     // Quantised activations make it a product of integers, which back ends have their own kernels
     // for.
     if (!root.is(ops::matmul) || root[0].is(ops::dequantize) || root.type().dtype == DType::float64)

@@ -10,7 +10,8 @@ from gguf import GGMLQuantizationType, TokenType
 import alnico as al
 from _gguf_files import add_byte_level_tokenizer, write_gguf
 from alnico import lm
-from alnico.lm._ggml_types import TYPES, convert
+from alnico.lm._gguf import convert
+from alnico.lm._gguf_header import TYPES
 from alnico.lm._gguf_text import read_text
 from language_models import check_logits, seeded
 
@@ -21,7 +22,7 @@ def test_types_convert_without_loss_or_much_growth(name):
     block_length, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     data = np.random.default_rng(0).integers(256, size=(37, 768 // block_length * block_bytes))
     data = data.astype(np.uint8)
-    matrix = convert(name, data)
+    matrix = convert(name, al.asarray(data))
     if isinstance(matrix, al.QuantizedMatrix):
         parts = [x for x in vars(matrix).values() if isinstance(x, al.Tensor)]
         assert sum(x.size * x.dtype.itemsize for x in parts) <= 1.2 * data.size

@@ -14,7 +14,7 @@ import alnico as al
 from alnico.onnx import backend
 
 # Cases that must be refused, by a pattern of their names.
-REFUSED = r"image_decoder|dequantizepacked"
+REFUSED = r"image_decoder"
 # Cases whose expected values alnico does not give, and why.
 DIFFERENT = {
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
@@ -86,7 +86,7 @@ def test_the_count_in_the_docs():
         c for c in CASES if is_in_scope(c) and all(t.HasField("tensor_type") for t in port_types(c))
     ]
     passing = [c for c in plain if not difference(c) and not re.search(REFUSED, c.name)]
-    assert (len(passing), len(plain)) == (1941, 1987)
+    assert (len(passing), len(plain)) == (1946, 1987)
 
 
 def test_run_node():

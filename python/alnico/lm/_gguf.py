@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import alnico as al
+from alnico._weights.ggml import BLOCK_TYPES
 
 from ._config import Config, read_config
-from ._ggml_types import convert
-from ._gguf_header import read_header
+from ._gguf_header import FLOAT_TYPES, read_header
 from ._gguf_text import read_text
 from ._weights import EMBEDDING, HEAD, Checkpoint, Matrix
 
@@ -93,7 +93,7 @@ class GgufFile(Checkpoint):
 
     def read(self, stored_name: str) -> Matrix:
         path, type_name, start, shape = self._places[stored_name]
-        return convert(type_name, np.asarray(np.memmap(path, np.uint8, "r", start, shape)))
+        return convert(type_name, al.asarray(np.memmap(path, np.uint8, "r", start, shape)))
 
     def _read_config(self, header: Mapping[str, Any], architecture: str) -> Config:
         def translated(names: Mapping[str, str]) -> dict[str, Any]:
@@ -145,6 +145,14 @@ class GgufFile(Checkpoint):
         assert isinstance(divisors, al.Tensor)
         slowed = dataclasses.replace(config.rotary, frequencies=frequencies / divisors.numpy())
         return dataclasses.replace(config, rotary=slowed, windowed_rotary=slowed)
+
+
+def convert(type_name: str, data: al.Tensor) -> Matrix:
+    """The tensor whose rows are those of the bytes in `data`."""
+    if type_name in FLOAT_TYPES:
+        return al.bitcast(data, FLOAT_TYPES[type_name])
+    matrix = BLOCK_TYPES[type_name].to_matrix(al.reshape(data, (-1, data.shape[-1])))
+    return matrix if data.ndim == 2 else matrix.dequantize()[0]
 
 
 def _other_shards(path: Path, header: Mapping[str, Any]) -> list[Path]:

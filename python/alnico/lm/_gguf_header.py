@@ -10,8 +10,11 @@ import gguf
 import numpy as np
 from gguf import GGUFValueType
 
-from ._ggml_types import TYPES
+import alnico as al
+from alnico._weights.ggml import BLOCK_TYPES
 
+FLOAT_TYPES = {"F32": al.float32, "F16": al.float16, "BF16": al.bfloat16}
+TYPES = [*FLOAT_TYPES, *BLOCK_TYPES]
 _LENGTH = struct.Struct("<Q")
 
 

@@ -20,6 +20,7 @@ from . import (  # noqa: F401
     _detection,
     _elementwise,
     _indexing,
+    _language,
     _layers,
     _linalg,
     _microsoft,
@@ -32,6 +33,7 @@ from . import (  # noqa: F401
     _sets,
     _shape,
     _signal,
+    _sub_byte,
     backend,
 )
 from ._graph import translate

@@ -19,7 +19,7 @@ from ._functions import (
     standard_function,
 )
 from ._nodes import Located, in_order, needed_names
-from ._reader import Locate, read_attribute, read_tensor
+from ._reader import Locate, read_attribute, read_weight
 from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
 from ._values import (
@@ -70,7 +70,7 @@ class _Scope:
             with Located(f"initializer '{weight.name}'"):
                 if weight.name not in inputs:
                     inner._define(
-                        weight.name, read_tensor(weight, self.locate), True, is_weight=True
+                        weight.name, read_weight(weight, self.locate), True, is_weight=True
                     )
         return inner._run_nodes(source.node, [port.name for port in source.output])
 

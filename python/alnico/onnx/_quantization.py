@@ -15,10 +15,12 @@ from ._values import cast, is_float, known, widen
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
-    """A scale or zero point in a shape that broadcasts to `x`."""
+    """A scale or zero point in a shape that broadcasts to `x`, or divides it."""
     if math.prod(parameter.shape) == 1:
         return reshape(parameter)
     axis = normalize_axis(axis, x.ndim)
+    if block_size and parameter.shape[axis] * block_size == x.shape[axis]:
+        return parameter  # An even grid of blocks, in which the compiler can find a packed matrix.
     if block_size:
         return apply("take", parameter, iota(x.shape[axis]) // block_size, axis=axis)
     return reshape(parameter, *(size if i == axis else 1 for i, size in enumerate(x.shape)))
@@ -50,8 +52,6 @@ def quantize(
     return al.quantize(x, scale, zero, zero.dtype)
 
 
-@operator("com.microsoft.DequantizeLinear")
-@operator("DequantizeLinear")
 def dequantize(
     x: Tensor,
     scale: Tensor,

@@ -14,6 +14,8 @@ from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper
 import alnico as al
 from alnico._core import untraced
 
+from ._values import NarrowIntegers
+
 _DTYPES: dict[int, al.DType] = {
     TensorProto.BOOL: al.bool,
     TensorProto.INT8: al.int8,
@@ -30,6 +32,13 @@ _DTYPES: dict[int, al.DType] = {
     TensorProto.DOUBLE: al.float64,
     TensorProto.COMPLEX64: al.complex64,
     TensorProto.COMPLEX128: al.complex128,
+}
+# The bits of each, and whether it is signed.
+_NARROW_TYPES: dict[int, tuple[int, bool]] = {
+    TensorProto.INT2: (2, True),
+    TensorProto.INT4: (4, True),
+    TensorProto.UINT2: (2, False),
+    TensorProto.UINT4: (4, False),
 }
 
 # Finds the file that holds external data, given its location in a model.
@@ -85,6 +94,18 @@ def read_tensor(proto: TensorProto, locate: Locate) -> al.Tensor:
     else:
         array = numpy_helper.to_array(proto)
     return from_array(array)
+
+
+def read_weight(proto: TensorProto, locate: Locate) -> al.Tensor | NarrowIntegers:
+    """An initializer, which may also hold integers of less than a byte."""
+    if proto.data_type not in _NARROW_TYPES or any(size < 0 for size in proto.dims):
+        return read_tensor(proto, locate)
+    bits, is_signed = _NARROW_TYPES[proto.data_type]
+    as_bytes = TensorProto()
+    as_bytes.CopyFrom(proto)
+    as_bytes.data_type = TensorProto.UINT8
+    as_bytes.dims[:] = [-(-math.prod(proto.dims) * bits // 8)]
+    return NarrowIntegers(read_tensor(as_bytes, locate), tuple(proto.dims), bits, is_signed)
 
 
 def from_array(array: np.ndarray) -> al.Tensor:

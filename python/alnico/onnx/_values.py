@@ -38,11 +38,21 @@ class TensorList:
     items: tuple["Value", ...]
 
 
+@dataclass(frozen=True)
+class NarrowIntegers:
+    """An initializer with several integers in each byte, which only dequantising operators take."""
+
+    packed: Tensor
+    shape: tuple[int, ...]
+    bits: int
+    is_signed: bool
+
+
 class Absent:
     """An optional value that is empty. One that is not is just its element."""
 
 
-Value = Tensor | SizeArray | TensorList | Absent
+Value = Tensor | SizeArray | TensorList | NarrowIntegers | Absent
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,9 @@ def to_tensor(value: Value) -> Tensor:
     """The value as a tensor."""
     if isinstance(value, Tensor):
         return value
+    if isinstance(value, NarrowIntegers):
+        name = f"{'int' if value.is_signed else 'uint'}{value.bits}"
+        raise NotImplementedError(f"the element type {name} is not supported here")
     if not isinstance(value, SizeArray):
         raise TypeError("expected a tensor, got a sequence or an empty optional value")
     sizes = apply("sizes", values=list(value.elements.flat), shape=value.elements.shape)
