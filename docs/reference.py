@@ -8,7 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PAGE = Path(__file__).with_suffix(".md")
-MODULES = ["", ".nn", ".fft", ".random", ".image", ".sparse", ".optim", ".onnx", ".onnx.backend"]
+MODULES = [
+    "",
+    ".nn",
+    ".fft",
+    ".random",
+    ".image",
+    ".sparse",
+    ".optim",
+    ".lm",
+    ".onnx",
+    ".onnx.backend",
+]
 
 # Types that users meet as results, and need not name.
 RESULTS = [
