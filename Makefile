@@ -62,7 +62,8 @@ test-all: .venv/zig
 		$(MAKE) test TEST_EXTRA=test-all WERROR=$(if $(IS_MAC),OFF,ON); native=$$?; \
 		wait $$cross && exit $$native
 
-test-models test-libcxx soak sanitize fuzz: TEST_EXTRA = test-all
+test-libcxx soak sanitize fuzz: TEST_EXTRA = test-all
+test-models: TEST_EXTRA = test-models
 install-for-tests: .venv/build-tools
 	$(call install,$(TEST_EXTRA),ON)
 
@@ -77,7 +78,7 @@ test-native: install-for-tests
 	$(BIN)/ctest --test-dir build/native --output-on-failure --no-tests=error
 	$(STAND_IN) $(BIN)/pytest -q -n 2 --dist worksteal $(if $(filter test,$(TEST_EXTRA)),--light)
 
-# Published models against ONNX Runtime. The first run downloads and exports them.
+# Published models against their peers. The first run downloads and exports them, and builds llama.cpp.
 test-models: install-for-tests
 	$(STAND_IN) $(BIN)/pytest -q -m models
 

@@ -30,7 +30,9 @@ def weights_read(settings: dict[str, object]) -> int:
 def measure(name: str) -> Iterator[list[str]]:
     settings, quantize, targets = MODELS[name]
     model = seeded_model(settings, device="cuda", quantize=quantize, context=max(targets) + 1)
-    as_many = torch.ones(int(weights_read(settings) * BYTES_PER_WEIGHT[quantize]) // 4, device="cuda")
+    as_many = torch.ones(
+        int(weights_read(settings) * BYTES_PER_WEIGHT[quantize]) // 4, device="cuda"
+    )
     tokens = np.random.default_rng(0).integers(0, 100_000, max(targets) + 1)
     for length, target in targets.items():
         model.truncate(0)

@@ -50,10 +50,12 @@ def _plane(field: Tensor, width: int, run: int) -> Tensor:
     gather = sum(1 << (8 * (per_byte - 1 - i) + width * i) for i in range(per_byte))
     passes = []
     for shift in range(0, 8, width):
-        gathered = (((words >> shift) & lowest_bits) * gather) >> (8 * (per_byte - 1))
-        packed = al.astype(gathered, al.uint8)
+        lined_up = (words & (lowest_bits << shift)) * (gather >> shift)
+        packed = al.astype(lined_up >> (8 * (per_byte - 1)), al.uint8)
         passes.append(al.reshape(packed, (packed.shape[0], -1, run // per_byte)))
-    return al.concat(passes, axis=-1)
+    # The passes take turns in short pieces, which are far quicker to move as single elements.
+    piece = f"uint{8 * min(run // per_byte, 8)}"
+    return al.bitcast(al.concat([al.bitcast(x, piece) for x in passes], axis=-1), al.uint8)
 
 
 def _matrix(planes: list[Tensor], bits: int, zero_point: int, **tables: Tensor) -> QuantizedMatrix:

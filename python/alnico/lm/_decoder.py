@@ -64,8 +64,8 @@ class Decoder:
         span: al.Size | None,
     ) -> None:
         self.config, self.weights, self.graph = config, weights, graph
-        self.dtype, self.cache_dtype = dtype, cache_dtype
-        self.context, self.span = context, span
+        self.dtype, self.span = dtype, span
+        self.empty_cache = al.zeros((config.groups, context, config.depth), dtype=cache_dtype)
 
     def __call__(self, tokens: Tensor, start: Tensor, embedding: Matrix, head: Matrix) -> Tensor:
         config = self.config
@@ -131,11 +131,8 @@ class Decoder:
 
     def cached(self, new: Tensor, name: str, start: Tensor) -> Tensor:
         """Writes keys or values into a cache of their own, and gives that cache."""
-        shape = (self.config.groups, self.context, self.config.depth)
-        cache = self.graph.variable(
-            al.broadcast_to(al.zeros((), dtype=self.cache_dtype), shape), name
-        )
-        updated = al.slice_update(cache, al.astype(new, self.cache_dtype), [start], axes=1)
+        cache = self.graph.variable(self.empty_cache, name)
+        updated = al.slice_update(cache, al.astype(new, cache.dtype), [start], axes=1)
         whole = self.graph.assign(cache, updated)
         return whole if self.span is None else whole[:, : self.span]
 

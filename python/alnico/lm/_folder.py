@@ -22,6 +22,8 @@ _FILES = [
 ]
 # Where a text model keeps its layers: alone, without its head, or beside a model for images.
 _PREFIXES = ("model.", "language_model.model.", "model.language_model.", "")
+# Pages that have been read stay resident until their files are mapped afresh.
+_MOST_MAPPED_BYTES = 24 << 20
 
 
 class Folder(Checkpoint):
@@ -34,8 +36,8 @@ class Folder(Checkpoint):
         self.text = _read_text(path, settings)
         if not any(path.glob("*.safetensors*")):
             raise FileNotFoundError(f"'{path}' has no weights in safetensors files")
-        # This checks each shard's header against its size, and touches none of the weights.
-        stored = al.load_safetensors(path, mmap=True).keys()
+        self._map()
+        stored = self._mapped.keys()
         self._prefix = next((p for p in _PREFIXES if f"{p}embed_tokens.weight" in stored), "model.")
         self._head = next((name for name in stored if name.endswith("lm_head.weight")), None)
         own = tuple(self._prefix + part for part in ("embed_tokens.", "layers.", "norm."))
@@ -51,7 +53,15 @@ class Folder(Checkpoint):
         return self._head or name
 
     def read(self, stored_name: str) -> al.Tensor:
-        return al.load_safetensors(self._path, names=[stored_name], mmap=True)[stored_name]
+        if self._bytes_read > _MOST_MAPPED_BYTES:
+            self._map()
+        tensor = self._mapped[stored_name]
+        self._bytes_read += tensor.size * tensor.dtype.itemsize
+        return tensor
+
+    def _map(self) -> None:
+        """Checks each shard's header against its size, and touches none of the weights."""
+        self._mapped, self._bytes_read = al.load_safetensors(self._path, mmap=True), 0
 
 
 def download(name: str) -> Path:

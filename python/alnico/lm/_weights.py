@@ -34,7 +34,7 @@ class Checkpoint(ABC):
 
     @abstractmethod
     def read(self, stored_name: str) -> Matrix:
-        """One tensor, whose memory or mapped pages are given back when it is dropped."""
+        """One tensor, whose memory or mapped pages are given back soon after it is dropped."""
 
 
 class Weights:
