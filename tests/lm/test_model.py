@@ -186,6 +186,7 @@ def test_a_template_in_its_own_file_gets_its_variables(folder, fed):
         ({"num_hidden_layers": 10**12}, "num_hidden_layers"),
         ({"hidden_size": "wide"}, "hidden_size"),
         ({"vocab_size": 10**9}, r"has shape \(288, 64\)"),
+        ({"num_attention_heads": 2**30, "num_key_value_heads": 2**30}, "q_proj.weight.*has shape"),
         ({"num_key_value_heads": 3}, "cannot share"),
         ({"rope_parameters": {"rope_type": "spiral"}}, "rotary scaling 'spiral'"),
         ({"rope_parameters": {"rope_type": "linear"}}, "lacks the setting 'factor'"),
@@ -236,6 +237,11 @@ def test_a_saved_model_has_everything_but_the_cache(saved, device, tmp_path):
     al.jit(al.exp).compile(al.Spec((2,))).save(path)
     with pytest.raises(ValueError, match="not a language model"):
         lm.load(path)
+
+
+def test_a_saved_float32_model_stays_exact(model, tmp_path):
+    model.save(tmp_path / "chat.alnico")
+    assert lm.load(tmp_path / "chat.alnico").feed(TOKENS).tolist() == model.feed(TOKENS).tolist()
 
 
 def test_the_c_example_continues_a_converted_model(saved, tmp_path, monkeypatch):

@@ -339,3 +339,15 @@ def test_metadata_survive_saving_and_pickling(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"mine", b"mire"))
     with pytest.raises(ValueError, match="checksum"):
         al.load(path)
+
+
+def test_variables_saved_as_zeros_take_no_room(tmp_path):
+    total, path = al.Variable(al.ones((300, 400)), "total"), tmp_path / "model.alnico"
+    executable = al.jit(lambda x: total.assign(total + x)).compile(al.Spec(()))
+    executable.save(path, zero_variables=True)
+    assert path.stat().st_size < 2000 and al.all(total == 1)
+    loaded = al.load(path)
+    loaded(2.0)
+    np.testing.assert_array_equal(loaded(3.0)[0], np.full((300, 400), 5))
+    with pytest.raises(ValueError, match="got both"):
+        executable.save(path, freeze=True, zero_variables=True)

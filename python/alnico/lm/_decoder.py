@@ -1,5 +1,7 @@
 """The decoder of every family, built as one graph from alnico's public functions."""
 
+from functools import cached_property
+
 import alnico as al
 from alnico import Tensor, nn
 
@@ -64,8 +66,8 @@ class Decoder:
         span: al.Size | None,
     ) -> None:
         self.config, self.weights, self.graph = config, weights, graph
-        self.dtype, self.span = dtype, span
-        self.empty_cache = al.zeros((config.groups, context, config.depth), dtype=cache_dtype)
+        self.dtype, self.cache_dtype = dtype, cache_dtype
+        self.context, self.span = context, span
 
     def __call__(self, tokens: Tensor, start: Tensor, embedding: Matrix, head: Matrix) -> Tensor:
         config = self.config
@@ -135,6 +137,12 @@ class Decoder:
         updated = al.slice_update(cache, al.astype(new, cache.dtype), [start], axes=1)
         whole = self.graph.assign(cache, updated)
         return whole if self.span is None else whole[:, : self.span]
+
+    @cached_property
+    def empty_cache(self) -> Tensor:
+        """Made only once a layer's weights have borne out the configuration's sizes."""
+        shape = (self.config.groups, self.context, self.config.depth)
+        return al.zeros(shape, dtype=self.cache_dtype)
 
     def linear(self, x: Tensor, module: str, **sizes: int) -> Tensor:
         """The results of the named linear layers of `module`, side by side."""

@@ -16,6 +16,7 @@ from ._weights import Checkpoint, Progress
 
 _DEFAULT_CONTEXT = 4096
 _BITS = {None: None, "int8": 8, "int4": 4}
+_FIRST_CACHE = "model.layers.0.self_attn.keys"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -95,6 +96,10 @@ def _is_gguf(path: Path) -> bool:
 
 
 def _load_saved(path: Path, device: str, context: int | None, precision: str) -> Model:
+    # A cache in float32 marks a model that ran exactly, as it should again.
+    cache = al.load_safetensors(path, names=[_FIRST_CACHE], mmap=True).get(_FIRST_CACHE)
+    if cache is not None and cache.dtype == al.float32:
+        precision = "exact"
     executable = al.load(path, device=device, precision=precision)
     ports = [port.name for port in executable.inputs + executable.outputs]
     if ports != ["tokens", "start", "logits"] or "context" not in executable.metadata:
