@@ -48,6 +48,8 @@ bench: .venv/build-tools
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/state.py
+	$(BIN)/python benchmarks/detection.py
+	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/gpu.py
 
 docs: install-for-tests
@@ -125,6 +127,7 @@ soak: install-for-tests
 	$(BIN)/pytest -q -m soak
 	$(BIN)/python tests/support/random_graphs.py 0 $(GRAPHS)
 	$(BIN)/python tests/support/mutations.py 300
+	$(BIN)/python tests/support/random_onnx.py 300
 
 # The next three need Clang on Linux, with libc++ or the sanitisers' run-time libraries.
 CLANG ?= clang

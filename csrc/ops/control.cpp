@@ -103,15 +103,18 @@ Types infer_dynamic_loop(Call& call) {
 
   const Graph& body = *call.regions[0];
   const Types arguments = types_of(body, body.inputs).slice(0, carried);
-  require_types("carried value", results.slice(0, carried), arguments);
+  Types next = arguments;  // What the body must give.
   Dims own;
   for (int i = 0; i < carried; ++i) {
     results[i] = arguments[i];
     for (int axis = 0; axis < arguments[i].rank(); ++axis) {
       const Dim& size = arguments[i].shape[axis];
-      if (size.is_symbol() && size != operands[i].shape[axis]) own.push_back(size);
+      if (!size.is_symbol() || size == operands[i].shape[axis]) continue;
+      own.push_back(size);
+      next[i].shape[axis] = Dim::fresh();
     }
   }
+  require_types("carried value", types_of(body, body.outputs).slice(0, carried), next);
   for (int i = 0; i < results.size(); ++i) {
     for (Dim& size : results[i].shape) {
       if (is_inner(size, body, own)) size = Dim::fresh();

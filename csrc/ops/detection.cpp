@@ -45,4 +45,28 @@ const Op non_max_suppression({
     .is_public = true,
 });
 
+const Op select_boxes({
+    .name = "select_boxes",
+    .inputs = {4, 5},
+    .attributes = {enum_attribute("box_format", kBoxFormats, BoxFormat::corners)},
+    .infer = [](Call& call) -> Types {
+      const Value boxes = call[0], scores = call[1];
+      if (boxes.rank() != 3 || scores.rank() != 3 ||
+          shapes_differ(boxes.shape(), {scores.size(0), scores.size(2), 4})) {
+        fail(ErrorKind::value, "expected boxes (N, B, 4) and scores (N, C, B), got ", boxes.shape(),
+             " and ", scores.shape());
+      }
+      const DType type = promote(promote(boxes.dtype(), scores.dtype()), DType::float32);
+      require_kind("boxes and scores", type, kFloat);
+      require_kind("a limit", call[2].dtype(), kInteger);
+      for (int i = 0; i < call.inputs.size(); ++i) {
+        if (i >= 2) require_rank("a limit and thresholds", call[i], 0, 0);
+        call.inputs[i] = cast(call[i], i == 2 ? DType::int64 : type);
+      }
+      return {{DType::int64, {Dim::fresh(), 3}}};
+    },
+    .dynamic = true,
+    .is_public = true,
+});
+
 }  // namespace alnico::ops

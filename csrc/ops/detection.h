@@ -16,4 +16,10 @@ enum class BoxFormat { corners, center_and_size };
 // "yxyx" for two opposite corners, and "cxcywh" or "cycxhw" for a centre and a size.
 extern const Op non_max_suppression;
 
+// boxes (N, B, 4), scores (N, C, B), limit, iou_threshold, [score_threshold]; box_format. The same
+// choice for each image and class, which ends at `limit` boxes and takes only scores that exceed
+// the threshold. Gives (count, 3): the image, class and number of each box, best first in its
+// class.
+extern const Op select_boxes;
+
 }  // namespace alnico::ops

@@ -14,6 +14,23 @@ namespace {
 
 using enum Attr::Kind;
 
+// Padding takes no room in a model, so a tiny one can ask for any amount of work on it.
+void limit_padding(const Dims& kernel, const Dims& input, const Dims& result) {
+  constexpr int64_t kMostInWindow = 1 << 20, kMostInPlane = int64_t(1) << 32;
+  double cells = 1, inside = 1, positions = 1;
+  for (int i = 0; i < kernel.size(); ++i) {
+    if (!kernel[i].known() || !input[i + 2].known() || !result[i + 2].known()) return;
+    cells *= kernel[i].value();
+    inside *= std::min(kernel[i].value(), input[i + 2].value());
+    positions *= result[i + 2].value();
+  }
+  if (cells - inside > kMostInWindow || (cells - inside) * positions > kMostInPlane) {
+    fail(ErrorKind::value, "a window of size ", kernel, " over shape ", input,
+         " holds too much padding; the limit is ", kMostInWindow, " cells in a window, and ",
+         kMostInPlane, " in all those of a channel");
+  }
+}
+
 Dims pool_shape(Call& call) {
   require_rank("an input", call[0], 3, 6);
   Dims kernel = per_axis(call, "kernel", 1);
@@ -26,6 +43,7 @@ Dims pool_shape(Call& call) {
     const Dim padded = pads[i] + call[0].size(i + 2) + pads[i + kernel.size()];
     if (call.attr("dilations").dims()[i] == 1 && surely_less(padded, kernel[i])) kernel[i] = padded;
   }
+  limit_padding(kernel, call[0].shape(), shape);
   call.attrs.set("kernel", kernel);
   return shape;
 }

@@ -8,22 +8,21 @@
 #include "ops/linalg.h"
 #include "ops/manipulation.h"
 #include "ops/options.h"
+#include "ops/recurrent_cell.h"
 
 namespace alnico::ops {
 namespace {
 
 using enum Attr::Kind;
 
-enum class Cell { rnn, gru, lstm };
-constexpr EnumValue kCells[] = {{"rnn", Cell::rnn}, {"gru", Cell::gru}, {"lstm", Cell::lstm}};
 constexpr EnumValue kActivations[] = {{"none", Activation::none},
                                       {"relu", Activation::relu},
                                       {"tanh", Activation::tanh},
                                       {"sigmoid", Activation::sigmoid},
                                       {"hardsigmoid", Activation::hardsigmoid}};
 
-std::string_view gate_names(const Op& op) {
-  return &op == &lstm_steps ? "ifgo" : &op == &gru_steps ? "rzn" : "h";
+Cell cell_of(const Op& op) {
+  return &op == &lstm_steps ? Cell::lstm : &op == &gru_steps ? Cell::gru : Cell::rnn;
 }
 int state_count(const Op& op) { return &op == &lstm_steps ? 2 : 1; }
 int mask_operand(const Op& op) { return &op == &rnn_steps ? 3 : 4; }
@@ -47,74 +46,33 @@ Types infer_steps(Call& call) {
   return results;
 }
 
-// One step, from the slices of z and of the mask.
-class TimeStep {
- public:
-  TimeStep(const Call& call, const Values& arguments)
-      : call_(call),
-        options_(*call.op, call.attrs),
-        states_(arguments.slice(0, state_count(*call.op))),
-        z_(arguments[states_.size()]),
-        seen_(arguments.size() > states_.size() + 1 ? states_[0] * arguments.back() : states_[0]) {}
-
-  Values next_states() const {
-    if (call_.op == &lstm_steps) return lstm();
-    return {call_.op == &gru_steps ? gru() : activated(0, z_ + recurrence(seen_, call_[1]))};
+Value activated(const CellOptions& options, int index, const Value& x) {
+  switch (options.activations[index]) {
+    case Activation::none: return x;
+    case Activation::relu: return relu({x});
+    case Activation::tanh: return tanh({x});
+    case Activation::sigmoid: return sigmoid({x});
+    default: return hardsigmoid({x}, {{"alpha", options.hardsigmoid_slope}});
   }
-
- private:
-  static Value recurrence(const Value& h, const Value& weight) {
-    return matmul({h, matrix_transpose({weight})});
-  }
-
-  Value part(const Value& x, int gate, int axis = -1) const {
-    const Dim& units = call_[1].size(1);
-    const Dim start = units * options_.places[gate];
-    return between(x, axis, start, start + units);
-  }
-
-  Value activated(int index, const Value& x) const {
-    switch (options_.activations[index]) {
-      case Activation::none: return x;
-      case Activation::relu: return relu({x});
-      case Activation::tanh: return tanh({x});
-      case Activation::sigmoid: return sigmoid({x});
-      default: return hardsigmoid({x}, {{"alpha", options_.hardsigmoid_slope}});
-    }
-  }
-
-  Values lstm() const {
-    const Value sums = z_ + recurrence(seen_, call_[1]), &c = states_[1];
-    const auto gate = [&](int i) {
-      const bool peeps = call_.inputs.size() > 5;
-      return activated(i, peeps ? part(sums, i) + part(call_[5], i) * c : part(sums, i));
-    };
-    const Value cell = gate(1) * c + gate(0) * gate(2);
-    return {gate(3) * activated(4, cell), cell};
-  }
-
-  Value gru() const {
-    const auto product = [&](const Value& h, int i) { return recurrence(h, part(call_[1], i, 0)); };
-    const Value r = activated(0, part(z_, 0) + product(seen_, 0));
-    const Value z = activated(1, part(z_, 1) + product(seen_, 1));
-    const Value memory = call_.attr("reset_after").flag() ? (product(seen_, 2) + call_[3]) * r
-                                                          : product(seen_ * r, 2) + call_[3];
-    const Value n = activated(2, part(z_, 2) + memory), &h = states_[0];
-    return call_.attr("flip_update").flag() ? h + z * (n - h) : n + z * (h - n);
-  }
-
-  const Call& call_;
-  CellOptions options_;
-  Values states_;
-  Value z_, seen_;
-};
+}
 
 Values decompose_steps(const Call& call) {
   Values sequences = {call[0]};
   if (const int mask = mask_operand(*call.op); call.inputs.size() > mask)
     sequences.push_back(call[mask]);
+  const CellOptions options(*call.op, call.attrs);
+  const auto activate = [&](int index, const Value& x) { return activated(options, index, x); };
+  RecurrentCell cell{cell_of(*call.op), options.places, activate, call[1]};
+  if (cell.kind == Cell::lstm && call.inputs.size() > 5) cell.peephole = call[5];
+  if (cell.kind == Cell::gru) {
+    cell.reset_bias = call[3];
+    cell.resets_after = call.attr("reset_after").flag();
+    cell.flips_update = call.attr("flip_update").flag();
+  }
   const auto body = [&](const Values& arguments) {
-    Values states = TimeStep(call, arguments).next_states();
+    const int count = state_count(*call.op);
+    const Value seen = sequences.size() > 1 ? arguments[0] * arguments.back() : arguments[0];
+    Values states = cell.step(arguments.slice(0, count), arguments[count], seen);
     states.append(Values(states));
     return states;
   };
@@ -217,27 +175,20 @@ Values decompose_recurrent(const Call& call) {
 }  // namespace
 
 CellOptions::CellOptions(const Op& op, const Attrs& attrs)
-    : hardsigmoid_slope(attrs["hardsigmoid_slope"].real()), reverse(attrs["reverse"].flag()) {
-  const std::string_view names = gate_names(op);
-  const std::string_view order = attrs["gates"].is_none() ? names : attrs["gates"].text();
-  if (!std::ranges::is_permutation(order, names))
-    fail(ErrorKind::value, "expected the gates '", names, "' in some order, got '", order, "'");
-  for (char name : names) places.push_back(order.find(name));
-
+    : CellSettings{gate_places(cell_of(op), attrs["gates"]),
+                   {},
+                   attrs["hardsigmoid_slope"].real(),
+                   attrs["reverse"].flag()} {
   using enum Activation;
   activations = {tanh};
   if (&op == &gru_steps) activations = {sigmoid, sigmoid, tanh};
   if (&op == &lstm_steps) activations = {sigmoid, sigmoid, tanh, sigmoid, tanh};
   if (attrs["activations"].is_none()) return;
-  const std::string& list = attrs["activations"].text();
-  if (std::ranges::count(list, ',') + 1 != activations.size())
-    fail(ErrorKind::value, "expected ", activations.size(), " activations, got '", list, "'");
-  size_t start = 0;
-  for (Activation& activation : activations) {
-    const std::string name = list.substr(start, list.find(',', start) - start);
-    activation =
-        Attr(find_enum_value(enum_attribute("activations", kActivations), name)).as<Activation>();
-    start += name.size() + 1;
+  const int count = activations.size();
+  activations = {};
+  for (const std::string& name : activation_names(attrs["activations"].text(), count)) {
+    const Attr found = find_enum_value(enum_attribute("activations", kActivations), name);
+    activations.push_back(found.as<Activation>());
   }
 }
 

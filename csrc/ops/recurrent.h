@@ -5,6 +5,7 @@
 // `activations` lists, with commas, "none", "relu", "tanh", "sigmoid" or "hardsigmoid" for each.
 #pragma once
 
+#include "core/cell_settings.h"
 #include "ir/op.h"
 
 namespace alnico::ops {
@@ -30,15 +31,20 @@ extern const Op gru_steps;
 // and the sequences that result have 2 * H channels, and the rest but x has a first axis of 2.
 extern const Op recurrent;
 
-enum class Activation { none, relu, tanh, sigmoid, hardsigmoid };
+// z, weight, h, c, extra, lengths (N); cell, gates, reverse, reset_after, coupled, clip,
+// activations, parameters. The general form of the `steps` operations, with ONNX's options, which
+// always runs as a loop. A cell passes over the operands that it has no use for, and `lengths` may
+// be left off.
+//
+// `extra` is a GRU's reset bias, or an LSTM's peephole, through which the output gate sees the new
+// c. With `coupled`, the forget gate is 1 - i. What the gates activate is first limited to `clip`.
+// Beyond its length, a sequence keeps its states and gives 0. Each activation has a row of
+// `parameters`, alpha and beta, and may also be "softsign", "softplus", "leakyrelu",
+// "thresholdedrelu", "elu", "affine" or "scaledtanh". Gives the last states, and then every h.
+extern const Op recurrent_loop;
 
 // The attributes of one of the `steps` operations, checked.
-struct CellOptions {
-  Shape places;  // Where each gate lies, in the order above.
-  SmallVector<Activation, 5> activations;
-  double hardsigmoid_slope;
-  bool reverse;
-
+struct CellOptions : CellSettings {
   CellOptions(const Op& op, const Attrs& attrs);
 };
 

@@ -32,6 +32,24 @@ Types infer_reduction(Call& call) {
   return {result};
 }
 
+// With "allow_empty", an empty axis gets one element, which loses to every other. This runs again
+// once the sizes are known, so no back end ever meets such an axis.
+template <bool is_max>
+Types infer_extreme(Call& call) {
+  if (!call.attr("allow_empty").is_none() && call.attr("allow_empty").flag()) {
+    const Dims none(call[0].rank());
+    Dims growth = none;
+    for (int64_t axis : call.axes(none.size())) growth[axis] = call[0].size(axis) == 0;
+    if (growth != none) {
+      const DType type = call.promote(kOrdered);
+      const Value limit =
+          type == DType::bool_ ? Value(!is_max) : cast(is_max ? -HUGE_VAL : HUGE_VAL, type);
+      call.inputs[0] = pad({call[0], limit}, {{"before", none}, {"after", growth}});
+    }
+  }
+  return infer_reduction<kOrdered, false>(call);
+}
+
 OpRecord reduction(std::string_view name, Types (*infer)(Call&), Values (*decompose)(const Call&),
                    Values (*gradient)(const Backward&) = nullptr) {
   return {.name = name,
@@ -62,6 +80,12 @@ Values differentiate_extreme(const Backward& b) {
   const Value hits =
       cast(bitwise_or({equal({b[0], unreduced(b.result(), b)}), isnan({b[0]})}), b[0].dtype());
   return {hits * (unreduced(b.cotangent(), b) / reduce_keeping(sum, hits, b.attr("axes")))};
+}
+
+OpRecord extreme(std::string_view name, Types (*infer)(Call&)) {
+  OpRecord record = reduction(name, infer, nullptr, differentiate_extreme);
+  record.attributes.push_back({"allow_empty", flag, Attr()});
+  return record;
 }
 
 // The product of the other factors is that of those before times that of those after. Nothing is
@@ -153,8 +177,8 @@ OpRecord position(std::string_view name) {
 
 const Op sum = reduction("sum", infer_reduction<kNumeric, true>, nullptr, differentiate_sum);
 const Op prod = reduction("prod", infer_reduction<kNumeric, true>, nullptr, differentiate_prod);
-const Op max = reduction("max", infer_reduction<kOrdered, false>, nullptr, differentiate_extreme);
-const Op min = reduction("min", infer_reduction<kOrdered, false>, nullptr, differentiate_extreme);
+const Op max = extreme("max", infer_extreme<true>);
+const Op min = extreme("min", infer_extreme<false>);
 
 const Op mean = reduction(
     "mean", infer_reduction<kInexact, true>,

@@ -5,7 +5,9 @@
 
 namespace alnico::ops {
 
-extern const Op sum, prod, max, min, mean;
+extern const Op sum, prod, mean;
+// Also `allow_empty`, with which no elements give the type's lowest value, or its highest.
+extern const Op max, min;
 extern const Op variance, standard_deviation;  // Also `correction`. Named "var" and "std".
 
 // These give bool, and int64.

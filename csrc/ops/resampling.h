@@ -24,6 +24,12 @@ enum class GridPadding { constant, edge, mirror, reflect, symmetric };
 //   "edges_if_several"  like "edges", but like "origin" for a new size of 1
 // The edge pixels continue outwards, unless `exclude_outside` leaves the weight to those inside.
 extern const Op resize;
+// x, scale; axis, size, reach, and the rest as for `resize`. Resizes one axis through a filter that
+// is 1 / scale times as wide as usual if it shrinks. That reads `reach` pixels to each side.
+extern const Op antialiased_resize;
+// x, (start, stop) as shares of an axis; axis, size, exclude_outside, and those above. Gives that
+// region with the new size, and then which of its positions lie outside x.
+extern const Op resize_region;
 
 // x (batch, channels, spatial...), grid (batch, spatial..., coordinates from the last axis to the
 // first), fill; layout, padding_mode, align_corners, normalized, relative, and those above.

@@ -69,8 +69,10 @@ class Writer {
       Json entry = {{"op", node.op->name},
                     {"inputs", number(node.inputs)},
                     {"results", number(node.results)}};
-      for (const auto& [name, value] : node.attrs)
-        entry["attributes"][std::string(name)] = write(value);
+      for (const auto& [name, value] : node.attrs) {
+        // Left out, an option that is not in use does not trouble a library that is older than it.
+        if (!value.is_none()) entry["attributes"][std::string(name)] = write(value);
+      }
       for (const GraphPtr& region : node.regions) entry["regions"].push_back(write(*region));
       if (node.op->dynamic) {
         for (ValueId id : node.results) entry["shapes"].push_back(write(graph.type(id).shape));

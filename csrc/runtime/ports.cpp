@@ -92,9 +92,11 @@ Bindings bind_sizes(const Ports& inputs, std::span<const Type> given) {
       const Dim& size = wanted.shape[axis];
       const Dim* bound = size.known() ? &size : sizes.find(size);
       if (bound ? surely_differ(*bound, shape[axis]) : surely_less(shape[axis], 0)) {
-        const std::string earlier =
-            bound && !size.known() ? cat(" with ", size, " = ", *bound) : "";
-        refuse(ErrorKind::value, "shape ", wanted.shape, earlier, ", got ", shape);
+        if (!bound || size.known())
+          refuse(ErrorKind::value, "shape ", wanted.shape, ", got ", shape);
+        refuse(ErrorKind::value, "shape ", wanted.shape, " with ", size, " = ", *bound, ", got ",
+               shape, "; sizes that may differ need different names (for an ONNX model, give ",
+               "those in shapes=, or use alnico.onnx.InferenceSession)");
       }
       if (!bound) sizes.bind(size, shape[axis]);
     }

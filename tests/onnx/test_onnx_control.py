@@ -7,12 +7,14 @@ import onnx.parser
 import pytest
 
 import alnico as al
-from alnico.onnx import load
+from alnico.onnx import InferenceSession, load
 from onnx_models import assert_close, check, normal, parse
+from refusals import HUGE_WORK, RUNNERS
 
 CONSTANTS = {
     **{name: np.array(i) for i, name in enumerate(["zero", "one", "two", "three"])},
     **{"first": [0], "second": [1], "yes": np.array(True), "limit": np.float32(40)},
+    "ten": np.array(10),
 }
 FEEDS = [{"x": sign * abs(normal(n, 3))} for n in (1, 2, 5) for sign in (1, -1)]
 IS_POSITIVE = "s = ReduceSum<keepdims = 0>(x) z = CastLike(zero, x) c = Greater(s, z)"
@@ -49,6 +51,21 @@ BODIES = {
             w = Concat<axis = 0>(v, a) total = ReduceSum<keepdims = 0>(w) g = Less(total, limit)
         }}>(, yes, a)
         y = Sum(w2, limit) y2 = Identity(rows)""",
+    "a loop that breaks without a first condition": f"""
+        y = Loop<body = l {STEP} => (g, w) {{ g = Less(i, two) w = Add(v, x) }}>(ten, , x)""",
+    "a loop that only its body stops": f"""
+        y = Loop<body = l {STEP} => (g, w) {{ g = Less(i, two) w = Add(v, x) }}>(, , x)""",
+    "a loop that appends to one row": f"""row = Slice(x, first, second)
+        y = Loop<body = l {STEP} => (g, w) {{
+            g = Identity(go) w = Concat<axis = 0>(v, row) }}>(three, yes, row)""",
+    "a scalar that a loop makes a vector": f"""{ROWS} s = ReduceSum<keepdims = 0>(x)
+        row = ReduceSum<keepdims = 0>(x, first) steps = Add(n, one)
+        y, y2 = Loop<body = l (int64 i, bool go, float[] v) => (g, w, r) {{
+            g = Identity(go) w = Add(v, row) r = Neg(w) }}>(steps, yes, s)""",
+    "a counter that is declared as a vector": """
+        y = Loop<body = l (int64[1] i, bool go, float[?, ?] v) => (g, w) {
+            g = Identity(go) c = Gather<axis = 1>(x, i) w = Concat<axis = 1>(v, c)
+        }>(two, yes, x)""",
     "a loop that never starts": f"""
         y = Loop<body = l {STEP} => (g, w) {{
             g = Identity(go) w = Concat<axis = 1>(v, v) }}>(zero, yes, x)""",
@@ -99,6 +116,41 @@ def test_a_rank_that_sizes_decide(body):
     with pytest.raises(ValueError, match=r"change the rank.*shapes="):
         executable(normal(1, 3))
     assert load(model, shapes={"x": (1, 3)}).outputs[0].shape == (3,)
+
+
+def test_a_guessed_rank_is_checked_even_if_only_the_shape_is_read():
+    executable = load(parse("(float[n, 3] x) => (y) { s = Squeeze(x) y = Shape(s) }"))
+    assert executable(normal(2, 3))[0].numpy().tolist() == [2, 3]
+    with pytest.raises(ValueError, match="InferenceSession"):
+        executable(normal(1, 3))
+
+
+@pytest.mark.parametrize("shape", ["2, 3", "n, 3"])
+@pytest.mark.parametrize("sizes", [(6, 4), (4, 6)])
+def test_a_branch_that_does_not_fit_fails_only_if_it_is_taken(shape, sizes):
+    text = f"""(float[{shape}] x, bool c) => (y) {{
+        y = If<then_branch = a () => (p) {{ p = Reshape(x, k) }},
+               else_branch = b () => (q) {{ q = Reshape(x, m) }}>(c) }}"""
+    x, fits = normal(2, 3), np.array(sizes[0] == 6)
+    model = parse(text, k=[sizes[0]], m=[sizes[1]])
+    executable = pickle.loads(pickle.dumps(load(model)))
+    for run in executable, lambda x, c: InferenceSession(model).run(None, {"x": x, "c": c}):
+        np.testing.assert_array_equal(run(x, fits)[0], x.ravel())
+        with pytest.raises(ValueError, match=r"reshape.*\(4,\)"):
+            run(x, np.array(~fits))
+
+
+def test_a_loop_that_nothing_stops_is_refused():
+    body = f"y = Loop<body = l {STEP} => (g, w) {{ g = Identity(go) w = Neg(v) }}>(, , x)"
+    with pytest.raises(ValueError, match="never end"):
+        load(parse(f"(float[n, 3] x) => (y) {{ {body} }}"))
+
+
+@pytest.mark.parametrize("name", HUGE_WORK)
+def test_huge_work_is_refused_with_the_limit(name):
+    for run in RUNNERS.values():
+        with pytest.raises(ValueError, match=r"the limit is \d"):
+            run(name)
 
 
 def test_a_sequence_as_an_output():

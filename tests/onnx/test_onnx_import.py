@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import alnico as al
-from alnico.onnx import load
+from alnico.onnx import InferenceSession, load
 from onnx_models import assert_close, check, normal, parse
 
 X, W = normal(2, 30), normal(30, 5)
@@ -20,7 +20,7 @@ def assert_is_dense(executable):
 
 
 def save_with_external_data(path):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     onnx.save(dense(), path, save_as_external_data=True, location="w.bin", size_threshold=0)
     return path
 
@@ -72,6 +72,37 @@ def test_external_data_in_a_download_cache(tmp_path):
     assert_is_dense(load(snapshot / "model.onnx"))
 
 
+def in_hub_cache(cache, shared, subfolder):
+    """The model as huggingface_hub lays it out, with the named files in its shared store."""
+    save_with_external_data(cache / "download" / "model.onnx")
+    snapshot = cache / "models--a--b" / "snapshots" / "0123" / subfolder
+    for digit, name in ("a", "model.onnx"), ("b", "w.bin"):
+        blob = cache / "models--a--b" / "blobs" / (digit * 40)
+        store = cache / "blobs" / (digit * 2) / (digit * 64) if name in shared else blob
+        for folder in snapshot, blob.parent, store.parent:
+            folder.mkdir(parents=True, exist_ok=True)
+        (cache / "download" / name).rename(store)
+        if store != blob:
+            blob.symlink_to(store)
+        (snapshot / name).symlink_to(blob)
+    return snapshot
+
+
+@pytest.mark.parametrize("subfolder", ["", "onnx"])
+@pytest.mark.parametrize("shared", ["w.bin", "model.onnx", "model.onnx w.bin"])
+def test_external_data_in_the_hubs_shared_store(tmp_path, shared, subfolder):
+    snapshot = in_hub_cache(tmp_path / "hub", shared, subfolder)
+    assert_is_dense(load(snapshot / "model.onnx"))
+    # A link to anywhere else is refused, even to a folder that looks like a store.
+    for other in tmp_path / "blobs" / "bb", tmp_path / "hub" / "other":
+        other.mkdir(parents=True)
+        (other / ("b" * 64)).write_bytes(W.tobytes())
+        (snapshot / "w.bin").unlink()
+        (snapshot / "w.bin").symlink_to(other / ("b" * 64))
+        with pytest.raises(ValueError, match="outside the model's folder"):
+            load(snapshot / "model.onnx")
+
+
 @pytest.mark.parametrize("location", ["../w.bin", "{}/w.bin", "link"])
 def test_external_data_must_stay_in_the_folder(tmp_path, location):
     model = onnx.load(save_with_external_data(tmp_path / "model.onnx"), load_external_data=False)
@@ -87,6 +118,21 @@ def test_an_initializer_that_is_also_an_input_is_a_constant():
     model = dense()
     model.graph.input.append(onnx.helper.make_tensor_value_info("w", 1, W.shape))
     assert_is_dense(load(model))
+
+
+def test_what_no_output_needs_is_passed_over():
+    model = dense()
+    model.graph.initializer.append(onnx.helper.make_tensor("words", 8, [1], [b"unused"]))
+    model.graph.node.append(onnx.helper.make_node("StringNormalizer", ["words"], ["lowered"]))
+    model.graph.node.append(onnx.helper.make_node("Cast", ["y"], ["text"], to=8))
+    assert_is_dense(load(model))
+    assert_close(al.asarray(InferenceSession(model).run(None, {"x": X})[0]), np.maximum(X @ W, 0))
+
+
+def test_metadata_reach_the_executable_and_its_file(tmp_path):
+    onnx.helper.set_model_props(model := dense(), {"labels": "猫\n犬"})
+    load(model).save(tmp_path / "model.alnico")
+    assert al.load(tmp_path / "model.alnico").metadata == {"labels": "猫\n犬"}
 
 
 def test_nodes_in_any_order():
@@ -259,6 +305,21 @@ def test_sizes_computed_in_floats():
     body = """s = Shape(x) f = Cast<to = 1>(s) p = Mul(f, half) r = Ceil(p) i = Cast<to = 7>(r)
               y = ConstantOfShape(i)"""
     check_body(body, 18)
+
+
+@pytest.mark.parametrize("step", [1, -1, -2])
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1, -(2**63)])
+def test_an_open_end_that_sizes_choose(end, step):
+    text = """(float[n] x) => (y, z) { s = Shape(x) c = Less(s, three) e = Where(c, end, last)
+        y = Slice(x, second, e, first, step) z = Slice(x, second, end, first, step) }"""
+    constants = CONSTANTS | {"end": [end], "step": [step]}
+    check(parse(text, **constants), *({"x": normal(n)} for n in (2, 5)))
+
+
+def test_a_free_size_that_sizes_choose():
+    text = """(float[n, 2] x) => (y) { s = Shape(x) c = Less(s, three) e = Where(c, last, s)
+        r = Reshape(x, e) t = Shape(r) y = ConstantOfShape(t) }"""
+    check(parse(text, **CONSTANTS), {"x": normal(5, 2)})
 
 
 def test_sizes_given_at_run_time():

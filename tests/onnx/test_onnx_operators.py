@@ -6,9 +6,10 @@ from onnx import helper
 from onnxruntime import quantization
 from onnxruntime.transformers import optimizer
 
+import alnico as al
 from _networks import minilm_path, tokens
 from alnico.onnx import load
-from onnx_models import check, normal, parse, reference
+from onnx_models import Samples, check, check_session, normal, parse, reference
 
 
 def model_of(body, feeds, opset=20, outputs="y", **weights):
@@ -131,14 +132,6 @@ def test_integer_products_are_exact(a_type, b_type, share):
     assert "integer_matmul" in executable.explain(a.shape)
 
 
-class Samples(quantization.CalibrationDataReader):
-    def __init__(self, feeds):
-        self.rest = iter([feeds])
-
-    def get_next(self):
-        return next(self.rest, None)
-
-
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
 def test_quantized_network(form, per_channel, tmp_path):
@@ -185,7 +178,8 @@ MASKS = {
 @pytest.mark.parametrize("mask", MASKS)
 def test_microsoft_attention(mask):
     feeds = {"x": normal(2, 5, 8)} | ({} if mask == "none" else {"m": MASKS[mask]})
-    body = f"y = com.microsoft.Attention<num_heads = 2>(x, w, b{', m' * (mask != 'none')})"
+    operands = f"x, w, b{', m' * (mask != 'none')}"
+    body = f"y = com.microsoft.Attention<num_heads = 2, rotary_embedding_dim = 0>({operands})"
     check_node(body, feeds, w=normal(8, 24) / 3, b=normal(24))
 
 
@@ -234,3 +228,169 @@ def test_other_domains_are_refused_with_advice():
         load(model_of("y = com.microsoft.MoE(x)", feeds))
     with pytest.raises(NotImplementedError, match=r"ai\.onnx\.ml\.Scaler.*not supported"):
         load(model_of("y = ai.onnx.ml.Scaler(x)", feeds))
+
+
+def both_ways(text, *feeds, opset=18, **weights):
+    """Checks a graph of one input x, whose shape is SHAPE, with known and with unknown sizes."""
+    for x in feeds:
+        for shape in list(x.shape), ["?"] * x.ndim:
+            check(
+                parse(text.replace("SHAPE", str(shape).replace("'", "")), opset, **weights),
+                {"x": x},
+            )
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(
+    ("size", "scale"), [(90, 1.3), (10, 0.7), (900, 1 / 300), (3, 1.3), (7, 1.5)]
+)
+def test_resize_rounds_its_size_as_onnx_runtime_does(size, scale, mode):
+    text = f'(floatSHAPE x) => (y) {{ y = Resize<mode = "{mode}">(x, , s) }}'
+    both_ways(text, normal(2, size), s=np.float32([1, scale]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(
+            f"y = Reduce{name}(x, axes)"
+            for name in ["Max", "Min", "Sum", "Prod", "L1", "L2", "LogSum", "LogSumExp"]
+        ),
+        "y = ReduceMax<keepdims = 0>(x)",
+        "i = Cast<to = 7>(x) y = ReduceMax(i, axes)",
+        "i = Cast<to = 6>(x) y = ReduceMin(i, axes)",
+        "y = Hardmax<axis = 0>(x)",
+        "y = Softmax<axis = 0>(x)",
+        "q, y, z = DynamicQuantizeLinear(x)",
+    ],
+)
+def test_reductions_of_what_turns_out_to_be_empty(body):
+    text = f"""(float[n, 2] rows, bool[n] found) => (y) {{
+        x = Compress<axis = 0>(rows, found) {body} }}"""
+    feeds = [{"rows": abs(normal(3, 2)), "found": np.arange(3) < count} for count in (0, 1, 3)]
+    check(parse(text, 20, axes=[0]), *feeds)
+
+
+@pytest.mark.parametrize("opset", [18, 19])
+@pytest.mark.parametrize(
+    "pool", ["MaxPool<", "LpPool<", "AveragePool<", "AveragePool<count_include_pad = 1,"]
+)
+def test_a_window_that_is_larger_than_its_input(pool, opset):
+    text = f"(floatSHAPE x) => (y) {{ y = {pool} kernel_shape = [3, 3], strides = [2, 2]>(x) }}"
+    both_ways(text, normal(1, 2, 2, 2), normal(2, 3, 2, 8), normal(1, 2, 7, 8), opset=opset)
+    empty = {"x": normal(1, 2, 1, 5)}
+    check(parse(text.replace("SHAPE", "[1, 2, 1, 5]"), opset), empty)
+    check_session(parse(text.replace("SHAPE", "[1, 2, h, w]"), opset), empty)
+
+
+def test_a_convolution_does_not_store_vast_padding():
+    window = "dilations = [100000, 1], strides = [1, 100000], pads = [100000, 100000, 100000, 0]"
+    model = parse(
+        f"(float[1, 1, 4, 4] x) => (y) {{ y = Conv<{window}>(x, w) }}", w=normal(2, 1, 3, 3)
+    )
+    check(model, {"x": normal(1, 1, 4, 4)}, levels=[1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = Pow(x, two) m = ReduceMean(p, last) a = Add(m, eps) r = Sqrt(a) y = Div(x, r)",
+        """p = Mul(x, x) m = ReduceMean(p, last) a = Add(eps, m) r = Sqrt(a) i = Reciprocal(r)
+           n = Mul(x, i) y = Mul(gain, n)""",
+        "y = com.microsoft.SkipLayerNormalization(big, big, gain)",
+    ],
+)
+def test_norms_do_not_overflow_in_float16(body):
+    x = (300 + 20 * normal(2, 8)).astype(np.float16)
+    feeds = {"x": x, "big": x * np.float16(133)}
+    constants = {"two": np.float16(2), "eps": np.float16(1e-5), "gain": np.ones(8, np.float16)}
+    (y,) = load(model_of(body, feeds, last=[-1], **constants))(**feeds)
+    wide = np.float64(feeds["big"] if "big" in body else x)
+    centered = wide - wide.mean(-1, keepdims=True) * ("big" in body)
+    assert y.dtype == al.float16
+    np.testing.assert_allclose(
+        y, centered / np.sqrt((centered**2).mean(-1, keepdims=True)), atol=3e-3
+    )
+
+
+@pytest.mark.parametrize("centered", [0, 1])
+@pytest.mark.parametrize("options", ["limit", "limit, overlap", "limit, overlap, least"])
+def test_suppression_with_options_given_at_run_time(options, centered):
+    text = f"""(float[b, n, 4] boxes, float[b, c, n] scores, int64[1] limit, float[1] overlap,
+        float[1] least) => (y) {{
+        y = NonMaxSuppression<center_point_box = {centered}>(boxes, scores, {options}) }}"""
+    feeds = [
+        {
+            "boxes": abs(normal(2, count, 4)),
+            "scores": normal(2, 3, count).round(1),
+            "limit": np.array([limit]),
+            "overlap": np.float32([0.3]),
+            "least": np.float32([least]),
+        }
+        for count, limit, least in [
+            (60, 5, 0.5),
+            (60, 2**63 - 1, -1),
+            (9, 0, 0),
+            (9, 3, 9),
+            (0, 3, 0),
+        ]
+    ]
+    check(parse(text), *feeds)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxRoiPool<pooled_shape = [3, 4], spatial_scale = 0.5>(x, numbered)",
+        "RoiAlign<output_height = 3, output_width = 2, spatial_scale = 0.5>(x, rois, images)",
+        'RoiAlign<output_height = 2, sampling_ratio = 2, mode = "max">(x, rois, images)',
+    ],
+)
+def test_regions_that_reach_outside_the_image(node):
+    corners = np.sort(normal(12, 2, 2) * 12 + 8, axis=1).reshape(12, 4)
+    images = np.arange(12) % 2
+    regions = {"rois": corners, "images": images, "numbered": np.c_[images, corners].astype("f4")}
+    feeds = {"x": normal(2, 19, 9, 11)} | regions
+    executable = check_node(f"y = {node}", feeds)
+    with pytest.raises(IndexError, match="out of range"):
+        executable(**feeds | {"x": feeds["x"][:1]})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.QLinearSoftmax<opset = 11, axis = 1>(x, s, z, fine, z)",
+        "y = com.microsoft.QLinearSoftmax<opset = 13, axis = 1>(x, s, , fine, z)",
+        "y = com.microsoft.QLinearAdd(x, s, z, x, s, z, s)",
+        "y = com.microsoft.QLinearMul(x, s, z, x, fine, z, s)",
+        "y = com.microsoft.QLinearSigmoid(x, s, z, fine, z)",
+        "y = com.microsoft.QLinearGlobalAveragePool<channels_last = 1>(x, s, z, s, z)",
+        "y = com.microsoft.NhwcMaxPool<kernel_shape = [2, 1]>(x)",
+        "c = Greater(x, z) y = com.microsoft.QLinearWhere(c, x, s, z, x, fine, z, s, z)",
+    ],
+)
+def test_quantized_operators(body):
+    feeds = {"x": random_bytes("uint8", 2, 5, 1, 1, share=4)}
+    model = model_of(body, feeds, s=np.float32(0.1), fine=np.float32(1 / 256), z=np.uint8(20))
+    (expected,) = reference(model.SerializeToString()).run(None, feeds)
+    (actual,) = load(model)(**feeds)
+    np.testing.assert_allclose(
+        actual.numpy().astype(int), expected.astype(int), atol=1, strict=True
+    )
+    assert actual.dtype == al.uint8
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "NonZero(scalar)",
+        "ReduceL1(scalar, first)",
+        "Compress<axis = 0>(x, long)",
+        "Concat<axis = 0>(none, x)",
+        "ArgMax<axis = 1>(none)",
+    ],
+)
+def test_what_onnx_runtime_lets_pass(node):
+    text = f"(float[] x, float[] scalar, float[] none) => (y) {{ y = {node} }}"
+    feeds = {"x": normal(2, 3), "scalar": np.array(2, "f4"), "none": normal(0, 0)}
+    check_session(parse(text, first=[0], long=[False, True, True]), feeds)

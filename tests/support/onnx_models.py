@@ -27,10 +27,20 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual.numpy(), expected, rtol=0, atol=tolerance, strict=True)
 
 
+class Samples:
+    """One dict of inputs, as ONNX Runtime's quantiser reads them."""
+
+    def __init__(self, feeds):
+        self.rest = iter([feeds])
+
+    def get_next(self):
+        return next(self.rest, None)
+
+
 def reference(source):
     """ONNX Runtime, without its rewrites."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(source, options)
 
@@ -46,3 +56,17 @@ def check(model, *feeds, levels=(0, 1)):
             for actual, expected in zip(executable(**feed), outputs, strict=True):
                 assert_close(actual, expected)
     return executable
+
+
+def check_session(model, *feeds):
+    """The same for a session, which it returns. The second pass finds its imports cached."""
+    theirs, ours = reference(model.SerializeToString()), alnico.onnx.InferenceSession(model)
+    for feed in feeds * 2:
+        for actual, expected in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
+            assert type(actual) is type(expected)
+            pairs = (
+                zip(actual, expected, strict=True) if type(actual) is list else [(actual, expected)]
+            )
+            for a, b in pairs:
+                np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6, strict=True)
+    return ours

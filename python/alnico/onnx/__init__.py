@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     _layers,
     _linalg,
     _microsoft,
+    _microsoft_quantized,
     _quantization,
     _random,
     _recurrent,
@@ -36,11 +37,30 @@ from . import (  # noqa: F401
     _sub_byte,
     backend,
 )
+from ._assumptions import USE_A_SESSION
 from ._graph import translate
-from ._ports import declare_inputs, flatten_outputs
+from ._ports import declare_inputs, read_metadata
 from ._reader import read_model
+from ._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+)
+from ._values import NotConstantError
 
-__all__ = ["backend", "load"]
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "SessionOptions",
+    "backend",
+    "get_available_providers",
+    "get_device",
+    "load",
+]
 
 
 def load(
@@ -51,16 +71,25 @@ def load(
 ) -> Executable:
     """Compile an ONNX model, given as a path, as the bytes of a file or as a `ModelProto`.
 
-    The executable's inputs and outputs have the model's names. `shapes` replaces the declared
-    shapes of the inputs that it names. `options` are those of `Graph.compile`, such as `device`
-    and `optimization_level`.
+    The executable's inputs and outputs have the model's names, and its `metadata` are the
+    model's. `shapes` replaces the declared shapes of the inputs that it names. `options` are those
+    of `Graph.compile`, such as `device` and `optimization_level`.
 
     Raises `NotImplementedError`, which lists every missing operator, for a model that alnico
-    cannot run, and `ValueError` for one that is malformed.
+    cannot run, and `ValueError` for one that is malformed. An executable has fixed ranks, so a
+    model whose inputs decide a rank, an axis or a sequence's length needs `InferenceSession`.
     """
     source, locate = read_model(model)
     graph = Graph()
-    inputs = declare_inputs(source, graph, shapes or {})
-    outputs = flatten_outputs(graph, translate(source, locate, graph, inputs))
+    try:
+        inputs = declare_inputs(source, graph, shapes or {})
+        outputs = translate(source, locate, graph, inputs)
+    except NotConstantError as error:
+        raise NotImplementedError(
+            f"{error}; to decide that as the model runs, {USE_A_SESSION}"
+        ) from None
+    metadata = read_metadata(source)
     del source  # Compilation packs a second copy of the weights.
-    return graph.compile(list(inputs.values()), outputs, **options)
+    executable = graph.compile(list(inputs.values()), outputs, **options)
+    executable.metadata.update(metadata)
+    return executable

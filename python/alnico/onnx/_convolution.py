@@ -1,13 +1,12 @@
 """Convolution and pooling."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply, size_max
+from alnico._core import apply, same_size, size_max, size_min
 from alnico._ops.operands import given, several
 
 from ._registry import operator, require
@@ -97,6 +96,19 @@ def conv_transpose(
     return apply("transposed_convolution", *operands, groups=group, output_padding=extra, **window)
 
 
+def _overhang(size: Dim, span: int, pads: Dim, stride: int) -> Dim:
+    """How far a window of `span` cells reaches beyond an axis and its padding.
+
+    ONNX Runtime rounds the count of windows toward zero. So it gives one window if this is less
+    than a stride, and none if it is less than two.
+    """
+    if isinstance(size, int):
+        return size_min(size_max(span - size - pads, 0), 2 * stride - 1)
+    if span <= pads + 1:  # Only an empty axis could be too short.
+        return 0
+    return size_min(size_max(span - size - pads, 0), stride - 1)
+
+
 def _pool(
     reduce: str,
     x: Tensor,
@@ -108,33 +120,53 @@ def _pool(
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
+    counts_overhang: bool = False,
     **more: Any,
-) -> Tensor:
-    return apply(
-        "pool",
-        x,
-        reduce=reduce,
-        kernel=kernel_shape,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        **_window(len(kernel_shape), auto_pad, pads, strides, dilations),
-        **more,
-    )
+) -> Sequence[Tensor]:
+    rank = len(kernel_shape)
+    window = _window(rank, auto_pad, pads, strides, dilations)
+    overhangs: list[Dim] = [0] * rank
+    if not auto_pad.startswith("SAME") and x.ndim == rank + 2 and len(window["pads"]) == 2 * rank:
+        before, after = window["pads"][:rank], window["pads"][rank:]
+        for i, cells in enumerate(kernel_shape):
+            span, stride = (cells - 1) * window["dilations"][i] + 1, window["strides"][i]
+            overhangs[i] = _overhang(x.shape[2 + i], span, before[i] + after[i], stride)
+        window["pads"] = [*before, *(a + b for a, b in zip(after, overhangs, strict=True))]
+        window["padding"] = "explicit"
+    options = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad} | window | more
+    y = apply("pool", x, reduce=reduce, kernel=kernel_shape, **options)
+    results = several(y) if "indices" in more else [y]
+    for i, overhang in enumerate(overhangs):
+        if isinstance(overhang, int) and overhang >= window["strides"][i]:
+            results = [apply("slice", y, axis=2 + i, stop=0) for y in results]
+        elif (
+            count_include_pad and not same_size(overhang, 0) and (ceil_mode or not counts_overhang)
+        ):
+            counted = kernel_shape[i] + -overhang // window["dilations"][i]
+            results = [results[0] * kernel_shape[i] / size_max(counted, 1)]
+    return results
 
 
-average_pool = operator("AveragePool")(functools.partial(_pool, "avg"))
+@operator("AveragePool")
+def average_pool(x: Tensor, **window: Any) -> Tensor:
+    return _pool("avg", x, counts_overhang=True, **window)[0]
+
+
+@operator("AveragePool", since=19)
+def average_pool_within_padding(x: Tensor, **window: Any) -> Tensor:
+    return _pool("avg", x, **window)[0]
 
 
 @operator("LpPool")
 def lp_pool(x: Tensor, *, p: int = 2, **window: Any) -> Tensor:
-    return _pool("lp", abs(x), p=p, **window)
+    return _pool("lp", abs(x), p=p, **window)[0]
 
 
 @operator("MaxPool")
 def max_pool(x: Tensor, *, storage_order: int = 0, outputs: int, **window: Any) -> Sequence[Tensor]:
     if outputs == 1:
-        return [_pool("max", x, **window)]
-    y, places = several(_pool("max", x, indices="spatial", **window))
+        return _pool("max", x, **window)
+    y, places = _pool("max", x, indices="spatial", **window)
     batch, channels, *sizes = x.shape
     if storage_order:
         places = reshape(transpose(reshape(iota(math.prod(sizes)), *sizes[::-1])), -1)[places]

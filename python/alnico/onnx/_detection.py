@@ -3,15 +3,15 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import size_max
+from alnico._core import apply, size_max
 
+from ._reduction import extreme
 from ._registry import operator, require
-from ._shape import iota, reshape, transpose
-from ._values import Dim, Sizes, cast, to_number, to_sizes, widen
+from ._shape import iota, reshape
+from ._values import Dim, Sizes, cast, to_sizes, widen
 
 
 @operator("GridSample")
@@ -42,25 +42,16 @@ def affine_grid(theta: Tensor, size: Sizes, *, align_corners: int = 0) -> Tensor
 def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,
-    limit: Tensor | int = 0,
-    iou_threshold: Annotated[float, to_number] = 0.0,
+    limit: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
     score_threshold: Tensor | None = None,
     *,
     center_point_box: int = 0,
 ) -> Tensor:
-    if score_threshold is not None:
-        scores = al.where(scores > score_threshold, scores, -math.inf)
-    keeps = al.image.non_max_suppression(
-        boxes[:, None],
-        scores,
-        iou_threshold,
-        score_threshold=None if score_threshold is None else al.finfo(al.float32).min,
-        box_format="cxcywh" if center_point_box else "yxyx",
-    )
-    order = al.argsort(scores, descending=True)
-    keeps = al.take_along_axis(keeps, order)
-    chosen = al.argwhere(keeps & (al.cumulative_sum(keeps, axis=-1) <= limit))
-    return al.concat([chosen[:, :2], al.gather_nd(order, chosen)[:, None]], axis=1)
+    numbers = [0 if x is None else reshape(x) for x in (limit, iou_threshold)]
+    numbers += [] if score_threshold is None else [reshape(score_threshold)]
+    box_format = "cxcywh" if center_point_box else "yxyx"
+    return apply("select_boxes", boxes, scores, *numbers, box_format=box_format)
 
 
 def _corners(pixels: Tensor, image: Tensor, y: Tensor, x: Tensor) -> list[Tensor]:
@@ -104,40 +95,19 @@ def roi_align(
     is_centered = coordinate_transformation_mode == "half_pixel"
     edges = widen(rois) * spatial_scale - (0.5 if is_centered else 0)
 
-    def samples(side: int, bins: int, size: Dim) -> tuple[Tensor, Tensor]:
-        """Positions (regions, bins, samples), and which of the samples each region has."""
+    def samples(side: int, bins: int) -> Tensor:
+        """Positions (regions, bins, samples), with NaN where a region has fewer than another."""
         start, stop = edges[:, side, None, None], edges[:, side + 2, None, None]
         pitch = (stop - start if is_centered else al.maximum(stop - start, 1)) / bins
         counts = al.full_like(pitch, sampling_ratio) if sampling_ratio > 0 else al.ceil(pitch)
-        most = (
-            sampling_ratio
-            if sampling_ratio > 0
-            else to_sizes(al.max(al.pad(reshape(counts, -1), (0, 1), constant_values=1)))[0]
-        )
-        at = (
-            start + iota(bins)[:, None] * pitch + (iota(most) + 0.5) * pitch / al.maximum(counts, 1)
-        )
-        # Up to one pixel outside the image, a sample reads its edge.
-        return al.where((at >= -1) & (at <= size), al.clip(at, 0, size - 1), -2), iota(
-            most
-        ) < counts
+        most: Dim = sampling_ratio
+        if sampling_ratio <= 0:
+            (most,) = to_sizes(al.maximum(extreme("max", counts, range(3), False), 1))
+        at = start + iota(bins)[:, None] * pitch + (iota(most) + 0.5) * pitch / counts
+        return al.where(iota(most) < counts, at, math.nan)
 
-    (down, has_row), (across, has_column) = (
-        samples(1, output_height, x.shape[2]),
-        samples(0, output_width, x.shape[3]),
-    )
-    pixels = transpose(widen(x), perm=[0, 2, 3, 1])
-    terms = _corners(
-        pixels, images[:, None, None, None, None], down[..., None, None], across[:, None, None]
-    )
-    is_used = (has_row[..., None, None] & has_column[:, None, None])[..., None]
-    if mode == "max":
-        y = al.max(al.where(is_used, functools.reduce(al.maximum, terms), -math.inf), axis=(2, 4))
-        y = al.where(al.any(is_used, axis=(2, 4)), y, 0)
-    else:
-        total = al.sum(al.where(is_used, functools.reduce(al.add, terms), 0), axis=(2, 4))
-        y = total / al.maximum(al.sum(is_used, axis=(2, 4)), 1)
-    return cast(transpose(y, perm=[0, 3, 1, 2]), x.dtype)
+    rows, columns = samples(1, output_height), samples(0, output_width)
+    return apply("roi_sample", x, images, rows, columns, reduce=mode)
 
 
 operator("RoiAlign", folding="never")(
@@ -151,18 +121,15 @@ def max_roi_pool(
 ) -> Tensor:
     edges = al.round_half_away(widen(rois[:, 1:]) * spatial_scale)
 
-    def covers(side: int, bins: int, size: Dim) -> Tensor:
-        """(regions, 1, bins, 1, size)"""
-        start, stop = (edges[:, i, None, None, None, None] for i in (side, side + 2))
-        pitch, index = al.maximum(stop - start + 1, 1) / bins, iota(bins)[:, None, None]
-        at = iota(size) - start
-        return (at >= al.floor(index * pitch)) & (at < al.ceil((index + 1) * pitch))
+    def bounds(side: int, bins: int) -> Tensor:
+        """Each bin's first pixel and the one after its last, as (regions, bins, 2)."""
+        start, stop = edges[:, side, None], edges[:, side + 2, None]
+        pitch, index = al.maximum(stop - start + 1, 1) / bins, iota(bins)
+        ends = al.floor(index * pitch) + start, al.ceil((index + 1) * pitch) + start
+        return cast(al.stack(ends, axis=-1), al.int64)
 
-    y = x[cast(rois[:, 0], al.int64)]
-    for side in 0, 1:  # Each pass pools the last axis, and moves it before the other.
-        inside = covers(side, pooled_shape[1 - side], y.shape[3])
-        y = al.max(al.where(inside, y[:, :, None], -math.inf), axis=-1)
-    return al.where(y == -math.inf, 0, y)
+    height, width = pooled_shape
+    return apply("roi_max_pool", x, cast(rois[:, 0], al.int64), bounds(1, height), bounds(0, width))
 
 
 @operator("DeformConv", folding="never")

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto, defs, helper
+from onnx import FunctionProto, ModelProto, NodeProto, TypeProto, defs, helper
 
+from ._limits import MAX_DEPTH, MAX_NODES, LimitError
+from ._nodes import all_nodes, live_graph, live_part, subgraphs
 from ._reader import read_model, type_code
 from ._registry import OLDEST_OPSET, find_operator
 from ._values import Value, to_tensor
-
-MAX_DEPTH = 32
-MAX_NODES = 1_000_000
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -44,19 +43,6 @@ def opset_of(owner: ModelProto | FunctionProto, default: int = OLDEST_OPSET) -> 
     """The version of the standard operators that a model or function uses."""
     versions = (o.version for o in owner.opset_import if o.domain in _STANDARD_DOMAINS)
     return max(versions, default=default)
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    """A node's branches or body."""
-    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
-
-
-def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
-    """The nodes of a graph and of its bodies."""
-    for node in graph.node:
-        yield node
-        for body in subgraphs(node):
-            yield from all_nodes(body)
 
 
 def operator_names(path: Path) -> Iterator[str]:
@@ -105,19 +91,21 @@ def check_operators(model: ModelProto) -> None:
         for node in nodes:
             name, _ = key = function_key(node)
             if depth > MAX_DEPTH:
-                raise ValueError(f"{name} calls itself, or is nested more than {MAX_DEPTH} deep")
+                raise LimitError(f"{name} calls itself, or is nested more than {MAX_DEPTH} deep")
             if key in functions and key not in sizes:
-                sizes[key] = count(functions[key].node, opset_of(functions[key], opset), depth + 1)
+                function = functions[key]
+                live, _ = live_part(function.node, function.output)
+                sizes[key] = count(live, opset_of(function, opset), depth + 1)
             if not (key in sizes or find_operator(name, opset) or _schema_with_body(node, opset)):
                 missing.add(name)
             total += sizes.get(key, 1) + sum(
-                count(g.node, opset, depth + 1) for g in subgraphs(node)
+                count(live_graph(g)[0], opset, depth + 1) for g in subgraphs(node)
             )
             if total > MAX_NODES:
-                raise ValueError(f"at {name}, the model expands to more than {MAX_NODES:,} nodes")
+                raise LimitError(f"at {name}, the model expands to more than {MAX_NODES:,} nodes")
         return total
 
-    count(model.graph.node, opset_of(model), 0)
+    count(live_graph(model.graph)[0], opset_of(model), 0)
     if missing:
         raise NotImplementedError(_refusal(sorted(missing), opset_of(model)))
 
@@ -129,6 +117,11 @@ def _refusal(missing: Sequence[str], opset: int) -> str:
             "onnx.version_converter can upgrade it"
         )
     message = f"the model needs unsupported operators: {', '.join(missing)}"
+    if any(name.startswith("com.microsoft.nchwc") for name in missing):
+        return (
+            f"{message}; their weights are laid out for the CPU that saved the file, so load the "
+            "unoptimised export, or save it at the level ORT_ENABLE_EXTENDED"
+        )
     if any(name.startswith("com.microsoft") for name in missing):
         return f"{message}; ONNX Runtime's optimiser adds these, so load the unoptimised export"
     if any(name.startswith("ai.onnx.ml.") for name in missing):

@@ -1,16 +1,18 @@
 """Translating an ONNX graph, node by node."""
 
+import functools
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 import alnico as al
 from alnico._core import untraced
 
+from ._assumptions import collecting
 from ._functions import (
     Functions,
     function_key,
@@ -18,7 +20,9 @@ from ._functions import (
     opset_of,
     standard_function,
 )
-from ._nodes import Located, in_order, needed_names
+from ._limits import MAX_CONSTANT_BYTES, LimitError, Unrolling
+from ._nodes import Located, in_order, live_graph, live_part, needed_names
+from ._ports import flatten_outputs, graph_tensors
 from ._reader import Locate, read_attribute, read_weight
 from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
@@ -33,62 +37,93 @@ from ._values import (
     to_tensor,
 )
 
-MAX_CONSTANT_BYTES = 1 << 32
-
 Inputs = Sequence[Value | None]
 
 
 def translate(
     model: ModelProto, locate: Locate, graph: al.Graph, given: Mapping[str, Value]
-) -> dict[str, Value]:
+) -> dict[str, al.Tensor]:
     """Add the model to `graph`, with these values as its inputs, and return its outputs."""
-    scope = _Scope(graph, locate, local_functions(model), opset_of(model))
-    with graph:
-        outputs = scope.run_graph(model.graph, given)
-    return {port.name: value for port, value in zip(model.graph.output, outputs, strict=True)}
+    with graph, collecting(allowed=True) as assumptions:
+        try:
+            results = Scope.of(model, locate, graph).run_graph(model.graph, given)
+        except ValueError as error:
+            if isinstance(error, LimitError) or not assumptions.checks:
+                raise
+            raise NotConstantError(f"{error}, after a rank or a branch was guessed") from None
+        outputs = flatten_outputs([port.name for port in model.graph.output], results)
+        tensors = assumptions.guard(graph_tensors(graph, list(outputs.values())))
+    return dict(zip(outputs, tensors, strict=True))
+
+
+def bind_arguments(body: GraphProto, arguments: Sequence[Value]) -> dict[str, Value]:
+    """A body's inputs by name."""
+    if len(arguments) != len(body.input):
+        raise ValueError(f"expected a body with {len(arguments)} inputs, got {len(body.input)}")
+    return {port.name: x for port, x in zip(body.input, arguments, strict=True)}
 
 
 @dataclass(frozen=True)
-class _Scope:
-    """What the nodes of one graph or function can see."""
+class Scope:
+    """What the nodes of one graph or function can see. With no `graph`, they run at once."""
 
-    graph: al.Graph
+    graph: al.Graph | None
     locate: Locate
     functions: Functions
     opset: int
+    unrolling: Unrolling | None
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
     constants: set[str] = field(default_factory=set)  # The values that follow from no input.
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # Of a function's call.
 
+    @classmethod
+    def of(cls, model: ModelProto, locate: Locate, graph: al.Graph | None) -> "Scope":
+        """The outermost scope of a model."""
+        unrolling = None if graph is None else Unrolling()
+        return cls(graph, locate, local_functions(model), opset_of(model), unrolling)
+
     def run_graph(self, source: GraphProto, inputs: Mapping[str, Value]) -> list[Value]:
+        """The outputs of a graph or body. What they do not need is passed over."""
         inner = replace(self, values=self.values.new_child(dict(inputs)), constants=set())
-        if source.sparse_initializer:
-            name = source.sparse_initializer[0].values.name
-            raise NotImplementedError(f"initializer '{name}': sparse tensors are not supported")
+        nodes, needs = live_graph(source)
+        for sparse in source.sparse_initializer:
+            if (name := sparse.values.name) in needs:
+                raise NotImplementedError(f"initializer '{name}': sparse tensors are not supported")
         # A weight exists twice while it moves, so the largest go while the graph is still empty.
         for weight in sorted(source.initializer, key=lambda weight: -math.prod(weight.dims)):
-            with Located(f"initializer '{weight.name}'"):
-                if weight.name not in inputs:
-                    inner._define(
-                        weight.name, read_weight(weight, self.locate), True, is_weight=True
-                    )
-        return inner._run_nodes(source.node, [port.name for port in source.output])
+            if weight.name in needs and weight.name not in inputs:
+                inner.define_weight(weight.name, weight)
+        return inner._run_nodes(nodes, [port.name for port in source.output])
+
+    def read(self, name: str, weight: TensorProto | al.Tensor) -> Value:
+        """An initializer as an eager value."""
+        with Located(f"initializer '{name}'"):
+            return weight if isinstance(weight, al.Tensor) else read_weight(weight, self.locate)
+
+    def define_weight(self, name: str, weight: TensorProto | al.Tensor) -> None:
+        """Give a name to an initializer."""
+        self._define(name, self.read(name, weight), True, is_weight=True)
+
+    def add(self, node: NodeProto, is_needed: Callable[[str], bool]) -> None:
+        """Translate a node, and give names to its results."""
+        with Located(node):
+            is_constant = all(name in self.constants for name in node.input if name)
+            results = self.evaluate(node, [self._look_up(x) if x else None for x in node.input])
+            for index, name in enumerate(node.output):
+                if name and index < len(results):
+                    self._define(name, results[index], is_constant)
+                elif name and is_needed(name):
+                    raise NotImplementedError(f"its output {index}, '{name}', is not supported")
+
+    def is_pure(self, node: NodeProto) -> bool:
+        """Whether a node surely gives the same results for the same inputs."""
+        operator = find_operator(function_key(node)[0], self.opset)
+        return operator is not None and operator.folding != "never"
 
     def _run_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
+        needed = functools.cache(lambda: set(outputs).union(*map(needed_names, nodes)))
         for node in in_order(nodes):
-            with Located(node):
-                names = list(node.input)
-                is_constant = all(name in self.constants for name in names if name)
-                results = self._run_node(node, [self._look_up(x) if x else None for x in names])
-                for name, result in zip(node.output, results, strict=False):
-                    if name:
-                        self._define(name, result, is_constant)
-                for name in node.output[len(results) :]:
-                    if name and (
-                        name in outputs or any(name in needed_names(other) for other in nodes)
-                    ):
-                        index = list(node.output).index(name)
-                        raise NotImplementedError(f"its output {index}, '{name}', is not supported")
+            self.add(node, lambda name: name in needed())
         results = []
         for name in outputs:
             with Located(f"output '{name}'"):
@@ -104,12 +139,12 @@ class _Scope:
     def _define(self, name: str, value: Value, is_constant: bool, is_weight: bool = False) -> None:
         if name in self.values.maps[0]:
             raise ValueError(f"'{name}' is defined twice")
-        if isinstance(value, al.Tensor):
+        if isinstance(value, al.Tensor) and self.graph is not None:
             is_constant |= is_known(value)
             count = math.prod(value.shape) if is_constant else None
             if isinstance(count, int) and count > SMALL:
                 if count * value.dtype.itemsize > MAX_CONSTANT_BYTES and not is_weight:
-                    raise ValueError(
+                    raise LimitError(
                         f"its result, a constant of shape {value.shape}, is too large to fold; "
                         f"the limit is {MAX_CONSTANT_BYTES >> 30} GiB"
                     )
@@ -118,7 +153,10 @@ class _Scope:
             self.constants.add(name)
         self.values[name] = value
 
-    def _run_node(self, node: NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
+    def evaluate(
+        self, node: NodeProto, inputs: Inputs, bodies: Mapping[str, Body] | None = None
+    ) -> Sequence[Value]:
+        """A node's results. `bodies` take the place of its attributes of the same names."""
         attributes = {
             a.name: self.attributes[a.ref_attr_name] if a.ref_attr_name else a
             for a in node.attribute
@@ -131,7 +169,7 @@ class _Scope:
         refusal = NotImplementedError("this operator is not supported")
         if operator := find_operator(name, self.opset):
             try:
-                return self._apply(operator, node, inputs, attributes)
+                return self._apply(operator, node, inputs, attributes, bodies or {})
             except NotConstantError:
                 raise
             except NotImplementedError as error:
@@ -161,9 +199,8 @@ class _Scope:
         )
         # A standard function leaves out the outputs that its node does not ask for.
         defined = {*function.input, *(name for node in function.node for name in node.output)}
-        results = iter(
-            inner._run_nodes(function.node, [x for x in function.output if x in defined])
-        )
+        outputs = [name for name in function.output if name in defined]
+        results = iter(inner._run_nodes(live_part(function.node, outputs)[0], outputs))
         return [next(results) if name in defined else Absent() for name in function.output]
 
     def _apply(
@@ -172,37 +209,33 @@ class _Scope:
         node: NodeProto,
         inputs: Inputs,
         protos: Mapping[str, AttributeProto],
+        bodies: Mapping[str, Body],
     ) -> Sequence[Value]:
         attributes = {
             name: self._body(a.g) if a.HasField("g") else read_attribute(a, self.locate)
             for name, a in protos.items()
-        }
+        } | {**bodies}
 
         def run(operands: Inputs) -> Sequence[Value]:
             return operator(operands, attributes, len(node.output))
 
-        def run_lifted() -> Sequence[Value]:
-            return operator(inputs, attributes, len(node.output), self.graph.constant)
-
+        if self.graph is None:
+            return run(inputs)
         if sizes := evaluate_on_sizes(node.op_type, inputs, attributes, run):
             return sizes
         if operator.folding == "never" or not all(x is None or is_known(x) for x in inputs):
             return run(inputs)
         # The graph tells how large a result would be without computing it.
         if operator.folding == "if_small":
-            results = run_lifted()
+            results = operator(inputs, attributes, len(node.output), self.graph.constant)
             if not all(is_small(to_tensor(x)) for x in results):
                 return results
         return untraced(lambda: run(inputs))
 
     def _body(self, source: GraphProto) -> Body:
         def run(*arguments: Value) -> list[Value]:
-            if len(arguments) != len(source.input):
-                raise ValueError(
-                    f"expected a body with {len(arguments)} inputs, got {len(source.input)}"
-                )
-            return self.run_graph(
-                source, {p.name: x for p, x in zip(source.input, arguments, strict=True)}
-            )
+            if self.unrolling:
+                self.unrolling.count(source)
+            return self.run_graph(source, bind_arguments(source, arguments))
 
-        return Body(run, source)
+        return Body(run, source, self.unrolling)

@@ -8,7 +8,7 @@ from alnico._core import apply, same_size
 
 from ._registry import operator, require
 from ._shape import along, iota, normalize_axis
-from ._values import Count, cast, is_float
+from ._values import Count, NotConstantError, cast, is_float
 
 _REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "min": "amin", "max": "amax"}
 
@@ -81,7 +81,8 @@ def tensor_scatter(
 @operator("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x = al.reshape(x, (-1,)) if axis is None else x
-    return al.take(x, al.argwhere(condition)[:, 0], axis=axis or 0)
+    within = apply("slice", condition, axis=0, stop=x.shape[axis or 0])  # The rest is passed over.
+    return al.take(x, al.argwhere(within)[:, 0], axis=axis or 0)
 
 
 @operator("ReverseSequence")
@@ -98,7 +99,7 @@ def reverse_sequence(
 
 @operator("NonZero")
 def non_zero(x: Tensor) -> Tensor:
-    return apply("argwhere", x).mT
+    return apply("argwhere", x if x.ndim else x[None]).mT  # As in ONNX Runtime.
 
 
 @operator("OneHot", folding="if_small")
@@ -123,5 +124,5 @@ def trilu(x: Tensor, k: Tensor | int = 0, *, upper: int = 1) -> Tensor:
 
 def _tuples(indices: Tensor) -> Tensor:
     if not isinstance(indices.shape[-1], int):
-        raise NotImplementedError("the last axis of the indices must have a known size")
+        raise NotConstantError("the last axis of the indices must have a known size")
     return indices

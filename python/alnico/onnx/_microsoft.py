@@ -1,4 +1,4 @@
-"""The operators that ONNX Runtime's transformer optimiser and its quantiser write."""
+"""The operators that ONNX Runtime's transformer optimiser and its graph optimiser write."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,14 +9,14 @@ from alnico import Tensor
 from alnico._core import apply
 from alnico._ops.operands import given
 
-from ._convolution import average_pool
-from ._elementwise import gelu, leaky_relu, swish
-from ._layers import merge_heads, rms_norm, split_heads
-from ._quantization import dequantize, integer_matmul, quantize, requantize
-from ._reduction import global_average_pool
-from ._registry import operator, require
+from ._convolution import conv
+from ._elementwise import gelu, swish
+from ._layers import gemm, merge_heads, rms_norm, split_heads
+from ._registry import find_operator, operator, require
 from ._shape import iota
-from ._values import cast
+from ._values import cast, to_tensor, widen
+
+_NEWEST_ACTIVATIONS = 22  # An opset in which they all exist.
 
 operator("com.microsoft.Gelu")(gelu)
 operator("com.microsoft.QuickGelu")(functools.partial(swish, alpha=1.702))
@@ -33,6 +33,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return gelu(x if bias is None else x + bias, approximate="tanh")
 
 
+@operator("com.microsoft.TransposeMatMul")
 @operator("com.microsoft.FusedMatMul")
 def fused_matmul(
     a: Tensor,
@@ -61,10 +62,10 @@ def skip_layer_norm(
     *,
     epsilon: float = 1e-12,
 ) -> list[Tensor]:
-    total = (x if bias is None else x + bias) + skip
+    total = (widen(x) if bias is None else widen(x) + bias) + skip
     mean, variance = (f(total, axis=-1, keepdims=True) for f in (al.mean, al.var))
     y = apply("layer_norm", total, *given(gamma, beta), axis=-1, eps=epsilon)
-    return [y, mean, al.rsqrt(variance + epsilon), total]
+    return [cast(y, x.dtype), mean, al.rsqrt(variance + epsilon), cast(total, x.dtype)]
 
 
 @operator("com.microsoft.EmbedLayerNormalization")
@@ -85,13 +86,14 @@ def embed_layer_norm(
     if word_table is None or position_table is None:
         raise ValueError("the embeddings of words and of positions are missing")
     total = (
-        word_table[words] + position_table[iota(words.shape[1]) if positions is None else positions]
+        widen(word_table[words])
+        + position_table[iota(words.shape[1]) if positions is None else positions]
     )
     if segments is not None and segment_table is not None:
         total = total + segment_table[segments]
     lengths = al.zeros(words.shape[:1]) if mask is None else al.sum(mask == 1, axis=1)
     y = apply("layer_norm", total, *given(gamma, beta), axis=-1, eps=epsilon)
-    return [y, cast(lengths, al.int32), total]
+    return [cast(y, word_table.dtype), cast(lengths, al.int32), cast(total, word_table.dtype)]
 
 
 @operator("com.microsoft.Attention")
@@ -102,19 +104,31 @@ def attention(
     mask: Tensor | None = None,
     past: Tensor | None = None,
     attention_bias: Tensor | None = None,
+    **options: Any,
+) -> list[Tensor]:
+    projected = x @ weights if bias is None else x @ weights + bias
+    return attend(projected, mask, past, attention_bias, **options)
+
+
+def attend(
+    x: Tensor,
+    mask: Tensor | None = None,
+    past: Tensor | None = None,
+    attention_bias: Tensor | None = None,
     *,
     num_heads: int,
     do_rotary: int = 0,
     mask_filter_value: float = -10000.0,
     past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
+    rotary_embedding_dim: int = 0,  # It has no effect without `do_rotary`.
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Tensor]:
+    """Self-attention, given its queries, keys and values side by side."""
     require("do_rotary", do_rotary, (0,))
     require("past_present_share_buffer", past_present_share_buffer, (0,))
-    projected = x @ weights if bias is None else x @ weights + bias
-    parts = al.split_with_sizes(projected, qkv_hidden_sizes or [weights.shape[1] // 3] * 3, -1)
+    parts = al.split_with_sizes(x, qkv_hidden_sizes or [x.shape[-1] // 3] * 3, -1)
     query, key, value = (split_heads(part, num_heads) for part in parts)
     if past is not None:
         key, value = al.concat([past[0], key], axis=2), al.concat([past[1], value], axis=2)
@@ -141,58 +155,90 @@ def _visible(mask: Tensor, batch: Any, places: Tensor) -> Tensor:
     return ((starts[:, None] <= places) & (places < ends[:, None]))[:, None, None]
 
 
-@operator("com.microsoft.QGemm")
-def quantized_gemm(
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero: Tensor,
-    c: Tensor | None = None,
-    scale: Tensor | None = None,
-    zero: Tensor | None = None,
+def channels_first(function: Callable[[Tensor], Tensor], x: Tensor, is_last: int = 1) -> Tensor:
+    """Applies a function of (batch, channels, ...) to a tensor whose channels may come last."""
+    return al.moveaxis(function(al.moveaxis(x, -1, 1)), 1, -1) if is_last else function(x)
+
+
+def _activated(x: Tensor, name: str, parameters: Sequence[float | None]) -> Tensor:
+    """Applies the operator that was fused into another, with its parameters in their order."""
+    if not name:
+        return x
+    names = {"Clip": ("min", "max"), "Selu": ("alpha", "gamma")}.get(name, ("alpha", "beta"))
+    options = {
+        key: value for key, value in zip(names, parameters, strict=False) if value is not None
+    }
+    if (activation := find_operator(name, _NEWEST_ACTIVATIONS)) is None:
+        raise NotImplementedError(f"activation={name!r} is not supported")
+    return to_tensor(activation([x], options, 1)[0])
+
+
+@operator("com.microsoft.FusedConv")
+def fused_conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
     *,
-    alpha: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    **window: Any,
 ) -> Tensor:
-    sums = integer_matmul(a.mT if transA else a, b.mT if transB else b, a_zero, b_zero)
-    sums, factor = cast(sums if c is None else sums + c, al.float32), a_scale * b_scale * alpha
-    return (
-        sums * factor if scale is None or zero is None else requantize(sums, factor / scale, zero)
-    )
+    y = conv(x, weight, bias, **window)
+    return _activated(y if residual is None else y + residual, activation, activation_params)
 
 
-@operator("com.microsoft.QLinearConcat")
-def quantized_concat(scale: Tensor, zero: Tensor, *parts: Tensor, axis: int) -> Tensor:
-    floats = [dequantize(*parts[i : i + 3]) for i in range(0, len(parts), 3)]
-    return quantize(al.concat(floats, axis=axis), scale, zero)
+@operator("com.microsoft.NhwcConv")
+def channels_last_conv(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, **window: Any
+) -> Tensor:
+    return channels_first(lambda x: conv(x, al.moveaxis(weight, -1, 1), bias, **window), x)
 
 
-def _in_floats(
-    function: Callable[..., Tensor],
-    *operands: Tensor,
-    channels_last: int = 0,
-    opset: int = 13,
+@operator("com.microsoft.FusedGemm")
+def fused_gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
     **options: Any,
 ) -> Tensor:
-    """Each operand comes with its scale and zero point, and those of the result come last."""
-    require("channels_last", channels_last, (0,))
-    if opset < 13:
-        require("axis", options.get("axis", 1), (-1, operands[0].ndim - 1))
-    floats = [dequantize(*operands[i : i + 3]) for i in range(0, len(operands) - 2, 3)]
-    return quantize(function(*floats, **options), *operands[-2:])
+    second = activation_gamma if activation_beta is None else activation_beta
+    return _activated(gemm(a, b, c, **options), activation, [activation_alpha, second])
 
 
-_QUANTIZED: dict[str, Callable[..., Tensor]] = {
-    "Add": al.add,
-    "AveragePool": average_pool,
-    "GlobalAveragePool": global_average_pool,
-    "LeakyRelu": leaky_relu,
-    "Mul": al.multiply,
-    "Sigmoid": al.nn.sigmoid,
-    "Softmax": al.nn.softmax,
-}
-for _name, _function in _QUANTIZED.items():
-    operator(f"com.microsoft.QLinear{_name}")(functools.partial(_in_floats, _function))
+@operator("com.microsoft.GemmFastGelu")
+def gemm_fast_gelu(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return fast_gelu(x @ weight, bias)
+
+
+@operator("com.microsoft.BiasAdd")
+def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    return x + bias + skip
+
+
+@operator("com.microsoft.BiasSplitGelu")
+def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    value, gate = al.split(x + bias, 2, -1)
+    return value * gelu(gate)
+
+
+@operator("com.microsoft.GroupNorm")
+def group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    activation: int,
+    groups: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    y = channels_first(
+        lambda x: al.nn.group_norm(x, groups, gamma, beta, epsilon), x, channels_last
+    )
+    return cast(swish(y) if activation else y, x.dtype)

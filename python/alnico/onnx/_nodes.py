@@ -1,16 +1,17 @@
-"""The order of a graph's nodes, and their names in errors."""
+"""Which of a graph's nodes are needed, their order, and their names in errors."""
 
 import graphlib
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from onnx import NodeProto
+from onnx import GraphProto, NodeProto
 from onnx.shape_inference import InferenceError
 
-from ._functions import subgraphs
+from ._limits import LimitError
 from ._values import NotConstantError
 
+_KEPT_ERRORS = LimitError, NotConstantError, NotImplementedError, FileNotFoundError, MemoryError
 _CONTENT_ERRORS = (
     ArithmeticError,
     AttributeError,
@@ -22,18 +23,50 @@ _CONTENT_ERRORS = (
 )
 
 
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    """A node's branches or body."""
+    return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+
+
+def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    """The nodes of a graph and of its bodies."""
+    for node in graph.node:
+        yield node
+        for body in subgraphs(node):
+            yield from all_nodes(body)
+
+
 def needed_names(node: NodeProto) -> list[str]:
     """A node's inputs, and what its bodies take from around it."""
-    names = list(node.input)
+    names = [name for name in node.input if name]
     for body in subgraphs(node):
-        own = {x.name for x in (*body.input, *body.initializer)}
-        own.update(name for inner in body.node for name in inner.output)
-        used = [
-            *(x for inner in body.node for x in needed_names(inner)),
-            *(x.name for x in body.output),
-        ]
-        names += [name for name in used if name not in own]
+        _, free = live_graph(body)
+        names += sorted(free.difference(x.name for x in (*body.input, *body.initializer)))
     return names
+
+
+def live_part(
+    nodes: Sequence[NodeProto], outputs: Iterable[str]
+) -> tuple[list[NodeProto], set[str]]:
+    """The nodes that these outputs need, and the names that none of those defines."""
+    producers: dict[str, list[int]] = {}
+    for i, node in enumerate(nodes):
+        for name in node.output:
+            producers.setdefault(name, []).append(i)
+    pending, live, free = list(outputs), set(), set()
+    while pending:
+        if (name := pending.pop()) not in producers:
+            free.add(name)
+        for i in producers.get(name, ()):
+            if i not in live:
+                live.add(i)
+                pending += needed_names(nodes[i])
+    return [nodes[i] for i in sorted(live)], free
+
+
+def live_graph(graph: GraphProto) -> tuple[list[NodeProto], set[str]]:
+    """The same for a whole graph."""
+    return live_part(graph.node, (port.name for port in graph.output))
 
 
 def in_order(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
@@ -80,7 +113,7 @@ class Located:
         if error is None:
             return
         message = f"{self.place if isinstance(self.place, str) else describe(self.place)}: {error}"
-        for kept in NotConstantError, NotImplementedError, FileNotFoundError, MemoryError:
+        for kept in _KEPT_ERRORS:
             if isinstance(error, kept):
                 raise kept(message) from None
         if isinstance(error, _CONTENT_ERRORS):

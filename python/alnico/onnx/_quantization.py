@@ -9,6 +9,7 @@ from alnico._core import apply
 
 from ._convolution import conv
 from ._reader import read_dtype
+from ._reduction import extreme
 from ._registry import operator
 from ._shape import along, iota, normalize_axis, reshape
 from ._values import cast, is_float, known, widen
@@ -67,7 +68,8 @@ def dequantize(
 
 @operator("DynamicQuantizeLinear")
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = al.minimum(al.min(x), 0), al.maximum(al.max(x), 0)
+    low = al.minimum(extreme("min", x, range(x.ndim), False), 0)
+    high = al.maximum(extreme("max", x, range(x.ndim), False), 0)
     scale = al.where(high == low, 1, (high - low) / 255)
     zero = al.quantize(-low, scale, 0, al.uint8)
     return al.quantize(x, scale, zero, al.uint8), scale, zero

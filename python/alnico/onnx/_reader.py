@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -128,13 +129,33 @@ def _locate(model_path: Path | None, location: str) -> Path:
     if model_path is None:
         raise ValueError(f"its data is in the file '{location}', so load the model by its path")
     path = (model_path.parent / location).resolve()
-    # Download caches link a model and its data to files in one other folder.
-    folders = model_path.parent.resolve(), model_path.resolve().parent
-    if not any(path.is_relative_to(folder) for folder in folders):
+    is_beside = path.is_relative_to(model_path.parent.resolve())
+    if not (is_beside or _is_cached_with(model_path, location, path)):
         raise ValueError(f"its data file '{location}' lies outside the model's folder")
     if not path.is_file():
         raise FileNotFoundError(f"its data file '{model_path.parent / location}' is missing")
     return path
+
+
+def _is_cached_with(model_path: Path, location: str, target: Path) -> bool:
+    """Whether `location` is a link that a download cache made to its own store.
+
+    huggingface_hub links <repo>/snapshots/<commit>/... to <repo>/blobs/<etag>, which for a large
+    file is a link in turn to blobs/<2 hex digits>/<hash>, beside all the repositories.
+    """
+    if os.path.isabs(location) or os.path.normpath(location).startswith(os.pardir + os.sep):
+        return False
+    if target.is_relative_to(model_path.resolve().parent):
+        return True
+    stores = [model_path.resolve().parent.parent]  # If the model itself lies in the shared store.
+    for folder in model_path.parent.resolve().parents:
+        if folder.name == "snapshots":
+            if target.parent == (folder.parent / "blobs").resolve():
+                return True
+            stores.append(folder.parent.parent / "blobs")
+    return bool(re.fullmatch("[0-9a-f]{2}", target.parent.name)) and any(
+        store.name == "blobs" and store.resolve() == target.parent.parent for store in stores
+    )
 
 
 def _read_external(proto: TensorProto, locate: Locate) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply
+from alnico._core import apply, size_max
 
 from ._registry import operator
 from ._shape import along, flatten, iota, normalize_axis, pad, reshape
@@ -20,16 +20,14 @@ def reduce(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool = True
     return apply(operation, x, axes=list(axes), keepdims=keepdims)
 
 
-def _extreme(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    if empty := [axis for axis in axes if x.shape[axis] == 0]:  # These give the type's limit.
-        limit = al.asarray(math.inf if operation == "min" else -math.inf)
-        identity = limit > 0 if x.dtype == al.bool else cast(limit, x.dtype)
-        x = pad(x, [0] * len(empty) + [1] * len(empty), identity, empty)
-    return reduce(operation, x, axes, keepdims)
+def extreme(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    """The "max" or "min", which for no elements is the type's limit."""
+    may_be_empty = any(not isinstance(x.shape[axis], int) or x.shape[axis] == 0 for axis in axes)
+    return apply(operation, x, axes=axes, keepdims=keepdims, allow_empty=may_be_empty or None)
 
 
 def _log_sum_exp(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    peak = _extreme("max", x, axes, True)
+    peak = extreme("max", x, axes, True)
     peak = apply("where", abs(peak) == math.inf, 0, peak)
     result = apply("log", reduce("sum", apply("exp", x - peak), axes)) + peak
     return result if keepdims else apply("squeeze", result, axes=axes)
@@ -52,9 +50,9 @@ _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL2": _in_floats(_of_sum("square", "sqrt")),
     "ReduceLogSum": _in_floats(_of_sum(None, "log")),
     "ReduceLogSumExp": _in_floats(_log_sum_exp),
-    "ReduceMax": functools.partial(_extreme, "max"),
+    "ReduceMax": functools.partial(extreme, "max"),
     "ReduceMean": _in_floats(functools.partial(reduce, "mean")),
-    "ReduceMin": functools.partial(_extreme, "min"),
+    "ReduceMin": functools.partial(extreme, "min"),
     "ReduceProd": functools.partial(reduce, "prod"),
     "ReduceSum": _of_sum(None, None),
     "ReduceSumSquare": _of_sum("square", None),
@@ -69,15 +67,23 @@ def _reduce_node(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
-    if not axes and not noop_with_empty_axes:
+    if x.ndim == 0 or (not axes and not noop_with_empty_axes):  # A scalar's axes do not matter.
         axes = range(x.ndim)
     axes = sorted({normalize_axis(axis, x.ndim) for axis in axes})
-    return cast(reduction(widen(x), axes, bool(keepdims)), x.dtype)
+    # A mean is one step, which accumulates in float32 anyway, and a cast would hide a norm.
+    operand = x if reduction is _REDUCTIONS["ReduceMean"] else widen(x)
+    return cast(reduction(operand, axes, bool(keepdims)), x.dtype)
+
+
+def _never_empty(x: Tensor, axis: int) -> Tensor:
+    return pad(x, [0, size_max(1 - x.shape[axis], 0)], 0, [axis])
 
 
 def _position(
     operation: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Tensor:
+    if any(size == 0 and i != normalize_axis(axis, x.ndim) for i, size in enumerate(x.shape)):
+        x = _never_empty(x, axis)  # No position is asked for, so it is no error that there is none.
     if select_last_index:
         x = apply("flip", x, axes=[axis])
     found = apply(operation, x, axis=axis, keepdims=bool(keepdims))
@@ -94,10 +100,10 @@ def _softmax(operation: str, x: Tensor, *, axis: int = -1) -> Tensor:
     if operation != "hardmax":
         return apply(operation, x, axis=axis)
     places = along(normalize_axis(axis, x.ndim), x.ndim, iota(x.shape[axis]))
-    return cast(al.argmax(x, axis=axis, keepdims=True) == places, x.dtype)
+    return cast(al.argmax(_never_empty(x, axis), axis=axis, keepdims=True) == places, x.dtype)
 
 
-def _flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
+def flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
     """Before opset 13, softmax covers `axis` and all the axes after it."""
     if normalize_axis(axis, x.ndim) == x.ndim - 1:
         return _softmax(operation, x)
@@ -106,6 +112,8 @@ def _flat_softmax(operation: str, x: Tensor, *, axis: int = 1) -> Tensor:
 
 for _name, _reduction in _REDUCTIONS.items():
     operator(_name)(functools.partial(_reduce_node, _reduction))
+
+reduce_mean = functools.partial(_reduce_node, _REDUCTIONS["ReduceMean"])
 
 operator("ArgMax")(functools.partial(_position, "argmax"))
 operator("ArgMin")(functools.partial(_position, "argmin"))
@@ -117,7 +125,7 @@ for _name, _operation in (
     ("LogSoftmax", "log_softmax"),
     ("Hardmax", "hardmax"),
 ):
-    operator(_name)(functools.partial(_flat_softmax, _operation))
+    operator(_name)(functools.partial(flat_softmax, _operation))
     operator(_name, since=13)(functools.partial(_softmax, _operation))
 
 

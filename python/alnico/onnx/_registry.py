@@ -10,6 +10,7 @@ import inspect
 import typing
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property
+from types import NoneType
 from typing import Any, Literal, TypeVar
 
 from alnico import Tensor
@@ -108,6 +109,10 @@ def _convert(
     parameter: inspect.Parameter, convert: Callable[[Value], Any], value: Value | None
 ) -> Any:
     if value is None:
+        if parameter.kind == parameter.VAR_POSITIONAL and NoneType in typing.get_args(
+            parameter.annotation
+        ):
+            return None
         if parameter.default is parameter.empty:
             raise ValueError(f"the input '{parameter.name}' is missing")
         return parameter.default

@@ -1,15 +1,12 @@
 """Resizing."""
 
-from fractions import Fraction
-
-import numpy as np
-
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply, same_size, size_max, size_min
+from alnico._core import apply, same_size
+from alnico._ops.operands import several
 
 from ._registry import operator, require
-from ._shape import along, iota, normalize_axis
+from ._shape import normalize_axis
 from ._values import (
     AnyValue,
     Dim,
@@ -23,7 +20,6 @@ from ._values import (
     to_numbers,
     to_sizes,
     to_tensor,
-    widen,
 )
 
 _ALIGNMENTS = {
@@ -35,7 +31,10 @@ _ALIGNMENTS = {
     "tf_half_pixel_for_nn": "origin",
     "tf_crop_and_resize": "corners",
 }
+# With a scale such as 2 or 1.5 the product is not rounded, so the new size is a formula.
+_MOST_EXACT_NUMERATOR = 256
 _POLICIES = {"stretch": None, "not_larger": al.min, "not_smaller": al.max}
+_RADII = {"linear": 1, "cubic": 2}
 _ROUNDINGS = {
     "round_prefer_floor": "half_down",
     "round_prefer_ceil": "half_up",
@@ -84,101 +83,43 @@ def resize(
     else:
         sizes = to_sizes(al.floor(factors * extents))
 
+    # ONNX Runtime copies a tensor whose shape stays, even if its scales are a little above 1.
+    used = factors
+    if not is_known(factors) or 1 < max(to_numbers(factors), default=1) < 2:
+        used = al.where(al.all(to_tensor(from_elements(sizes, al.float32)) == extents), 1, factors)
+
     y = x if mode == "nearest" or is_float(x) else cast(x, al.float32)
-    outside = []
+    options = {
+        "mode": mode,
+        "rounding": _ROUNDINGS[nearest_mode],
+        "cubic_a": cubic_coeff_a,
+        "exclude_outside": exclude_outside,
+    }
+    alignment, outside = _ALIGNMENTS[placement], []
     for i, (axis, size) in enumerate(zip(axes, sizes, strict=True)):
-        mapping = [factors[i : i + 1]]
         is_cropped = placement == "tf_crop_and_resize"
-        if (
-            same_size(size, old[i])
-            and not is_cropped
-            and (not is_known(factors) or to_numbers(factors)[i] == 1)
-        ):
+        keeps_scale = not is_known(factors) or to_numbers(factors)[i] == 1
+        if same_size(size, old[i]) and keeps_scale and not is_cropped:
             continue
         if is_cropped:
             if roi is None:
                 raise ValueError("the input 'roi' is missing")
-            start, stop = (widen(roi[at]) * (extents[i] - 1) for at in (i, len(axes) + i))
-            last = to_tensor(from_elements(size - 1, al.float32))
-            places = start + al.where(last == 0, 0.5, iota(size) / last) * (stop - start)
-            outside.append(along(axis, x.ndim, (places < 0) | (places > extents[i] - 1)))
-            y = _sampled(y, axis, places, mode, nearest_mode, cubic_coeff_a, exclude_outside, 1.0)
+            region = roi[i :: len(axes)]
+            y, is_outside = several(
+                apply("resize_region", y, region, axis=axis, size=size, **options)
+            )
+            outside.append(is_outside)
         elif antialias and mode != "nearest":
-            places = _places(old[i], size, factors[i], placement)
-            y = _sampled(
-                y,
-                axis,
-                places,
-                mode,
-                nearest_mode,
-                cubic_coeff_a,
-                exclude_outside,
-                al.minimum(factors[i], 1),
-            )
+            (reach,) = to_sizes(al.ceil(_RADII[mode] / al.minimum(used[i], 1)))
+            window = {"axis": axis, "size": size, "reach": reach, "alignment": alignment}
+            y = apply("antialiased_resize", y, used[i], **window, **options)
         else:
-            if placement == "tf_half_pixel_for_nn":
-                mapping.append(known([-0.5]))
-            y = apply(
-                "resize",
-                y,
-                *mapping,
-                sizes=size,
-                axes=axis,
-                alignment=_ALIGNMENTS[placement],
-                mode=mode,
-                rounding=_ROUNDINGS[nearest_mode],
-                cubic_a=cubic_coeff_a,
-                exclude_outside=exclude_outside,
-            )
+            offsets = [known([-0.5])] if placement == "tf_half_pixel_for_nn" else []
+            window = {"axes": axis, "sizes": size, "alignment": alignment}
+            y = apply("resize", y, used[i : i + 1], *offsets, **window, **options)
     for is_outside in outside:
         y = al.where(is_outside, extrapolation_value, y)
     return cast(y if is_float(x) or mode == "nearest" else al.round(y), x.dtype)
-
-
-def _places(old: Dim, new: Dim, scale: Tensor, placement: str) -> Tensor:
-    """Where along the old axis each new pixel lies."""
-    i, alignment = cast(iota(new), al.float32), _ALIGNMENTS[placement]
-    if alignment == "corners":
-        return i * (old - 1) / size_max(new - 1, 1)
-    if alignment == "origin":
-        return i / scale
-    if alignment == "middle":
-        return ((i * 2 - (new - 1)) / scale + (old - 1)) * 0.5
-    places = (i + 0.5) / scale - 0.5
-    return places * size_min(new - 1, 1) if alignment == "edges_if_several" else places
-
-
-def _sampled(
-    x: Tensor,
-    axis: int,
-    places: Tensor,
-    mode: str,
-    rounding: str,
-    a: float,
-    exclude_outside: int,
-    narrowing: Tensor | float,
-) -> Tensor:
-    """Read `x` at any places, through a filter that is 1 / `narrowing` times as wide as usual."""
-    last = x.shape[axis] - 1
-    if mode == "nearest":
-        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-        nearest = (al.ceil if rounding in ("ceil", "round_prefer_floor") else al.floor)(
-            places + shift
-        )
-        return al.take(x, cast(al.clip(nearest, 0, last), al.int64), axis=axis)
-    radius = 1 if mode == "linear" else 2
-    reach = to_sizes(al.ceil(radius / narrowing))[0] if isinstance(narrowing, Tensor) else radius
-    taps = al.floor(places) + (iota(2 * reach)[:, None] + 1 - reach)
-    d = abs(taps - places) * narrowing
-    if mode == "linear":
-        weights = al.maximum(1 - d, 0)
-    else:
-        far = al.where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0)
-        weights = al.where(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1, far)
-    if exclude_outside:
-        weights = al.where((taps >= 0) & (taps <= last), weights, 0)
-    weights = al.divide_no_nan(weights, al.sum(weights, axis=0))
-    return apply("blend", x, cast(al.clip(taps, 0, last), al.int64), weights, axis=axis)
 
 
 @operator("Upsample", folding="if_small")
@@ -195,10 +136,10 @@ def upsample(x: Tensor, scales: AnyValue | list[float], *, mode: str = "nearest"
 
 
 def _scaled(size: Dim, scale: float) -> Dim:
-    """floor(size * scale), for the fraction that the float32 scale stands for, such as 7/10."""
+    """floor(size * scale), with the product rounded to float32 as in ONNX Runtime."""
     if not scale > 0:
         raise ValueError(f"expected positive scales, got {scale}")
-    ratio = Fraction(scale).limit_denominator(4096)
-    if np.float32(float(ratio)) != np.float32(scale):
-        ratio = Fraction(scale)
-    return size * ratio.numerator // ratio.denominator
+    numerator, denominator = scale.as_integer_ratio()
+    if not isinstance(size, int) and numerator <= _MOST_EXACT_NUMERATOR:
+        return size * numerator // denominator
+    return to_sizes(al.floor(to_tensor(from_elements([size], al.float32)) * scale))[0]

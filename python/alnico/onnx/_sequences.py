@@ -7,6 +7,7 @@ import alnico as al
 from alnico import Tensor
 from alnico._core import is_traced
 
+from ._limits import MAX_SEQUENCE_LENGTH, LimitError
 from ._registry import operator
 from ._shape import reshape
 from ._values import (
@@ -74,7 +75,8 @@ def erase(items: Items, position: Int = -1) -> TensorList:
 @operator("SequenceMap", folding="never")
 def map_items(items: Items, *others: AnyValue, body: Body) -> list[TensorList]:
     columns = [x.items if isinstance(x, TensorList) else [x] * len(items) for x in others]
-    rows = [body.run(*row) for row in zip(items, *columns, strict=True)]
+    with body.expecting(len(items)):
+        rows = [body.run(*row) for row in zip(items, *columns, strict=True)]
     return [_sequence(row[i] for row in rows) for i in range(len(body.source.output))]
 
 
@@ -96,6 +98,8 @@ def split(
                 f"the sequence's length, {count}, must be known on import; "
                 "give the inputs' sizes in shapes="
             )
+        if count > MAX_SEQUENCE_LENGTH:
+            raise LimitError(f"it makes {count:,} items, and the limit is {MAX_SEQUENCE_LENGTH:,}")
         sizes = [chunk] * (count - 1) + [total - chunk * (count - 1)][:count]
     parts = al.split_with_sizes(x, sizes, axis)
     return _sequence(al.squeeze(p, axis) if split is None and not keepdims else p for p in parts)

@@ -9,6 +9,7 @@ import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size, size_broadcast, size_max, size_min
 
+from ._assumptions import assuming_rank, typically
 from ._reader import read_dtype
 from ._registry import operator, require
 from ._values import (
@@ -19,16 +20,15 @@ from ._values import (
     SizeArray,
     Sizes,
     Value,
-    assuming,
     cast,
     from_elements,
     is_float,
     is_known,
     known,
     to_number,
+    to_offsets,
     to_sizes,
     to_tensor,
-    typically,
     widen,
 )
 
@@ -143,7 +143,7 @@ def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
     if axes is None:
         axes = [axis for axis, size in enumerate(x.shape) if typically(size) == 1]
         for size in (size for axis, size in enumerate(x.shape) if axis not in axes):
-            x = assuming(size - 1, x, "a Squeeze without axes")
+            x = assuming_rank(size - 1, x, "a Squeeze without axes")
     return apply("squeeze", x, axes=axes)
 
 
@@ -178,20 +178,41 @@ def tile(x: Tensor, repeats: Sizes) -> Tensor:
 
 @operator("Concat")
 def concat(*parts: Tensor, axis: int) -> Tensor:
-    return apply("concat", *parts, axis=axis)
+    # ONNX Runtime does not mind the other sizes of a part that adds nothing.
+    filled = [x for x in parts if x.shape[normalize_axis(axis, x.ndim)] != 0]
+    return apply("concat", *(filled or parts), axis=axis)
 
 
 @operator("Slice")
 def slice_axes(
-    x: Tensor, starts: Offsets, ends: Offsets, axes: Ints | None = None, steps: Ints | None = None
+    x: Tensor,
+    starts: Offsets,
+    ends: AnyValue | list[int],
+    axes: Ints | None = None,
+    steps: Ints | None = None,
 ) -> Tensor:
     axes = range(len(starts)) if axes is None else axes
-    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
+    steps = steps or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, _slice_ends(ends, steps), steps, strict=True):
         size = x.shape[normalize_axis(axis, x.ndim)]
         if step < 0 and not same_size(start, -1):
             start = size_max(start, -size)  # ONNX starts at the first element, Python before it.
         x = apply("slice", x, axis=axis, start=start, stop=end, step=step)
     return x
+
+
+def _slice_ends(ends: Value | list[int], steps: Sequence[int]) -> Sequence[Dim]:
+    """ONNX Runtime reads the largest int32 or int64 as "to the end" in either direction."""
+    ends = from_elements(ends) if isinstance(ends, list) else ends
+    if all(step > 0 for step in steps):
+        return to_offsets(ends)
+    largest, beyond = (2**31 - 1, 2**63 - 1), [2**62 if step > 0 else -(2**62) for step in steps]
+    if isinstance(ends, Tensor) and not is_known(ends):
+        ends = cast(ends, al.int64)
+        is_open = (ends == largest[0]) | (ends == largest[1])
+        return to_offsets(apply("where", is_open, known(beyond), ends))
+    pairs = zip(to_sizes(ends), beyond, strict=True)
+    return to_offsets(from_elements([far if end in largest else end for end, far in pairs]))
 
 
 @operator("Split")

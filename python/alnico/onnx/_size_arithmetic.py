@@ -28,6 +28,8 @@ from ._values import (
     to_tensor,
 )
 
+_VAST = 2**31 - 1
+
 Run = Callable[[Sequence[Value | None]], Sequence[Value]]
 
 
@@ -110,8 +112,26 @@ def evaluate_on_sizes(
         return None
     if name in ("Div", "Mod") and (is_float(last) or not all(map(_is_size, arrays[1].flat))):
         return None
-    elements = np.frompyfunc(function, len(arrays), 1)(*arrays)
+    if not _is_safe(name, arrays):
+        return None
+    try:
+        elements = np.frompyfunc(function, len(arrays), 1)(*arrays)
+    except OverflowError:
+        return None
     return [from_elements(elements, al.bool if name in _COMPARISONS else last.dtype)]
+
+
+def _is_safe(name: str, arrays: Sequence[np.ndarray]) -> bool:
+    """Whether the result can be a formula of sizes, which neither wraps nor has special values."""
+    if name == "Where":
+        # A -1 means something else than a size to Reshape, and so does the largest int64 to Slice.
+        choices = zip(*(x.flat for x in np.broadcast_arrays(*arrays)), strict=True)
+        return all(
+            isinstance(truth, int) or all(0 <= n < _VAST for n in both if isinstance(n, int))
+            for truth, *both in choices
+        )
+    numbers = (n for array in arrays for n in array.flat if isinstance(n, int))
+    return name in ("Min", "Max") or all(abs(n) < 2 * _VAST for n in numbers)
 
 
 def _is_size(number: Dim) -> bool:

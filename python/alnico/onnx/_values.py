@@ -7,6 +7,7 @@ of sizes of which some are unknown; or a tensor in the graph.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -15,7 +16,9 @@ from onnx import GraphProto
 
 import alnico as al
 from alnico import Tensor
-from alnico._core import apply, is_traced, size_at, untraced
+from alnico._core import apply, is_traced, untraced
+
+from ._limits import Unrolling
 
 # The most elements that a value outside the graph may have: room for any shape or list of pads.
 SMALL = 64
@@ -57,10 +60,18 @@ Value = Tensor | SizeArray | TensorList | NarrowIntegers | Absent
 
 @dataclass(frozen=True)
 class Body:
-    """A branch or the body of a loop. `run` translates it once more, for the given inputs."""
+    """A branch or the body of a loop. `run` translates it once more, for the given inputs.
+
+    Without `unrolling`, no graph is being built, and `run` computes the results at once.
+    """
 
     run: Callable[..., list[Value]]
     source: GraphProto
+    unrolling: Unrolling | None
+
+    def expecting(self, steps: int) -> AbstractContextManager[None]:
+        """Surrounds at least so many calls of `run`. Too many are refused now."""
+        return self.unrolling.expecting(self.source, steps) if self.unrolling else nullcontext()
 
 
 class NotConstantError(NotImplementedError):
@@ -119,22 +130,6 @@ def to_tensor(value: Value) -> Tensor:
     return cast(sizes, value.dtype)
 
 
-def typically(size: Dim) -> int:
-    """What a size is when all unknown ones are large."""
-    return size_at(size, 1024)
-
-
-def assuming(condition: Dim, x: Tensor, what: str) -> Tensor:
-    """`x`, whose rank is right only where the condition is not 0. Other sizes get an error."""
-    if isinstance(condition, int):
-        return x
-    message = (
-        f"these sizes would change the rank of {what}; load the ONNX model with the inputs' sizes "
-        "in shapes="
-    )
-    return apply("assume", x, condition=condition, message=message)
-
-
 def to_numbers(value: Value) -> list[Any]:
     """The elements of a value that must be known on import."""
     x = to_tensor(value)
@@ -169,7 +164,8 @@ def to_sizes(value: Value, *, signed: bool = False) -> list[Dim]:
     return [a - b for a, b in zip(above, below, strict=True)]
 
 
-def _to_offsets(value: Value) -> list[Dim]:
+def to_offsets(value: Value) -> list[Dim]:
+    """The elements of a value as sizes that may be negative."""
     # Exporters write the limits of int64 for "to the end", and those overflow in any arithmetic.
     sizes = to_sizes(value, signed=True)
     return [min(max(n, -(2**62)), 2**62) if isinstance(n, int) else n for n in sizes]
@@ -192,6 +188,6 @@ Int = Annotated[int, to_number]
 Ints = Annotated[Sequence[int], to_numbers]
 Count = Annotated[Dim, lambda value: _only(to_sizes(value))]
 Sizes = Annotated[Sequence[Dim], to_sizes]
-Offsets = Annotated[Sequence[Dim], _to_offsets]
+Offsets = Annotated[Sequence[Dim], to_offsets]
 AnyValue = Annotated[Value, lambda value: value]
 Items = Annotated[Sequence[Value], _to_items]

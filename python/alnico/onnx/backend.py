@@ -10,10 +10,10 @@ from onnx.backend import base
 import alnico as al
 
 from ._functions import check_operators
-from ._graph import translate
-from ._ports import flatten_outputs, free_inputs
-from ._reader import from_array, read_model, type_code
-from ._values import SMALL, Absent, NotConstantError, TensorList, Value, is_float
+from ._ports import free_inputs, to_arrays
+from ._program import Program
+from ._reader import from_array, read_model
+from ._values import Absent, TensorList, Value
 
 __all__ = [
     "Backend",
@@ -25,25 +25,17 @@ __all__ = [
     "supports_device",
 ]
 
-_CACHE_SIZE = 16
-
-# With the length of each output: None for a tensor, and -1 for an optional value that is absent.
-_Import = tuple[al.Executable, list[int | None]]
-
 
 class BackendRep(base.BackendRep):
-    """A model that is imported for the shapes that it is run with.
+    """A model that is imported for the inputs that it is run with.
 
     So it also takes what `alnico.onnx.load` cannot: sequences, optional values, and inputs that
-    give axes. Such an input becomes a constant, and another value imports the model again.
+    give axes.
     """
 
     def __init__(self, model: ModelProto, **options: Any) -> None:
-        self._model, self._locate = read_model(model)
-        check_operators(self._model)
-        self._options = options
-        self._constants: set[str] = set()
-        self._imports: dict[Any, _Import] = {}
+        self._model, locate = read_model(model)
+        self._program = Program(self._model, locate, options)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """The outputs as arrays, by position or name, for a list or dict of inputs, or for one."""
@@ -53,65 +45,9 @@ class BackendRep(base.BackendRep):
             if len(listed) != len(ports):
                 raise TypeError(f"expected {len(ports)} inputs, {list(ports)}, got {len(listed)}")
             inputs = dict(zip(ports, listed, strict=True))
-        values = {name: _to_value(x) for name, x in inputs.items()}
-        executable, lengths = self._import(values)
-        tensors = [
-            x for name, v in values.items() if name not in self._constants for x in _items(v)
-        ]
-        arrays = iter(map(_to_array, executable(*tensors)))
-
-        def take(length: int | None) -> Any:
-            if length is None:
-                return next(arrays)
-            return None if length < 0 else [next(arrays) for _ in range(length)]
-
-        results = map(take, lengths)
-        return base.namedtupledict("Outputs", [x.name for x in self._model.graph.output])(*results)
-
-    def _import(self, values: Mapping[str, Value]) -> _Import:
-        # Axes and the like are small, are more often integers, and come last.
-        small = [
-            (is_float(x), -i, name)
-            for i, (name, x) in enumerate(values.items())
-            if isinstance(x, al.Tensor) and x.size <= SMALL
-        ]
-        candidates = [
-            name for *_, name in sorted(small, reverse=True) if name not in self._constants
-        ]
-        while True:
-            key = tuple(self._describe(name, value) for name, value in values.items())
-            try:
-                self._imports[key] = found = self._imports.pop(key, None) or self._compile(values)
-            except NotConstantError:
-                if not candidates:
-                    raise
-                self._constants.add(candidates.pop())
-                continue
-            for stale in list(self._imports)[:-_CACHE_SIZE]:
-                del self._imports[stale]
-            return found
-
-    def _describe(self, name: str, value: Value) -> tuple[Any, ...]:
-        """All that an import takes from an input."""
-        is_constant = name in self._constants
-        items = ((x.shape, x.dtype, is_constant and x.numpy().tobytes()) for x in _items(value))
-        return name, type(value), *items
-
-    def _compile(self, values: Mapping[str, Value]) -> _Import:
-        graph, given = al.Graph(), dict(values)
-        placeholders: list[al.Tensor] = []
-        for name, value in values.items():
-            if name not in self._constants and not isinstance(value, Absent):
-                items = tuple(graph.placeholder(x.shape, x.dtype) for x in _items(value))
-                given[name] = TensorList(items) if isinstance(value, TensorList) else items[0]
-                placeholders += items
-        outputs = translate(self._model, self._locate, graph, given)
-        lengths = [
-            len(x.items) if isinstance(x, TensorList) else -1 if isinstance(x, Absent) else None
-            for x in outputs.values()
-        ]
-        flat = flatten_outputs(graph, outputs)
-        return graph.compile(placeholders, flat, **self._options), lengths
+        results = self._program.run({name: _to_value(x) for name, x in inputs.items()})
+        names = [port.name for port in self._model.graph.output]
+        return base.namedtupledict("Outputs", names)(*map(to_arrays, results))
 
 
 class Backend(base.Backend):
@@ -166,16 +102,6 @@ def _to_value(x: Any) -> Value:
     if isinstance(x, list):
         return TensorList(tuple(map(_to_value, x)))
     return from_array(numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x))
-
-
-def _items(value: Value) -> Sequence[Any]:
-    if isinstance(value, TensorList):
-        return value.items
-    return () if isinstance(value, Absent) else (value,)
-
-
-def _to_array(x: al.Tensor) -> np.ndarray:
-    return x.numpy().astype(helper.tensor_dtype_to_np_dtype(type_code(x.dtype)), copy=False)
 
 
 is_compatible = Backend.is_compatible

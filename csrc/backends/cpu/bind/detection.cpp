@@ -1,77 +1,63 @@
 #include "ops/detection.h"
 
 #include "backends/cpu/kernel.h"
-#include "core/threads.h"
+#include "backends/cpu/kernels/roi.h"
+#include "backends/cpu/kernels/suppression.h"
+#include "ops/roi.h"
 
 namespace alnico::cpu {
 namespace {
 
-// Overlap does not depend on which axis comes first.
-template <class T>
-struct Box {
-  T low[2], high[2], area = 1;
-
-  Box(const T* numbers, bool is_centered) {
-    for (int i = 0; i < 2; ++i) {
-      const T first = is_centered ? numbers[i] - numbers[i + 2] / 2 : numbers[i];
-      const T second = is_centered ? numbers[i] + numbers[i + 2] / 2 : numbers[i + 2];
-      low[i] = std::min(first, second);
-      high[i] = std::max(first, second);
-      area *= high[i] - low[i];
-    }
-  }
-
-  T intersection_over_union(const Box& other) const {
-    T shared = 1;
-    for (int i = 0; i < 2; ++i)
-      shared *= std::max<T>(std::min(high[i], other.high[i]) - std::max(low[i], other.low[i]), 0);
-    return shared / (area + other.area - shared);
-  }
-};
-
-template <class T>
-void suppress(const T* boxes, const T* scores, const int64_t* classes, bool* keeps, int64_t count,
-              const Attrs& attrs) {
-  const auto most_overlap = static_cast<T>(attrs["iou_threshold"].real());
-  const auto least_score = static_cast<T>(attrs["score_threshold"].real());
-  const bool is_centered =
-      attrs["box_format"].as<ops::BoxFormat>() == ops::BoxFormat::center_and_size;
-  std::vector<int64_t> order;
-  for (int64_t i = 0; i < count; ++i) {
-    keeps[i] = false;
-    if (scores[i] >= least_score) order.push_back(i);
-  }
-  std::ranges::sort(order, {}, [&](int64_t i) { return std::tuple(classes[i], -scores[i], i); });
-
-  std::vector<Box<T>> kept;
-  int64_t current_class = 0;
-  for (int64_t i : order) {
-    if (std::exchange(current_class, classes[i]) != classes[i]) kept.clear();
-    const Box<T> box(boxes + 4 * i, is_centered);
-    keeps[i] = std::ranges::none_of(kept, [&](const Box<T>& other) {
-      return box.intersection_over_union(other) > most_overlap;
-    });
-    if (keeps[i]) kept.push_back(box);
-  }
+bool has_centered_boxes(const Attrs& attrs) {
+  return attrs["box_format"].as<ops::BoxFormat>() == ops::BoxFormat::center_and_size;
 }
 
 void run_suppression(const Launch& launch) {
-  const Readable boxes = Readable::contiguous(launch.inputs[0]),
-                 scores = Readable::contiguous(launch.inputs[1]),
-                 classes = Readable::contiguous(launch.inputs[2]);
-  const int64_t count = scores.shape.back();
-  parallel_for(scores.size() / count, 100 * count, [&](int64_t first, int64_t last) {
-    const auto run = [&]<class T>(const T* all_scores) {
-      for (int64_t i = first * count; i < last * count; i += count) {
-        suppress(boxes.data<T>() + 4 * i, all_scores + i, classes.data<int64_t>() + i,
-                 launch.outputs[0].data<bool>() + i, count, launch.attrs);
-      }
-    };
-    scores.dtype == DType::float32 ? run(scores.data<float>()) : run(scores.data<double>());
-  });
+  const Suppression options = {has_centered_boxes(launch.attrs),
+                               launch.attrs["iou_threshold"].real(),
+                               launch.attrs["score_threshold"].real()};
+  mark_kept_boxes(launch.inputs[0], launch.inputs[1], launch.inputs[2], options, launch.outputs[0]);
 }
 
-const Registration registration = {{ops::non_max_suppression, {.run = run_suppression}}};
+Tensors run_selection(Views inputs, const Attrs& attrs) {
+  const auto threshold = [&](int i) -> double {
+    return inputs[i].dtype == DType::float32 ? *inputs[i].data<float>() : *inputs[i].data<double>();
+  };
+  Suppression options = {has_centered_boxes(attrs), threshold(3), {}};
+  if (!(options.iou_threshold >= 0 && options.iou_threshold <= 1))
+    fail(ErrorKind::value, "expected 'iou_threshold' from 0 to 1, got ", options.iou_threshold);
+  if (inputs.size() > 4) options.score_threshold = threshold(4);
+  return {list_kept_boxes(inputs[0], inputs[1], options, *inputs[2].data<int64_t>())};
+}
+
+// The number of each region's image.
+const View& checked_images(const Launch& launch) {
+  const View& images = launch.inputs[1];
+  const int64_t count = launch.inputs[0].shape[0];
+  for (int64_t i = 0; i < images.shape[0]; ++i) {
+    const int64_t number = images.data<int64_t>()[i * images.strides[0]];
+    if (number < 0 || number >= count)
+      fail(ErrorKind::index, "index ", number, " is out of range for ", count, " images");
+  }
+  return images;
+}
+
+void run_roi_max_pool(const Launch& launch) {
+  roi_max_pool(launch.inputs[0], checked_images(launch), launch.inputs[2], launch.inputs[3],
+               launch.outputs[0]);
+}
+
+void run_roi_sample(const Launch& launch) {
+  roi_sample(launch.inputs[0], checked_images(launch), launch.inputs[2], launch.inputs[3],
+             launch.attrs["reduce"].as<ops::RoiReduce>() == ops::RoiReduce::max, launch.outputs[0]);
+}
+
+const Registration registration = {
+    {ops::non_max_suppression, {.run = run_suppression}},
+    {ops::select_boxes, {.run_dynamic = run_selection}},
+    {ops::roi_max_pool, {.accepts = is_float32, .run = run_roi_max_pool}},
+    {ops::roi_sample, {.accepts = is_float32, .run = run_roi_sample}},
+};
 
 }  // namespace
 }  // namespace alnico::cpu

@@ -10,8 +10,10 @@ Readable channels_adjacent(const View& x) {
 
 Taps::Taps(const View& x, int64_t groups, Window window)
     : window_(std::move(window)), length_(x.shape[1] / groups), zeros_(x.shape[1]) {
+  // With large strides or dilations, a padded copy could dwarf both the input and the result.
+  constexpr int64_t kMostCopiedPadding = 256;
   if (groups > 1 || length_ >= kFewChannels || window_.kernel.back() == 1 ||
-      window_.dilations.back() > 1) {
+      window_.dilations.back() > 1 || std::ranges::max(window_.pads) > kMostCopiedPadding) {
     input_ = adjacent_.emplace(channels_adjacent(x));
     return;
   }
