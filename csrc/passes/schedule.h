@@ -44,6 +44,8 @@ struct Step {
   Kind kind = Kind::general;
   // The input whose buffer the output may take if nothing reads it afterwards, or -1.
   int donor = -1;
+  // It is dropped if nothing reads its output, as when later steps have done its work themselves.
+  bool is_optional = false;
   double flops = 0;
   std::string name = {};
   // For a step that updates part of its first output: puts back what it replaced.

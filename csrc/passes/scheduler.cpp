@@ -47,6 +47,17 @@ bool is_assembled(const Operands& parts, const Operand& whole) {
   return true;
 }
 
+void drop_unread_steps(Schedule& schedule) {
+  std::vector<bool> is_read(schedule.buffers.size());
+  for (const Operand& output : schedule.outputs) is_read[output.buffer] = true;
+  for (const Step& step : schedule.steps) {
+    for (const Operand& input : step.inputs) is_read[input.buffer] = true;
+  }
+  std::erase_if(schedule.steps, [&](const Step& step) {
+    return step.is_optional && !is_read[step.outputs[0].buffer];
+  });
+}
+
 }  // namespace
 
 Scheduler::~Scheduler() = default;
@@ -143,6 +154,7 @@ Schedule Scheduler::schedule_call(const Call& call, Operands inputs, const Types
 
 Schedule Scheduler::finish(Operands outputs, const std::map<int, int>& overwrites) {
   schedule_.outputs = std::move(outputs);
+  drop_unread_steps(schedule_);
   schedule_.commit_step = schedule_.steps.size();
   update_in_place(schedule_, overwrites, is_transactional_);
   donate_buffers(schedule_);

@@ -7,7 +7,7 @@ import pytest
 
 import alnico as al
 from alnico import nn
-from harness import check, check_error, sample
+from harness import check, check_error, sample, summing
 
 
 def packed(codes, bits):
@@ -102,6 +102,17 @@ def test_fast_products_stay_within_the_rounding_of_activations(
         assert (np.abs(error) <= bound).all()
         x[0, 40] = np.nan
         assert np.isnan(exe(x, y)[0].numpy()).any(axis=1).tolist() == [True] + [False] * (rows - 1)
+
+
+@formats
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_activations(bits, group, form, scale_type, dtype):
+    matrix, elements = quantized(21, 1152, bits, group, form, scale_type)
+    for rows in 1, 3:
+        x = sample((rows, 1152), dtype, -1, 1)
+        wanted = x.astype("float64") @ elements.T
+        tolerance = summing(1152)
+        check(lambda xp, x: nn.linear(x, matrix), x, want=wanted, dtype=dtype, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])

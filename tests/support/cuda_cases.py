@@ -259,9 +259,16 @@ def quantized_layers(x, w, rows):
     plain, odd = (al.QuantizedMatrix.from_float(sample((70, 1024)), bits) for bits in (4, 7))
     blocks = al.full((70, 4), 0.5)
     two_level = al.QuantizedMatrix(odd.codes, odd.scales, 7, 0, odd.scales, blocks, blocks)
-    return tuple(
-        y for m in (plain, two_level) for y in (nn.linear(x, m, w[:70, 0]), nn.embedding(rows, m))
-    )
+    results = [nn.linear(nn.rms_norm(x, 1024, w[1]), plain)]
+    for matrix in plain, two_level:
+        results += [nn.linear(x, matrix, w[:70, 0]), nn.embedding(rows, matrix)]
+    return tuple(results)
+
+
+def normalized_products(x, w):
+    """A product does the norm before it, which still runs if something else needs it."""
+    alone, shared = (nn.rms_norm(x + shift, 1024, w[shift] * 16) for shift in (0, 1))
+    return nn.linear(alone, w, w[:, 0]) + x[:, :512], nn.linear(shared, w), shared
 
 
 def language_cases():
@@ -276,6 +283,8 @@ def language_cases():
             np.int64(610),
         )
         yield f"quantized {dtype}", quantized_layers, x, w, np.array([3, 69])
+        if tokens == 1:
+            yield f"normalized products {dtype}", normalized_products, x, w
 
 
 CASES = {

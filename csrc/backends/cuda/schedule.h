@@ -30,6 +30,13 @@ class Lowering final : public Scheduler {
 
   const Precision precision;
 
+  // The RMS norms so far, by the buffers of their results. A product may do one on its way.
+  struct RmsNorm {
+    Operand x, weight;  // Row-major.
+    double eps;
+  };
+  std::unordered_map<int, RmsNorm> rms_norms;
+
  private:
   Step lower_map(Chain chain, const Operand& target, bool replaces_input) override;
   Operand lower_reduction(const Site& site, const Chain& terms, const Shape& shape) override;

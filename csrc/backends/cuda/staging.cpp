@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kBlockBytes = 4 << 20, kPieceBytes = 256 << 10;
 constexpr size_t kMostBlocks = 8;
+// Waking other threads would take longer than copying this much.
+constexpr int64_t kMostUnsharedBytes = 1 << 20;
 // The driver sends this much along with its commands, which is quicker.
 constexpr int64_t kMostDirectBytes = 64 << 10;
 
@@ -21,6 +23,7 @@ bool is_pinned(const void* memory) {
 }
 
 void copy_on_host(void* target, const void* source, int64_t bytes) {
+  if (bytes <= kMostUnsharedBytes) return static_cast<void>(std::memcpy(target, source, bytes));
   parallel_tasks(ceil_div(bytes, kPieceBytes), [&](int64_t piece) {
     const int64_t at = piece * kPieceBytes;
     std::memcpy(static_cast<char*>(target) + at, static_cast<const char*>(source) + at,

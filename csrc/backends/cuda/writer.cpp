@@ -161,7 +161,7 @@ Step Writer::launch(int64_t blocks, int threads, const std::string& body, double
           "struct Arguments { void* operands[", slot, "]; struct Fault* fault; int64 words[",
           launch_.numbers.size(), "], round; };\nextern \"C\" __global__ __launch_bounds__(",
           threads, ") void run(const Arguments given) {\nconst Count i = thread_index();\n",
-          operands, prologue_, "await_previous_kernel();\n", body, "}\n");
+          operands, "await_previous_kernel();\n", body, "}\n");
   launch_.blocks = blocks;
   launch_.threads = threads;
   return {.inputs = std::move(inputs_),

@@ -61,9 +61,6 @@ class Writer {
   Evaluation evaluate(const Chain& chain, const std::vector<std::string>& at,
                       const std::vector<bool>& adjacent, int width);
 
-  // Code that may run while the kernel before is still running. It must not read or write memory.
-  void prologue(std::string code) { prologue_ = std::move(code); }
-
   // The finished step, with a thread for each of `count` positions.
   Step for_each(int64_t count, const std::string& body);
   // The same for whole blocks of threads. There is at least one.
@@ -76,7 +73,6 @@ class Writer {
   const Lowering& lowering_;
   std::string_view header_;
   Operands inputs_, outputs_;
-  std::string prologue_;
   KernelLaunch launch_;
   int64_t largest_ = 0;  // Of the numbers that the kernel computes with.
 };

@@ -41,11 +41,16 @@ Line<T> line(T* first, Index step) {
   return {first, step};
 }
 
-// Every lane gets the combination of all lanes' values.
-template <class T, class Combine>
-T across_warp(T x, Combine combine) {
+// Every lane gets the combination of the values of its run of kLanes.
+template <int kLanes, class T, class Combine>
+T across_lanes(T x, Combine combine) {
 #pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+  for (int distance = kLanes / 2; distance > 0; distance /= 2)
     x = combine(x, __shfl_xor_sync(kWholeWarp, x, distance));
   return x;
+}
+
+template <class T, class Combine>
+T across_warp(T x, Combine combine) {
+  return across_lanes<kWarpSize>(x, combine);
 }

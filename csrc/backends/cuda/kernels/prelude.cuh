@@ -143,6 +143,13 @@ T from_bits(int64 word) {
   return x;
 }
 
+template <class To, class From>
+To bit_cast(const From& from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 // Adjacent elements that move as one.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {

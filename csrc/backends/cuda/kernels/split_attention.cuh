@@ -2,20 +2,22 @@
 // the GPU, their keys are split among blocks, and a second kernel merges the splits.
 #pragma once
 
+#include "combine.cuh"
 #include "reach.cuh"
 
 constexpr int kSplitThreads = 128;
 constexpr int kFeaturesPerLane = 8;
-constexpr Index kFewestKeys = 64;  // In a split.
+constexpr Index kFewestKeys = 32;  // A split has a multiple of this many.
 
-// The keys of one query, in nearly equal splits.
+// The keys of one query, in at most `most` splits.
 struct Splits {
   Index begin, end, size;
 
   Splits(Causal reach, Index token, Index capacity, Index most)
       : begin(reach.first_key(token)),
         end(min(reach.end_key(token), capacity)),
-        size(max((end - begin + most - 1) / most, kFewestKeys)) {}
+        size(max((end - begin + most * kFewestKeys - 1) / (most * kFewestKeys), Index(1)) *
+             kFewestKeys) {}
 
   Index count() const { return end > begin ? (end - begin + size - 1) / size : 0; }
 };
@@ -37,7 +39,7 @@ template <int kHeads, int kLanes, class T, class Cached, class Locator>
 void attend_split(Line<const T> q, Line<const Cached> k, Line<const Cached> v, const int64* starts,
                   Index depth, Index width, Index capacity, Index window, Index far, float scale,
                   Count most_splits, float* partials, Locator locate) {
-  constexpr int kTeams = kSplitThreads / kLanes, kKeysAtOnce = 4, N = kFeaturesPerLane;
+  constexpr int kTeams = kSplitThreads / kLanes, kKeysAtOnce = 2, N = kFeaturesPerLane;
   const Count task = blockIdx.x / most_splits;
   const Index split = blockIdx.x % most_splits;
   const auto at = locate(task);
@@ -75,9 +77,7 @@ void attend_split(Line<const T> q, Line<const Cached> k, Line<const Cached> v, c
         float score = 0;
 #pragma unroll
         for (int i = 0; i < N; ++i) score = fmaf(queries[h][i], wide(keys[j].at[i]), score);
-#pragma unroll
-        for (int distance = kLanes / 2; distance > 0; distance /= 2)
-          score += __shfl_xor_sync(kWholeWarp, score, distance);
+        score = across_lanes<kLanes>(score, Sum());
         scores[j] = key_number(j) < end ? score : -INFINITY;
         peak = fmaxf(peak, scores[j]);
       }

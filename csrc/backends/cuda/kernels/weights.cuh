@@ -1,5 +1,5 @@
-// Reading a weight matrix a chunk of a row at a time, as floats. Each kind of matrix has `kChunk`,
-// `fetch`, which only starts the loads, and `dot`.
+// Reading a weight matrix a chunk of a row at a time. Each kind of matrix has `fetch`, which only
+// starts the loads, and `add_products`, which multiplies the chunks of several rows by activations.
 #pragma once
 
 #include "geometry.cuh"
@@ -21,27 +21,40 @@ Pack<uint32, kWords> stream_words(const void* p) {
   return x;
 }
 
+// Each thread multiplies its chunks by itself, and so takes all the activations beside them.
+template <int kElements>
+struct ThreadByThread {
+  static constexpr int kChunk = kElements, kTeams = 1;
+
+  static bool takes_activations() { return true; }
+  template <class X>
+  static auto fetch_activations(const X& x, Index row_start, Index first) {
+    return x.template fetch<kChunk>(row_start, first);
+  }
+};
+
 template <class T>
-struct DenseWeights {
-  static constexpr int kChunk = 16 / sizeof(T);
+struct DenseWeights : ThreadByThread<16 / sizeof(T)> {
+  using DenseWeights::ThreadByThread::kChunk;
   using Chunk = Pack<uint32, 4>;
 
   const T* elements;
   Index length;
 
-  const void* row_start(Index row) const { return elements + row * length; }
-  Index row_bytes() const { return length * sizeof(T); }
   Chunk fetch(Index row, Index first) const {
     return stream_words<4>(elements + row * length + first);
   }
 
-  template <class X>
-  float dot(const Chunk& chunk, const float (&x)[kChunk], float total) const {
-    Pack<T, kChunk> weights;
-    memcpy(&weights, &chunk, sizeof chunk);
+  template <int kRows>
+  void add_products(float (&totals)[kRows], const Chunk (&chunks)[kRows],
+                    const Pack<T, kChunk>& activations) const {
 #pragma unroll
-    for (int k = 0; k < kChunk; ++k) total = fmaf(wide(weights.at[k]), x[k], total);
-    return total;
+    for (int r = 0; r < kRows; ++r) {
+      const auto weights = bit_cast<Pack<T, kChunk>>(chunks[r]);
+#pragma unroll
+      for (int k = 0; k < kChunk; ++k)
+        totals[r] = fmaf(wide(weights.at[k]), wide(activations.at[k]), totals[r]);
+    }
   }
 };
 
@@ -68,8 +81,8 @@ struct NoOffsets {};
 // See ops/quantized_matrix.h and core/bit_planes.h. A *unit* is a part of a chunk, of 16 or 32
 // codes, within which the scale is the same.
 template <int kBits, int kUnit, class Scales, class Offsets>
-struct QuantizedWeights {
-  static constexpr int kChunk = 32, kUnits = kChunk / kUnit;
+struct QuantizedWeights : ThreadByThread<32> {
+  static constexpr int kUnits = kChunk / kUnit;
   static constexpr bool kHasOffsets = !is_same<Offsets, NoOffsets>;
 
   struct Chunk {
@@ -84,7 +97,6 @@ struct QuantizedWeights {
   Scales scales;
   Offsets offsets;
 
-  const void* row_start(Index row) const { return codes + row * row_bytes(); }
   Index row_bytes() const { return length / 8 * kBits; }
 
   Chunk fetch(Index row, Index first) const {
@@ -100,38 +112,58 @@ struct QuantizedWeights {
   }
 
   float element(const Chunk& chunk, int k) const {
-    const float y =
-        (code_plus<false>(chunk, k) - (kAddend<false> + zero_point)) * chunk.scales[k / kUnit];
+    const float y = centered_code(chunk, k) * chunk.scales[k / kUnit];
     if constexpr (kHasOffsets) return y + chunk.offsets[k / kUnit];
     return y;
   }
 
-  // Activations of a half type leave float32 bits to spare. The codes then keep a small addend,
-  // which comes off once for each unit and not once for each code.
-  template <class X>
-  float dot(const Chunk& chunk, const float (&x)[kChunk], float total) const {
-    constexpr bool kKeepsAddend = is_half<X> && kBits < 8;
-    const float zero = kAddend<kKeepsAddend> + zero_point;
+  template <int kRows, class T>
+  void add_products(float (&totals)[kRows], const Chunk (&chunks)[kRows],
+                    const Pack<T, kChunk>& activations) const {
 #pragma unroll
-    for (int u = 0; u < kUnits; ++u) {
-      float sum = 0, x_sum = 0;  // The latter is the same for every row, and is computed once.
+    for (int start = 0; start < kChunk; start += kUnit) {
+      float sums[kRows] = {}, x_sum = 0;
 #pragma unroll
-      for (int k = u * kUnit; k < (u + 1) * kUnit; ++k) {
-        const float code = code_plus<kKeepsAddend>(chunk, k);
-        sum = fmaf(kKeepsAddend ? code : code - zero, x[k], sum);
-        x_sum += x[k];
+      for (int k = start; k < start + kUnit; ++k) {
+        const float activation = wide(activations.at[k]);
+        x_sum += activation;
+#pragma unroll
+        for (int r = 0; r < kRows; ++r)
+          sums[r] = fmaf(centered_code(chunks[r], k), activation, sums[r]);
       }
-      if constexpr (kKeepsAddend) sum = fmaf(-zero, x_sum, sum);
-      total = fmaf(sum, chunk.scales[u], total);
-      if constexpr (kHasOffsets) total = fmaf(x_sum, chunk.offsets[u], total);
+#pragma unroll
+      for (int r = 0; r < kRows; ++r)
+        totals[r] = add_scaled(totals[r], chunks[r], start, sums[r], x_sum);
     }
+  }
+
+ protected:
+  // Adds a `sum` of codes times activations from within the unit of code k. `x_sum` is that of the
+  // activations alone.
+  static float add_scaled(float total, const Chunk& chunk, int k, float sum, float x_sum) {
+    total = fmaf(sum, chunk.scales[k / kUnit], total);
+    if constexpr (kHasOffsets) return fmaf(x_sum, chunk.offsets[k / kUnit], total);
     return total;
   }
 
- private:
-  template <bool kSmall>
-  static constexpr float kAddend = kSmall ? 0x1p7f : 0x1p23f;
+  // The even or the odd codes of a run of eight, with a byte for each. They have under 8 bits.
+  static uint32 code_bytes(const Chunk& chunk, int eighth, int odd) {
+    uint32 bytes = 0;
+    if constexpr (kBits & 4) bytes = chunk.words[eighth] >> 4 * odd & 0x0f0f0f0f;
+    if constexpr (kBits & 2) {
+      const uint32 x =
+          __byte_perm(chunk.words[shift_of(2) + eighth / 2], 0, eighth % 2 ? 0x4342 : 0x4140);
+      bytes |= ((x | x << 4) >> 2 * odd & 0x03030303) << shift_of(2);
+    }
+    if constexpr (kBits & 1) {
+      uint32 x = chunk.words[shift_of(1)] >> 8 * eighth & 0xff;
+      x = (x | x << 12) & 0x000f000f;
+      bytes |= ((x | x << 6) >> odd & 0x01010101) << shift_of(1);
+    }
+    return bytes;
+  }
 
+ private:
   static constexpr int shift_of(int width) { return kBits & -(2 * width); }
 
   template <int kWidth>
@@ -145,31 +177,14 @@ struct QuantizedWeights {
     if constexpr (kWidth > 1) fetch_plane<kWidth / 2>(chunk, row, first);
   }
 
-  // Code k plus the addend. Putting a byte into the mantissa of a power of two is far quicker than
-  // converting it.
-  template <bool kSmall>
-  static float code_plus(const Chunk& chunk, int k) {
-    uint32 bytes = chunk.words[k / 4 % kBits];
-    int byte = k % 4;
-    if constexpr (kBits < 8) {
-      // The even or the odd codes of the eight around k.
-      const int eighth = k / 8, odd = k % 2;
-      bytes = 0;
-      byte = k % 8 / 2;
-      if constexpr (kBits & 4) bytes = chunk.words[eighth] >> 4 * odd & 0x0f0f0f0f;
-      if constexpr (kBits & 2) {
-        uint32 x =
-            __byte_perm(chunk.words[shift_of(2) + eighth / 2], 0, eighth % 2 ? 0x4342 : 0x4140);
-        bytes |= ((x | x << 4) >> 2 * odd & 0x03030303) << shift_of(2);
-      }
-      if constexpr (kBits & 1) {
-        uint32 x = chunk.words[shift_of(1)] >> 8 * eighth & 0xff;
-        x = (x | x << 12) & 0x000f000f;
-        bytes |= ((x | x << 6) >> odd & 0x01010101) << shift_of(1);
-      }
-    }
-    const uint32 selector = kSmall ? 0x7044 | byte << 8 : 0x7440 | byte;
-    return __uint_as_float(__byte_perm(bytes, __float_as_uint(kAddend<kSmall>), selector));
+  // Code k minus the zero point. Putting a byte into the mantissa of a power of two is far quicker
+  // than converting it.
+  float centered_code(const Chunk& chunk, int k) const {
+    constexpr float kAddend = 0x1p23f;
+    const uint32 bytes = kBits == 8 ? chunk.words[k / 4 % kBits] : code_bytes(chunk, k / 8, k % 2);
+    const int byte = kBits == 8 ? k % 4 : k % 8 / 2;
+    return __uint_as_float(__byte_perm(bytes, __float_as_uint(kAddend), 0x7440 | byte)) -
+           (kAddend + zero_point);
   }
 };
 
@@ -178,5 +193,5 @@ QuantizedWeights<kBits, kUnit, Scales, Offsets> quantized_weights(const uint8* c
                                                                   float zero_point,
                                                                   Count group_size, Scales scales,
                                                                   Offsets offsets) {
-  return {codes, length, zero_point, group_size, scales, offsets};
+  return {{}, codes, length, zero_point, group_size, scales, offsets};
 }

@@ -11,14 +11,14 @@ namespace alnico::cuda {
 namespace {
 
 // As in kernels/attention.cuh and kernels/split_attention.cuh.
-constexpr int kThreads = 128, kQueriesPerTile = 64, kFeaturesPerLane = 8, kFewestKeys = 64,
+constexpr int kThreads = 128, kQueriesPerTile = 64, kFeaturesPerLane = 8, kFewestKeys = 32,
               kPartialFields = 2;
 // With this many queries, a warp takes two tiles of them, which halves its reading of the keys.
 constexpr int64_t kLongQueries = 512, kManyQueries = 1 << 15;
 // With fewer tokens than this, the tensor cores' tiles would be nearly empty.
 constexpr int64_t kFewestTensorCoreTokens = 5;
 // The keys are split until there are this many blocks, and a block takes at most so many heads.
-constexpr int64_t kEnoughBlocks = 512, kMostHeadsPerBlock = 4;
+constexpr int64_t kEnoughBlocks = 512, kMostHeadsPerBlock = 2;
 // Positions are clamped to this. It is beyond any cache that kernels take.
 constexpr int64_t kFarPosition = 1 << 27;
 

@@ -1,35 +1,59 @@
 // Products of a few rows with weights that are read once: half types and quantised matrices.
 #include "backends/cuda/lower/gemv.h"
 
+#include <bit>
+
 #include "backends/cuda/writer.h"
 #include "ops/quantized_matrix.h"
 
 namespace alnico::cuda {
 namespace {
 
-// As in kernels/gemv.cuh and kernels/weights.cuh.
-constexpr int kGemvRows = 4, kGemvThreads = 128, kCodesPerChunk = 32;
+// As in kernels/weights.cuh and kernels/tensor_core_weights.cuh.
+constexpr int kCodesPerChunk = 32, kTensorCoreTeams = 8;
 // With more rows of activations, expanding the weights for cuBLASLt is quicker.
 constexpr int64_t kMostQuantizedRows = 12;
 
-using WeightsText = FunctionRef<std::string(Writer&)>;
+// How kernels/gemv.cuh reads one kind of weights.
+struct Reading {
+  int chunk;            // In elements.
+  int rows_per_thread;  // They share each load of the activations.
+  int largest_batch;    // As many chunks of each as its registers hold.
+  int teams_per_warp = 1;
+};
 
-Operand add_gemv(Lowering& lowering, Site& site, WeightsText weights_text) {
+// If x comes straight from an RMS norm, the product reads what that norm read.
+std::string activations(const Lowering& lowering, Writer& w, const Operand& x) {
+  const auto found = lowering.rms_norms.find(x.buffer);
+  if (found != lowering.rms_norms.end() && x.layout.dtype == DType::bfloat16) {
+    const auto& [source, weight, eps] = found->second;
+    if (x.layout.size() == source.layout.size() && x.layout.shape.back() == weight.layout.size())
+      return "NormalizedActivations" + braced({w.input(source), w.input(weight), w.real(eps)});
+  }
+  return cat("Activations<", x.layout.dtype, ">", braced({w.input(x)}));
+}
+
+Operand add_gemv(Lowering& lowering, Site& site, const Reading& reading,
+                 FunctionRef<std::string(Writer&)> weights) {
   const Operand x = lowering.row_major(site.inputs[0]), out = lowering.temporary(site.results[0]);
   const int64_t rows = out.layout.shape.back(), x_rows = out.layout.size() / rows;
+  const int64_t length = x.layout.shape.back();
+  const int64_t useful_threads = length / reading.chunk * reading.teams_per_warp;
+  const int threads = std::clamp<int64_t>(std::bit_ceil<uint64_t>(useful_threads),
+                                          Writer::kWarpSize, Writer::kThreads);
+  const int batch = std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(useful_threads / threads, 1, reading.largest_batch));
   site.low.reset();
   Writer w(lowering, "gemv.cuh");
   const auto addend = [&](const std::optional<Operand>& operand) {
     return operand ? w.input(lowering.row_major(*operand)) : "nullptr";
   };
-  const std::string activations = w.input(x), row_count = w.number(rows), x_count = w.count(x_rows);
-  w.prologue(cat("const auto weights = ", weights_text(w), ";\n",
-                 call("prefetch_rows", {}, {"weights", row_count, x_count})));
-  const std::string body = call("gemv", {},
-                                {activations, x_count, "weights", row_count, addend(site.bias),
-                                 addend(site.residual), w.output(out)});
-  lowering.add(w.launch(x_rows * ceil_div(rows, kGemvRows), kGemvThreads, body,
-                        2.0 * out.layout.size() * x.layout.shape.back()));
+  const std::string body =
+      call("gemv", {cat(threads), cat(reading.rows_per_thread), cat(batch)},
+           {activations(lowering, w, x), w.count(x_rows), weights(w), w.number(rows),
+            addend(site.bias), addend(site.residual), w.output(out)});
+  const int64_t blocks = x_rows * ceil_div(rows, reading.rows_per_thread * reading.teams_per_warp);
+  lowering.add(w.launch(blocks, threads, body, 2.0 * out.layout.size() * length));
   return out;
 }
 
@@ -74,8 +98,21 @@ std::string quantized_weights(Lowering& lowering, Writer& w, const Site& site) {
 }
 
 Operands lower_quantized_matmul(Lowering& lowering, Site& site) {
-  return {
-      add_gemv(lowering, site, [&](Writer& w) { return quantized_weights(lowering, w, site); })};
+  const Layout& x = site.inputs[0].layout;
+  const int64_t team_length = Writer::kWarpSize / kTensorCoreTeams * kCodesPerChunk;
+  const bool suits_tensor_cores =
+      is_half(x.dtype) && site.attrs["bits"].integer() < 8 && x.shape.back() % team_length == 0;
+  const Reading reading =
+      suits_tensor_cores
+          ? Reading{.chunk = kCodesPerChunk,
+                    .rows_per_thread = 2,
+                    .largest_batch = 4,
+                    .teams_per_warp = kTensorCoreTeams}
+          : Reading{.chunk = kCodesPerChunk, .rows_per_thread = 4, .largest_batch = 1};
+  return {add_gemv(lowering, site, reading, [&](Writer& w) {
+    const std::string weights = quantized_weights(lowering, w, site);
+    return suits_tensor_cores ? cat("on_tensor_cores(", weights, ")") : weights;
+  })};
 }
 
 Operands lower_quantized_take(Lowering& lowering, Site& site) {
@@ -112,8 +149,11 @@ std::optional<Operand> try_dense_gemv(Lowering& lowering, Site& site) {
   if (!is_half(a.dtype) || b.rank() != 2 || a.size() != depth || depth == 0 ||
       depth % per_chunk != 0 || b.offset % per_chunk != 0 || !b.permuted({1, 0}).is_contiguous())
     return {};
-  return add_gemv(lowering, site, [&](Writer& w) {
-    return cat("DenseWeights<", a.dtype, ">", braced({w.input(site.inputs[1]), w.number(depth)}));
+  const Reading reading = {
+      .chunk = static_cast<int>(per_chunk), .rows_per_thread = 2, .largest_batch = 4};
+  return add_gemv(lowering, site, reading, [&](Writer& w) {
+    return cat("DenseWeights<", a.dtype, ">",
+               braced({"{}", w.input(site.inputs[1]), w.number(depth)}));
   });
 }
 

@@ -31,7 +31,9 @@ Operands add_rows(Lowering& lowering, const Site& site, std::string_view functio
   const std::string body =
       call(function, {cat(pack_width(x.layout.dtype, length)), cat(threads_per_row)},
            {w.input(x), w.output(out), w.number(rows), w.number(length) + more(w)});
-  lowering.add(w.launch(ceil_div(rows, rows_per_block), rows_per_block * threads_per_row, body));
+  Step step = w.launch(ceil_div(rows, rows_per_block), rows_per_block * threads_per_row, body);
+  step.is_optional = true;
+  lowering.add(std::move(step));
   return {out};
 }
 
@@ -48,6 +50,15 @@ Operands lower_norm(Lowering& lowering, Site& site) {
                                                        : "nullptr");
     return arguments;
   });
+}
+
+Operands lower_rms_norm(Lowering& lowering, Site& site) {
+  for (Operand& input : site.inputs) input = lowering.row_major(input);
+  const Operands results = lower_norm(lowering, site);
+  if (site.inputs.size() > 1)
+    lowering.rms_norms[results[0].buffer] = {site.inputs[0], site.inputs[1],
+                                             site.attrs["eps"].real()};
+  return results;
 }
 
 Operands lower_rotary_embedding(Lowering& lowering, Site& site) {
@@ -104,7 +115,7 @@ const Registration registration = {
           },
       .lower = lower_softmax}},
     {ops::layer_norm, {.accepts = accepts_norm, .lower = lower_norm}},
-    {ops::rms_norm, {.accepts = accepts_norm, .lower = lower_norm}},
+    {ops::rms_norm, {.accepts = accepts_norm, .lower = lower_rms_norm}},
     {ops::rotary_embedding, {.lower = lower_rotary_embedding}},
     {ops::max_pool, {.accepts = is_narrow_float, .lower = lower_max_pool}},
 };
