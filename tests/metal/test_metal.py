@@ -246,6 +246,27 @@ def test_attention_hides_keys_that_are_not_finite(version, dtype):
             assert fusions == (version == 26 and dtype == "float16")
 
 
+@with_stand_in
+@pytest.mark.parametrize("version", [14, 26])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantized_products_on_each_macos(version, bits):
+    codes, scales, x = sample((6, 64), "uint8", 0, 2**bits - 1), sample((6, 2)), sample((3, 64))
+    wanted = x @ ((codes - 3.0) * np.repeat(scales, 32, axis=1)).T
+    packed = al.pack_codes(codes, bits)
+
+    def product(x, packed):
+        return nn.linear(x, al.QuantizedMatrix(packed, al.asarray(scales), bits, zero_point=3))
+
+    # Codes that the graph computes are no feed, and so cannot be fed as nibbles.
+    for function in product, lambda x, packed: product(x, packed | packed):
+        al.trim_cache()
+        with stand_in.macos(version):
+            before = stand_in.settled("dequantisations")
+            found = al.jit(function, optimization_level=0)(gpu(x), gpu(packed)).numpy()
+            assert stand_in.settled("dequantisations") - before == (version == 26)
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
 def cache_step(cache, rows, positions):
     cache[:, positions] = rows
     cache[:, 7] = rows[:, 0] * 2

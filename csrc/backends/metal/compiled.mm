@@ -44,10 +44,9 @@ MPSGraphTensorData* bind(const Slot& slot, const Tensor& tensor) {
   if (tensor.layout().offset != 0 ||
       std::cmp_less(buffer.length, Layout::contiguous(slot.dtype, slot.shape).bytes()))
     fail(ErrorKind::runtime, "a Metal buffer does not hold ", slot.dtype, slot.shape);
-  MPSGraphTensorData* data =
-      [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
-                                              shape:metal::to_mps(slot.shape)
-                                           dataType:metal::to_mps(slot.dtype)];
+  MPSGraphTensorData* data = [[MPSGraphTensorData alloc] initWithMTLBuffer:buffer
+                                                                     shape:slot.mps_shape()
+                                                                  dataType:slot.mps_type()];
   if (!data) fail(ErrorKind::memory, "MPSGraph cannot bind a buffer");
   return [data autorelease];
 }
@@ -65,8 +64,8 @@ MPSGraphDevice* graph_device() {
 }
 
 MPSGraphShapedType* shaped_type(const Slot& slot) {
-  return [[[MPSGraphShapedType alloc] initWithShape:to_mps(slot.shape)
-                                           dataType:to_mps(slot.dtype)] autorelease];
+  return [[[MPSGraphShapedType alloc] initWithShape:slot.mps_shape()
+                                           dataType:slot.mps_type()] autorelease];
 }
 
 void with_descriptor(const CompileOptions& options,

@@ -13,7 +13,10 @@ struct Slot {
   int position;  // Among the caller's tensors.
   DType dtype;
   Shape shape;
+  bool is_nibbles = false;  // Whether MPSGraph sees each byte as two 4-bit integers, low first.
 
+  MPSShape* mps_shape() const;
+  MPSDataType mps_type() const;
   bool operator==(const Slot&) const = default;
 };
 
@@ -33,6 +36,8 @@ class Lowering {
   bool is_for_package() const { return is_for_package_; }
 
   Term input(int position, const Layout& layout);
+  // A second feed of the same bytes, as nibbles. It is nil unless they are a feed as they stand.
+  MPSGraphTensor* as_nibbles(const Term& bytes);
   Terms lower(const Call& call, Terms inputs, const Types& results);
   // The values `wanted` of a graph whose inputs are those of the executable.
   Terms lower(const Graph& source, const std::vector<ValueId>& wanted);
@@ -59,6 +64,7 @@ class Lowering {
   const Tensors& weights() const { return weights_; }
 
  private:
+  MPSGraphTensor* add_feed(const Slot& slot);
   Term weight(const Tensor& tensor);
   Terms lower_nodes(const Graph& source, const std::vector<ValueId>& wanted,
                     FunctionRef<Term(int input)> argument);

@@ -15,6 +15,21 @@ std::pair<Layout, Shape> as_stored(const Layout& layout) {
 
 }  // namespace
 
+MPSShape* Slot::mps_shape() const {
+  Shape sizes = shape;
+  if (is_nibbles) sizes.back() *= 2;
+  return to_mps(sizes);
+}
+
+MPSDataType Slot::mps_type() const {
+#if ALNICO_HAS_SDK(15)
+  if (@available(macOS 15.0, *)) {
+    if (is_nibbles) return MPSDataTypeUInt4;
+  }
+#endif
+  return to_mps(dtype);
+}
+
 bool is_feedable(const Layout& layout) {
   return layout.size() == 0 || (layout.offset == 0 && as_stored(layout).first.is_contiguous());
 }
@@ -25,16 +40,26 @@ Lowering::Lowering(const CompileOptions& options, int input_count, bool is_for_p
       input_count_(input_count),
       is_for_package_(is_for_package) {}
 
+MPSGraphTensor* Lowering::add_feed(const Slot& slot) {
+  MPSGraphTensor* placeholder = [graph_ placeholderWithShape:slot.mps_shape()
+                                                    dataType:slot.mps_type()
+                                                        name:nil];
+  return feeds_.emplace_back(placeholder, slot).first;
+}
+
 Term Lowering::input(int position, const Layout& layout) {
   const Term term = {graph_, nil, layout.dtype, layout.shape};
   if (layout.size() == 0) return term;
   const auto [stored, order] = as_stored(layout);
-  MPSGraphTensor* placeholder = [graph_ placeholderWithShape:to_mps(stored.shape)
-                                                    dataType:to_mps(layout.dtype)
-                                                        name:nil];
-  feeds_.emplace_back(placeholder, Slot{position, layout.dtype, stored.shape});
+  MPSGraphTensor* placeholder = add_feed({position, layout.dtype, stored.shape});
   return broadcast(transpose(term.with(placeholder, stored.shape), ops::inverse_order(order)),
                    layout.shape);
+}
+
+MPSGraphTensor* Lowering::as_nibbles(const Term& bytes) {
+  const auto feed = std::ranges::find(feeds_, bytes.tensor, &decltype(feeds_)::value_type::first);
+  if (feed == feeds_.end() || is_in_block_) return nil;
+  return add_feed({feed->second.position, bytes.dtype, bytes.shape, true});
 }
 
 Term Lowering::weight(const Tensor& tensor) {

@@ -19,6 +19,7 @@ namespace {
 
 // What macOS 14 lacks, and the version that has it.
 const std::map<std::string, int> kNewer = {{"scaledDotProductAttentionWithQueryTensor", 15},
+                                           {"dequantizeTensor", 15},
                                            {"initWithCoreMLPackageAtURL", 15},
                                            {"setReducedPrecisionFastMath", 26}};
 
@@ -162,9 +163,9 @@ MPSGraphShapedType* to_type(const Json& type) {
 }
 
 size_t bytes_of(const Json& type) {
-  size_t bytes = (type["dataType"].get<uint32_t>() & 0xFFFF) / 8;
-  for (size_t size : type["shape"]) bytes *= size;
-  return bytes;
+  size_t bits = type["dataType"].get<uint32_t>() & 0xFFFF;
+  for (size_t size : type["shape"]) bits *= size;
+  return bits / 8;
 }
 
 uint8_t* contents(MPSGraphTensorData* data) {
@@ -302,6 +303,7 @@ PLAIN(MPSGraphExecutableSerializationDescriptor)
   const std::vector<std::string> words = keywords([call selector]);
   if (words.back() == "name") arguments.erase(arguments.size() - 1);
   if (words[0].starts_with("scaledDotProduct")) count("fused attentions");
+  if (words[0] == "dequantizeTensor") count("dequantisations");
   const bool is_lstm = words[0].starts_with("LSTM"),
              is_list = is_lstm || words[0].starts_with("singleGate");
   const NSUInteger result_count = is_lstm ? 1 + arguments.back().value("produceCell", 0) : 1;

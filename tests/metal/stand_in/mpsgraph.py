@@ -23,6 +23,7 @@ TYPES = {
     0x10000010: np.dtype("float16"),
     0x10000020: np.dtype("float32"),
     0x90000010: np.dtype(ml_dtypes.bfloat16),
+    4: np.dtype(ml_dtypes.uint4),
     0x11000040: np.dtype("complex64"),
     **{bits: np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{0x20000000 + bits: np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
@@ -49,6 +50,7 @@ def expect(holds, what):
 def alike(kinds, *tensors):
     """MPSGraph does not promote. Gives the tensors, with floats in double precision."""
     types = {x.dtype for x in tensors}
+    expect(np.dtype("uint4") not in types, "4-bit operands")
     expect(len(types) == 1 and tensors[0].dtype.kind in kinds, f"operands of types {types}")
     return [x.astype("float64") if x.dtype.kind in FLOAT else x for x in tensors]
 
@@ -177,7 +179,16 @@ def reinterpret(x, code):
 
 @operation("constantWithData")
 def constant(data, shape, code):
-    return np.frombuffer(data, TYPES[code]).reshape(shape)
+    if TYPES[code] != "uint4":
+        return np.frombuffer(data, TYPES[code]).reshape(shape)
+    pairs = np.frombuffer(data, "uint8")
+    return np.stack([pairs & 15, pairs >> 4], -1).astype("uint4").reshape(shape)
+
+
+@operation("constantWithScalar")
+def scalar(value, code):
+    expect(TYPES[code].name in ("uint4", "uint8"), "a type that a double may not hold")
+    return np.array([int(value)]).astype(TYPES[code])
 
 
 @operation("coordinateAlongAxis")
@@ -295,6 +306,16 @@ def argsort(x, axis, descending):
 
 
 # Products and layers
+
+
+@operation("dequantizeTensor")
+def dequantize(codes, scales, zero_point, code):
+    expect(codes.dtype.name in ("uint4", "uint8"), f"codes of type {codes.dtype}")
+    expect(zero_point.dtype == codes.dtype and scales.dtype == TYPES[code], "mixed types")
+    expect(codes.ndim == scales.ndim == 2 and len(codes) == len(scales), "unusual shapes")
+    steps = codes.astype("float64") - zero_point.astype("float64")
+    group = codes.shape[1] // scales.shape[1]
+    return (steps * np.repeat(*alike(FLOAT, scales), group, axis=1)).astype(scales.dtype)
 
 
 @operation("matrixMultiplicationWithPrimaryTensor")

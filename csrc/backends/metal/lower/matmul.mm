@@ -12,7 +12,7 @@ constexpr std::string_view kOverread =
 
 // The tiled kernel of those chips does not clip its last tile. Narrower matrices use another.
 bool may_overread(int64_t rows, int64_t depth, int64_t columns) {
-  constexpr int64_t kFirstBadDepth = 32767, kFirstTiledSide = 16;
+  constexpr int64_t kFirstTiledSide = 16;
   return depth >= kFirstBadDepth && std::min(rows, columns) >= kFirstTiledSide;
 }
 

@@ -36,6 +36,12 @@ def _each(names: str, *shapes: tuple[int, ...], space: Any = al, **options: Any)
     return {name: case(getattr(space, name)) for name in names.split()}
 
 
+def _quantized_product(bits: int) -> Case:
+    weight = np.random.default_rng(0).standard_normal((24, 96), np.float32)
+    matrix = al.QuantizedMatrix.from_float(weight, bits)
+    return lambda x: nn.linear(x, matrix), [(5, 96)]
+
+
 def _in_type(dtype: al.DType) -> Case:
     def function(a: al.Tensor, b: al.Tensor) -> Any:
         a, b = (al.astype(_ints(x, 4), dtype) for x in (a, b))
@@ -268,6 +274,7 @@ def families() -> dict[str, dict[str, Any]]:
         "random": {name: _drawn(getattr(al.random, name)) for name in ("uniform", "normal")},
         "quantisation": {
             "round trip": (lambda x: al.dequantize(al.quantize(x, 1 / 32, 3), 1 / 32, 3), [_M]),
+            **{f"{bits}-bit matrix": _quantized_product(bits) for bits in (4, 8)},
             "integer_matmul": (
                 lambda x: apply("integer_matmul", _ints(x, 256, al.uint8), weights, 9, 0),
                 [_M],
