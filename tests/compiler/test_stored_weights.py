@@ -10,6 +10,7 @@ import pytest
 
 import alnico as al
 from alnico import nn
+from alnico._core import apply
 from harness import sample
 
 ROWS, COLUMNS = 203, 1200
@@ -42,6 +43,16 @@ def test_products_survive_saving_and_inlining(dtype, order, as_variable):
         for rows in 1, 7, 70:
             x = sample((rows, COLUMNS))
             assert_product(run(x)[0], x, matrix)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_integer_products_survive_saving_and_inlining(dtype):
+    matrix, zeros = sample((COLUMNS + 1, ROWS), dtype, -128, 127), sample((ROWS,), dtype)
+    x = sample((5, COLUMNS + 1), "uint8", 0, 255)
+    exe = al.jit(lambda x: apply("integer_matmul", x, matrix, 7, zeros)).compile(x)
+    inlined = al.jit(lambda x: exe(x), optimization_level=0)
+    for run in exe, pickle.loads(pickle.dumps(exe)), inlined:
+        assert np.array_equal(run(x)[0].numpy(), (x - np.int64(7)) @ (matrix - zeros.astype(int)))
 
 
 def test_a_weight_with_other_readers_stays_whole():
@@ -82,13 +93,19 @@ def resident_megabytes():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int4"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "int4"])
 def test_a_loaded_model_holds_little_more_than_its_file(dtype, tmp_path):
     def save(weight):
         weight = (
             al.QuantizedMatrix.from_float(weight) if dtype == "int4" else al.astype(weight, dtype)
         )
-        al.jit(lambda x: nn.linear(x, weight)).compile(al.Spec((1, 4096))).save(path)
+
+        def layer(x):
+            if dtype == "int8":
+                return apply("integer_matmul", al.astype(x, al.int8), weight, 0, 0)
+            return nn.linear(x, weight)
+
+        al.jit(layer).compile(al.Spec((1, 4096))).save(path)
 
     path = tmp_path / "layer.alnico"
     save(sample((4096, 4096)))

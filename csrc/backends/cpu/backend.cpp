@@ -96,7 +96,8 @@ class CpuBackend final : public Backend {
     // A half precision rounds each weight first, and level 0 packs none.
     const bool packs_as_given =
         options.optimization_level > 0 && options.precision <= Precision::fast;
-    return packs_as_given ? cpu::store_weights(*graph, may_round(options)) : graph;
+    if (!packs_as_given) return graph;
+    return cpu::store_weights(*store_int8_weights(*graph), may_round(options));
   }
 
   std::unique_ptr<Program> compile(GraphPtr graph, const CompileOptions& options) const override {

@@ -2,11 +2,14 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/int8_matmul.h"
+#include "backends/cpu/packing.h"
+#include "core/device_memory.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
 #include "ops/quantization.h"
 #include "passes/match.h"
+#include "passes/passes.h"
 #include "passes/rewriter.h"
 
 namespace alnico::cpu {
@@ -23,6 +26,17 @@ const Op pack_int8_op({
       return {
           {DType::int32,
            {packed_int8_size(int8_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
+    },
+    .is_packing = true,
+});
+
+// packed; shape and dtype, which are those of b
+const Op unpack_int8_op({
+    .name = "unpack_int8",
+    .inputs = {1},
+    .attributes = {{"shape", Attr::Kind::integers}, {"dtype", Attr::Kind::dtype}},
+    .infer = [](Call& call) -> Types {
+      return {{call.attr("dtype").dtype(), call.attr("shape").dims()}};
     },
     .is_packing = true,
 });
@@ -44,6 +58,11 @@ const Registration registration = {
           [](const Launch& l) {
             pack_int8(int8_kernels(), l.outputs[0].data<int32_t>(), l.inputs[0], l.inputs[1]);
           }}},
+    {unpack_int8_op,
+     {.run =
+          [](const Launch& l) {
+            unpack_int8(int8_kernels(), l.inputs[0].data<int32_t>(), l.outputs[0]);
+          }}},
     {int8_matmul_op,
      {.run =
           [](const Launch& l) {
@@ -63,15 +82,24 @@ bool is_by_column(const Value& x, const Value& b) {
 }
 Value by_column(const Value& x) { return ops::with_shape(x, {product(x.shape())}); }
 
+bool suits_kernel(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
+  return is_byte(a) && is_byte(b) && b.rank() == 2 && is_constant(b) && is_constant(b_zero) &&
+         is_kind(a_zero.dtype(), kInteger) && is_kind(b_zero.dtype(), kInteger) &&
+         is_scalar(a_zero) && is_by_column(b_zero, b) && b.size(0).value() <= kMaxDepth;
+}
+
+Value packed(const Value& b, const Value& b_zero) {
+  return pack_int8_op({b, ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)})});
+}
+
 // Null if the kernel does not take these operands.
 Value multiply_int8(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
-  if (!is_byte(a) || !is_byte(b) || b.rank() != 2 || !is_constant(b) || !is_constant(b_zero) ||
-      !is_kind(a_zero.dtype(), kInteger) || !is_kind(b_zero.dtype(), kInteger) ||
-      !is_scalar(a_zero) || !is_by_column(b_zero, b) || b.size(0).value() > kMaxDepth)
-    return {};
-  const Value zeros = ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)});
-  return int8_matmul_op({a, cast(a_zero, DType::int32), pack_int8_op({b, zeros})},
-                        {{"shape", b.shape()}});
+  if (!suits_kernel(a, b, a_zero, b_zero)) return {};
+  const Match stored = Match::of(b);
+  return int8_matmul_op(
+      {a, cast(a_zero, DType::int32),
+       stored.is(unpack_int8_op) ? Value(b.graph(), stored[0].id) : packed(b, b_zero)},
+      {{"shape", b.shape()}});
 }
 
 // dequantize(a) @ dequantize(b), of which the second may be transposed.
@@ -94,6 +122,26 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
 }
 
 }  // namespace
+
+GraphPtr store_int8_weights(const Graph& graph) {
+  if (!contains(graph, ops::integer_matmul)) return graph.shared_from_this();
+  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
+    if (!node.is(ops::integer_matmul) || rewriter.uses(node.inputs[1]) != 1) return {};
+    const Tensor *b = graph.constant(node.inputs[1]), *b_zero = graph.constant(node.inputs[3]);
+    Call call = rewriter.translate(node);
+    if (!b || !b_zero || !is_host(*b) || !is_host(*b_zero) ||
+        !suits_kernel(call[0], call[1], call[2], call[3]) ||
+        b->layout().without_repeats().bytes() < std::max(kLeastStoredBytes, b->layout().bytes()))
+      return {};
+    const Value stored = [&] {
+      const Scope evaluate(eager_builder());
+      return frozen_in_place(packed(*b, *b_zero));
+    }();
+    call.inputs[1] =
+        unpack_int8_op({as_node(stored)}, {{"shape", call[1].shape()}, {"dtype", b->dtype()}});
+    return emit(std::move(call));
+  });
+}
 
 GraphPtr pack_int8_products(const Graph& graph) {
   if (!contains(graph, ops::integer_matmul) && !contains(graph, ops::dequantize))

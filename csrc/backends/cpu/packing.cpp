@@ -105,9 +105,6 @@ Filter filter_of(const Attrs& attrs) {
 
 namespace {
 
-// Smaller weights are not worth keeping narrow, or only once.
-constexpr int64_t kLeastStoredBytes = 64 << 10;
-
 Value transposed(const Value& matrix) { return ops::in_order(matrix, {1, 0}); }
 
 // What a matrix of float32 was widened from, transposed. Null if it was not.

@@ -15,6 +15,9 @@ extern const Op packed_matmul_op;  // a, packed; shape, which is that of b, and 
 extern const Op pack_filter_op;    // weight; shape, groups, method
 extern const Op packed_conv_op;    // x, packed; those of conv, and shape and method
 
+// Smaller weights are not worth keeping narrow, or only once.
+inline constexpr int64_t kLeastStoredBytes = 64 << 10;
+
 Filter filter_of(const Attrs& attrs);
 
 // See `Backend::store_weights`. Float32 matrices that only products read are packed, and half ones

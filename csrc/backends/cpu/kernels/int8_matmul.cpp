@@ -106,6 +106,21 @@ void pack_int8(const Int8Kernels& kernels, int32_t* packed, const View& b, const
   });
 }
 
+void unpack_int8(const Int8Kernels& kernels, const int32_t* packed, const View& b) {
+  const int64_t depth = b.shape[0], columns = b.shape[1];
+  const Panels panels(kernels, depth, columns);
+  const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
+  parallel_tasks(panels.count, [&](int64_t index) {
+    const auto* panel = reinterpret_cast<const uint8_t*>(packed + index * panels.size());
+    const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
+    for (int64_t k = 0; k < depth; ++k) {
+      const uint8_t* from = panel + k / kInt8Group * kInt8Group * panels.width + k % kInt8Group;
+      uint8_t* to = b.data<uint8_t>() + k * columns + first;
+      for (int64_t j = 0; j < width; ++j) to[j] = from[j * kInt8Group] ^ flip;
+    }
+  });
+}
+
 void int8_matmul(const Int8Kernels& kernels, const View& a, int32_t a_zero, const int32_t* packed,
                  const View& out) {
   const int64_t depth = a.shape.back(), columns = out.shape.back(),
