@@ -47,10 +47,10 @@ Terms lower_batch_norm(const Site& site) {
 // MPSGraph does not define its hard sigmoid, or where a mask or a peephole applies.
 bool accepts_steps(const Call& call) {
   return call.inputs.size() == call.op->inputs.least &&
-         !ops::CellOptions(*call.op, call.attrs).activations.contains(ops::Activation::hardsigmoid);
+         !ops::CellOptions(*call.op, call.attrs).activations.contains(Activation::hardsigmoid);
 }
 
-MPSGraphRNNActivation to_mps(ops::Activation activation) {
+MPSGraphRNNActivation to_mps(Activation activation) {
   constexpr MPSGraphRNNActivation kAll[] = {MPSGraphRNNActivationNone, MPSGraphRNNActivationRelu,
                                             MPSGraphRNNActivationTanh,
                                             MPSGraphRNNActivationSigmoid};
