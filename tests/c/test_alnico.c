@@ -449,7 +449,8 @@ static void test_read_only_storage(void) {
   alnico_attrs* attrs;
   void* data;
   const void* elements;
-  OK(alnico_variable("v", wrap((float[]){1, 2}, SHAPE(2), 1), fresh()));
+  alnico_tensor* initial = wrap((float[]){1, 2}, SHAPE(2), 1);
+  OK(alnico_variable("v", initial, fresh()));
   CHECK(!alnico_attrs_create(&attrs) && !alnico_attrs_set_ints(attrs, "shape", SHAPE(2, 1), 2));
   alnico_tensor* snapshot = apply("reshape", last(), NULL, attrs);
   alnico_attrs_release(attrs);
