@@ -50,12 +50,6 @@ if(ALNICO_SANITIZE MATCHES address)
   set_source_files_properties(csrc/core/memory.cpp TARGET_DIRECTORY alnico_core
                               PROPERTIES COMPILE_DEFINITIONS ALNICO_GUARDED_BLOCKS)
 endif()
-if(ALNICO_SANITIZE)
-  # The same headers would otherwise take half of such a build.
-  foreach(layer ir ops passes runtime capi cpu cpu_bind cuda cuda_lower)
-    target_precompile_headers(alnico_${layer} PRIVATE csrc/ir/graph.h <cmath> <complex>)
-  endforeach()
-endif()
 
 if(ALNICO_TESTS)
   enable_testing()

@@ -1,6 +1,8 @@
 find_package(Threads REQUIRED)
 
-# One object library for each layer, made of every source file in its folder.
+# One object library for each layer, made of every source file in its folder. Most of a file's time
+# goes into the headers and templates that all of them use, so they are compiled a dozen at a time.
+# Names in their unnamed namespaces must therefore differ within a folder.
 function(alnico_layer name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} OBJECT ${sources})
@@ -9,9 +11,9 @@ function(alnico_layer name folder)
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_link_libraries(alnico PRIVATE ${name})
   add_dependencies(alnico_objects ${name})
-  if(ALNICO_PRECOMPILE AND NOT folder MATCHES "core|kernels")
-    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/csrc/ir/op.h)
-  endif()
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  # GCC then takes each file for a header, in which types of unnamed namespaces would be suspect.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 add_custom_target(alnico_objects) # For a cross build that cannot link.
@@ -44,9 +46,11 @@ alnico_layer(alnico_ir ir)
 alnico_layer(alnico_ops ops)
 # Most of this layer runs once for each node of a graph, so only what eager calls lean on is
 # optimised for speed.
-file(GLOB cold_ops ops/*.cpp)
-list(FILTER cold_ops EXCLUDE REGEX "/(elementwise|joining|shape|subscript)\\.cpp$")
-set_source_files_properties(${cold_ops} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+target_compile_options(alnico_ops PRIVATE $<$<CONFIG:Release>:-Os>)
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  set_source_files_properties(ops/elementwise.cpp ops/joining.cpp ops/shape.cpp ops/subscript.cpp
+                              PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 alnico_layer(alnico_passes passes)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
@@ -55,6 +59,12 @@ alnico_layer(alnico_runtime runtime)
 target_link_libraries(alnico_runtime PRIVATE alnico_json)
 alnico_layer(alnico_capi capi)
 target_include_directories(alnico_capi PUBLIC include)
+# MNN's API has a `Tensor` of its own, which the other files must not see.
+file(GLOB own_api capi/*.cpp)
+file(GLOB mnn_api capi/mnn_*.cpp)
+set_source_files_properties(${own_api} PROPERTIES UNITY_GROUP own)
+set_source_files_properties(${mnn_api} PROPERTIES UNITY_GROUP mnn)
+set_target_properties(alnico_capi PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_definitions(alnico_capi PRIVATE ALNICO_VERSION="${PROJECT_VERSION}")
 
 if(ALNICO_PYTHON)

@@ -36,7 +36,7 @@ const Port& port_at(const std::vector<Port>& ports, size_t index) {
   return ports[index];
 }
 
-void describe(const Port& port, const char** name, alnico_spec* spec) {
+void describe_port(const Port& port, const char** name, alnico_spec* spec) {
   if (spec) *spec = to_spec(port.type);
   if (name) *name = port.name.c_str();
 }
@@ -166,19 +166,20 @@ size_t alnico_variable_count(const alnico_executable* executable) {
 
 alnico_status alnico_input(const alnico_executable* executable, size_t index, const char** name,
                            alnico_spec* spec) {
-  return guard([&] { describe(port_at(need_executable(executable).inputs(), index), name, spec); });
+  return guard(
+      [&] { describe_port(port_at(need_executable(executable).inputs(), index), name, spec); });
 }
 
 alnico_status alnico_output(const alnico_executable* executable, size_t index, const char** name,
                             alnico_spec* spec) {
   return guard(
-      [&] { describe(port_at(need_executable(executable).outputs(), index), name, spec); });
+      [&] { describe_port(port_at(need_executable(executable).outputs(), index), name, spec); });
 }
 
 alnico_status alnico_variable_at(const alnico_executable* executable, size_t index,
                                  const char** name, alnico_tensor** result) {
   return give(result, [&] {
-    describe(port_at(need_executable(executable).variables(), index), name, nullptr);
+    describe_port(port_at(need_executable(executable).variables(), index), name, nullptr);
     return executable->executable->function().variables[index];
   });
 }

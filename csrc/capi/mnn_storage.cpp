@@ -18,7 +18,7 @@ namespace {
 
 using Owner = std::unique_ptr<Tensor>;
 
-Owner describe(const int* shape, size_t rank, halide_type_t type, DimensionType layout) {
+Owner new_owner(const int* shape, size_t rank, halide_type_t type, DimensionType layout) {
   const auto extents = need_array(shape, rank, "shape", alnico::kMaxRank);
   const Format format = to_format(layout);
   return std::make_unique<Tensor>(from_halide(type),
@@ -62,7 +62,7 @@ Tensor* Tensor_createFromTensor(const Tensor* tensor, DimensionType type, int al
 Tensor* Tensor_createDevice(const int* shape, size_t shapeSize, halide_type_t elementType,
                             DimensionType type) {
   return guard_or(kNoTensor, [&] {
-    Owner result = describe(shape, shapeSize, elementType, type);
+    Owner result = new_owner(shape, shapeSize, elementType, type);
     result->allocate(current_device());
     return result.release();
   });
@@ -71,7 +71,7 @@ Tensor* Tensor_createDevice(const int* shape, size_t shapeSize, halide_type_t el
 Tensor* Tensor_createWith(const int* shape, size_t shapeSize, halide_type_t elementType, void* data,
                           DimensionType type) {
   return guard_or(kNoTensor, [&] {
-    Owner result = describe(shape, shapeSize, elementType, type);
+    Owner result = new_owner(shape, shapeSize, elementType, type);
     if (!data) result->allocate(Device());
     if (data && result->bytes() > 0) result->buffer.host = static_cast<uint8_t*>(data);
     return result.release();

@@ -28,7 +28,7 @@ void copy_elements(std::byte* target, int64_t target_stride, const std::byte* so
 }
 
 // A matrix whose rows are contiguous in the target, and its columns in the source.
-struct Block {
+struct CopyBlock {
   std::byte* target;
   const std::byte* source;
   int64_t row_bytes,
@@ -56,7 +56,7 @@ void transpose_4x4(std::byte* target, int64_t row_bytes, const std::byte* source
 
 // Too many short runs cross a block for the processor to foresee them, so this prefetches `next`.
 template <int Size>
-void transpose_block(Block block, const Block& next) {
+void transpose_block(CopyBlock block, const CopyBlock& next) {
   constexpr int kStep = Size == 4 ? 4 : 1, kStepsPerLine = kAlignment / (kStep * Size);
   const auto to = [&](int64_t i, int64_t j) {
     return block.target + i * block.row_bytes + j * Size;
@@ -130,7 +130,7 @@ bool transpose(const View& target, const View& source, const StridedLoop<2>& loo
   const int64_t tall = std::min(rows->length, side * (side / std::min(columns.length, side)));
   const int64_t wide = std::min(columns.length, side * (side / std::min(rows->length, side)));
   const int64_t down = ceil_div(rows->length, tall), across = ceil_div(columns.length, wide);
-  const auto block_at = [&](int64_t index) -> Block {
+  const auto block_at = [&](int64_t index) -> CopyBlock {
     const int64_t strip = across == 1 ? index : index / across,
                   plane = down == 1 ? strip : strip / down;
     const int64_t i = (strip - plane * down) * tall, j = (index - strip * across) * wide;
@@ -144,14 +144,14 @@ bool transpose(const View& target, const View& source, const StridedLoop<2>& loo
             std::min(wide, columns.length - j)};
   };
 
-  constexpr void (*kBySize[])(Block, const Block&) = {transpose_block<1>, transpose_block<2>,
-                                                      transpose_block<4>, transpose_block<8>,
-                                                      transpose_block<16>};
+  constexpr void (*kBySize[])(CopyBlock, const CopyBlock&) = {
+      transpose_block<1>, transpose_block<2>, transpose_block<4>, transpose_block<8>,
+      transpose_block<16>};
   const auto copy_block = kBySize[std::countr_zero<uint64_t>(element)];
   parallel_for(planes.size() * down * across, tall * wide * run, [&](int64_t begin, int64_t end) {
-    Block next = block_at(begin);
+    CopyBlock next = block_at(begin);
     while (begin < end) {
-      const Block block = next;
+      const CopyBlock block = next;
       if (++begin < end) next = block_at(begin);
       copy_block(block, next);
     }

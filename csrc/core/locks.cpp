@@ -14,7 +14,7 @@ struct alignas(kAlignment) Slot {
 constexpr int kSlots = 31;
 Slot slots[kSlots];
 
-[[maybe_unused]] const bool fork_handler = [] {
+[[maybe_unused]] const bool locks_fork_handler = [] {
   // A holder may allocate, so the pool must lock itself later, and so register first.
   trim_cache();
   const auto lock = [] {

@@ -41,9 +41,9 @@ void relax(unsigned round) {
 #endif
 }
 
-class Pool {
+class ThreadPool {
  public:
-  explicit Pool(int threads) : shares_(threads) {
+  explicit ThreadPool(int threads) : shares_(threads) {
     workers_.reserve(threads);
     try {
       for (int id = 1; id < threads; ++id) workers_.emplace_back([this, id] { serve(id); });
@@ -52,7 +52,7 @@ class Pool {
     }
   }
 
-  ~Pool() {
+  ~ThreadPool() {
     stopping_ = true;
     announce();
     workers_.clear();  // Joins them, while all that they use still exists.
@@ -149,10 +149,10 @@ std::atomic<int> wanted_threads = 0;
 std::atomic<bool> pool_taken = false;
 // By size, since executables may choose their own. They belong to whoever set pool_taken, and their
 // workers end with the process.
-std::map<int, Pool>* pools = nullptr;
+std::map<int, ThreadPool>* pools = nullptr;
 
 // A child has none of the parent's workers, so it abandons the pools and starts its own.
-[[maybe_unused]] const bool fork_handler = os::on_fork({.in_child = [] {
+[[maybe_unused]] const bool threads_fork_handler = os::on_fork({.in_child = [] {
   pools = nullptr;
   pool_taken = false;
 }});
@@ -184,7 +184,7 @@ void parallel_tasks(int64_t count, FunctionRef<void(int64_t)> task) {
   struct Release {
     ~Release() { pool_taken.store(false, std::memory_order_release); }
   } release;
-  if (!pools) pools = new std::map<int, Pool>;
+  if (!pools) pools = new std::map<int, ThreadPool>;
   if (!pools->contains(threads) && (chosen_threads == 0 || pools->size() >= kMaxPools))
     pools->clear();
   pools->try_emplace(threads, threads).first->second.run(count, task);

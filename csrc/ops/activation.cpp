@@ -13,10 +13,10 @@ using enum Attr::Kind;
 
 constexpr EnumValue kGeluForms[] = {{"none", GeluForm::erf}, {"tanh", GeluForm::tanh}};
 
-using Gradient = Values (*)(const Backward&);
+using ActivationGradient = Values (*)(const Backward&);
 
 OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
-                    Values (*decompose)(const Call&), Gradient gradient = nullptr,
+                    Values (*decompose)(const Call&), ActivationGradient gradient = nullptr,
                     Types (*infer)(Call&) = infer_elementwise<kFloat>) {
   return {.name = name,
           .inputs = {1},
@@ -29,7 +29,7 @@ OpRecord activation(std::string_view name, std::vector<AttrSpec> attributes,
 }
 
 OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&),
-                    Gradient gradient = nullptr) {
+                    ActivationGradient gradient = nullptr) {
   const auto infer = [](Call& call) {
     call.axis(call[0].rank());
     return infer_elementwise<kFloat>(call);
@@ -75,7 +75,7 @@ Values bent(const Backward& b, const Value& slope) {
 }
 
 // x less its maximum along the axis, so that exp cannot overflow.
-Value shifted(const Call& call) {
+Value less_its_peak(const Call& call) {
   const Value& x = call[0];
   return x.size(call.attr("axis").integer()) == 0 ? x
                                                   : x - reduce_keeping(max, x, call.attr("axis"));
@@ -172,7 +172,7 @@ const Op gelu_slope = activation(
 const Op softmax = along_axis(
     "softmax",
     [](const Call& call) -> Values {
-      const Value weights = exp({shifted(call)});
+      const Value weights = exp({less_its_peak(call)});
       return {weights / reduce_keeping(sum, weights, call.attr("axis"))};
     },
     [](const Backward& b) -> Values {
@@ -183,7 +183,7 @@ const Op softmax = along_axis(
 const Op log_softmax = along_axis(
     "log_softmax",
     [](const Call& call) -> Values {
-      const Value x = shifted(call);
+      const Value x = less_its_peak(call);
       // The peak's 1 stays out of the sum, in which it would swamp a confident result's other
       // terms.
       const Value is_peak = equal({x, 0});

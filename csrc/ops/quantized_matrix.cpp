@@ -147,7 +147,7 @@ void refuse_gradient_of_matrix(const Backward& b) {
     fail(ErrorKind::type, "the scales and offsets of a quantised matrix have no gradient");
 }
 
-Values differentiate_matmul(const Backward& b) {
+Values differentiate_quantized_matmul(const Backward& b) {
   refuse_gradient_of_matrix(b);
   Call adjoint = {b.op, b.inputs, b.attrs};
   adjoint.inputs[0] = b.cotangent();
@@ -171,7 +171,7 @@ Values decompose_pack(const Call& call) {
   return {concat(planes, {{"axis", -1}})};
 }
 
-Types infer_quantize(Call& call) {
+Types infer_quantize_groups(Call& call) {
   require_rank("a matrix", call[0], 2, 2);
   require_kind("a matrix", call[0].dtype(), kFloat);
   const Dim &rows = call[0].size(0), &length = call[0].size(1);
@@ -184,7 +184,7 @@ Types infer_quantize(Call& call) {
 
 // The codes reach one step further below the zero point than above it. A scale may be negative, so
 // that the element of largest magnitude gets that step.
-Values decompose_quantize(const Call& call) {
+Values decompose_quantize_groups(const Call& call) {
   const int half = 1 << (call.attr("bits").integer() - 1);
   const Dim groups = floor_div(call[0].size(1), call.attr("group_size").dim());
   const Value x = in_parts(cast(call[0], DType::float32), groups);
@@ -238,7 +238,7 @@ const Op quantized_matmul({
                                      {"round_activations", flag, false}}),
     .infer = infer_matmul,
     .decompose = decompose_matmul,
-    .gradient = differentiate_matmul,
+    .gradient = differentiate_quantized_matmul,
     .is_public = true,
 });
 
@@ -275,8 +275,8 @@ const Op quantize_groups({
     .name = "quantize_groups",
     .inputs = {1},
     .attributes = {{"bits", integer}, {"group_size", integer, 32}},
-    .infer = infer_quantize,
-    .decompose = decompose_quantize,
+    .infer = infer_quantize_groups,
+    .decompose = decompose_quantize_groups,
     .is_public = true,
 });
 

@@ -76,14 +76,14 @@ Values differentiate_sum(const Backward& b) {
 }
 
 // Ties share equally.
-Values differentiate_extreme(const Backward& b) {
+Values differentiate_max_or_min(const Backward& b) {
   const Value hits =
       cast(bitwise_or({equal({b[0], unreduced(b.result(), b)}), isnan({b[0]})}), b[0].dtype());
   return {hits * (unreduced(b.cotangent(), b) / reduce_keeping(sum, hits, b.attr("axes")))};
 }
 
 OpRecord extreme(std::string_view name, Types (*infer)(Call&)) {
-  OpRecord record = reduction(name, infer, nullptr, differentiate_extreme);
+  OpRecord record = reduction(name, infer, nullptr, differentiate_max_or_min);
   record.attributes.push_back({"allow_empty", flag, Attr()});
   return record;
 }
@@ -107,7 +107,7 @@ Values differentiate_prod(const Backward& b) {
   return {unreduced(b.cotangent(), b) * conjugate(in_order(others, inverse_order(order)))};
 }
 
-OpRecord spread(std::string_view name, Values (*decompose)(const Call&)) {
+OpRecord dispersion(std::string_view name, Values (*decompose)(const Call&)) {
   OpRecord record = reduction(name, infer_reduction<kFloat, true>, decompose);
   record.attributes.push_back({"correction", real, 0.0});
   return record;
@@ -187,8 +187,8 @@ const Op mean = reduction(
       return {spread_to(unreduced(b.cotangent(), b) / reduced_count(b), b[0].shape())};
     });
 
-const Op variance = spread("var", decompose_variance);
-const Op standard_deviation = spread("std", decompose_deviation);
+const Op variance = dispersion("var", decompose_variance);
+const Op standard_deviation = dispersion("std", decompose_deviation);
 
 const Op any = reduction("any", infer_truth, decompose_truth<max, false>);
 const Op all = reduction("all", infer_truth, decompose_truth<min, true>);

@@ -16,7 +16,7 @@ namespace {
 
 using enum Attr::Kind;
 
-constexpr EnumValue kReduceModes[] = {
+constexpr EnumValue kScanModes[] = {
     {"sum", Reduce::sum}, {"prod", Reduce::prod}, {"amin", Reduce::min}, {"amax", Reduce::max}};
 
 Value scanned(const Value& x, int axis, Reduce reduce) {
@@ -125,7 +125,7 @@ Values decompose_linear_recurrence(const Call& call) {
 const Op scan({
     .name = "scan",
     .inputs = {1},
-    .attributes = {{"axis", integer}, enum_attribute("reduce", kReduceModes)},
+    .attributes = {{"axis", integer}, enum_attribute("reduce", kScanModes)},
     .infer = [](Call& call) -> Types {
       call.axis(call[0].rank());
       const Kinds kinds = compares(call.attr("reduce").as<Reduce>()) ? kOrdered : kNumeric;

@@ -52,7 +52,7 @@ const Op int8_matmul_op({
     .label = "integer_matmul",
 });
 
-const Registration registration = {
+const Registration int8_operations = {
     {pack_int8_op,
      {.run =
           [](const Launch& l) {

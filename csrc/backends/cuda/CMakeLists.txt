@@ -12,4 +12,5 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${kernel_headers} embed_headers.cm
                    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels
                            -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_headers.cmake)
 target_sources(alnico_cuda PRIVATE ${embedded})
+set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(alnico PRIVATE ${CMAKE_DL_LIBS})

@@ -6,8 +6,6 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Darwin" AND CMAKE_OSX_DEPLOYMENT_TARGET VERSION_G
   target_sources(alnico_metal PRIVATE ${sources})
   target_compile_options(alnico_metal PRIVATE -fno-objc-arc -Werror=unguarded-availability-new)
   target_link_libraries(alnico_metal PRIVATE alnico_json)
-  target_precompile_headers(alnico_metal PRIVATE
-                            $<$<COMPILE_LANGUAGE:OBJCXX>:${CMAKE_CURRENT_SOURCE_DIR}/objc.h>)
   # Without CoreGraphics, a command-line process has no default Metal device.
   foreach(framework CoreGraphics Foundation Metal MetalPerformanceShaders MetalPerformanceShadersGraph)
     target_link_libraries(alnico PRIVATE "-framework ${framework}")

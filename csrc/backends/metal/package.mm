@@ -37,7 +37,7 @@ NSURL* to_url(const fs::path& path) {
 // MPSGraph aborts on a folder that is no package.
 bool is_graph_package(const fs::path& path) { return is_regular_file(path / "manifest.plist"); }
 
-MPSGraphExecutableSerializationDescriptor* describe(const Deployment& deployment) {
+MPSGraphExecutableSerializationDescriptor* serialization_descriptor(const Deployment& deployment) {
   std::map<std::string, MPSGraphDeploymentPlatform> platforms = {
       {"macos", MPSGraphDeploymentPlatformMacOS},
       {"ios", MPSGraphDeploymentPlatformIOS},
@@ -158,7 +158,7 @@ const Op package_op({
 
 namespace {
 
-const Registration registration = {{package_op, {.takes_halves = true}}};
+const Registration package_operations = {{package_op, {.takes_halves = true}}};
 
 }  // namespace
 
@@ -180,7 +180,7 @@ void export_package(const Packaged& contents, const CompileOptions& options,
   if (extension_of(path) != ".mpsgraphpackage")
     fail(ErrorKind::value, "its name must end in .mpsgraphpackage");
   if (exists(path) && !is_graph_package(path)) fail(ErrorKind::io, "something else is there");
-  MPSGraphExecutableSerializationDescriptor* descriptor = describe(deployment);
+  MPSGraphExecutableSerializationDescriptor* descriptor = serialization_descriptor(deployment);
 
   const Graph& graph = *contents.graph;
   Manifest manifest;

@@ -61,7 +61,7 @@ void run_inv(const Launch& launch) {
   });
 }
 
-const Registration registration = {
+const Registration arithmetic_operations = {
     {ops::bitcast, {.run = run_bitcast}},
     {ops::inv,
      {.accepts = [](const Call& call) { return !is_half(call[0].dtype()); },

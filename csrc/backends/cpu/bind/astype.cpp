@@ -25,7 +25,7 @@ TileFunction find_conversion(DType source, const Attrs& attrs) {
   });
 }
 
-const Registration registration = {{ops::astype, {.tile = find_conversion}}};
+const Registration astype_operations = {{ops::astype, {.tile = find_conversion}}};
 
 }  // namespace
 }  // namespace alnico::cpu

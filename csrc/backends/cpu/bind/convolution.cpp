@@ -58,7 +58,7 @@ Kernel pool(void (*run)(const Launch&), bool writes_slices = true) {
       .writes_slices = writes_slices};
 }
 
-const Registration registration = {
+const Registration convolution_operations = {
     {ops::conv,
      {.accepts = is_float32,
       .run = run_conv,

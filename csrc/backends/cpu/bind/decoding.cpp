@@ -57,7 +57,7 @@ Shape like_first_input(Views inputs, const Attrs&, const Shape& result) {
   return order_with_rows(inputs[0], result.size());
 }
 
-const Registration registration = {
+const Registration decoding_operations = {
     {ops::cached_attention,
      {.accepts =
           [](const Call& call) { return is_float32(call) && stored_floats(call[1].dtype()); },

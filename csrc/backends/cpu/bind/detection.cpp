@@ -52,7 +52,7 @@ void run_roi_sample(const Launch& launch) {
              launch.attrs["reduce"].as<ops::RoiReduce>() == ops::RoiReduce::max, launch.outputs[0]);
 }
 
-const Registration registration = {
+const Registration detection_operations = {
     {ops::non_max_suppression, {.run = run_suppression}},
     {ops::select_boxes, {.run_dynamic = run_selection}},
     {ops::roi_max_pool, {.accepts = is_float32, .run = run_roi_max_pool}},

@@ -65,7 +65,7 @@ TileFunction find_nextafter(DType dtype, const Attrs& attrs) {
       .tile(dtype, attrs);
 }
 
-const Registration registration = {
+const Registration elementary_operations = {
     {ops::expm1, elementwise<kInexact, &Simd::expm1>([](auto x) { return exp_minus_one(x); })},
     {ops::log1p, elementwise<kInexact, &Simd::log1p>([](auto x) { return log_one_plus(x); })},
     {ops::log2, elementwise<kInexact, &Simd::log2>([](auto x) { return log_two(x); })},

@@ -124,7 +124,7 @@ TileFunction find_gelu(DType dtype, const Attrs& attrs) {
                                                                          : simd().*exact;
 }
 
-const Registration registration = {
+const Registration elementwise_operations = {
     {ops::add, elementwise<kAnyKind, &Simd::add>(scalar::add)},
     {ops::subtract, elementwise<kNumeric, &Simd::subtract>([]<class T>(T a, T b) {
        return static_cast<T>(wrapping(a) - wrapping(b));

@@ -202,7 +202,7 @@ bool can_scatter(const Call& call) {
   return find_scatter(call[0].dtype(), call.attr("reduce").as<ops::Reduce>()) != nullptr;
 }
 
-const Registration registration = {
+const Registration indexing_operations = {
     {ops::take, {.run = take}},
     {ops::take_along_axis, {.run = take_along_axis}},
     {ops::scatter,

@@ -152,7 +152,7 @@ constexpr Kernel kAttention = {.accepts = is_float32,
                                .order = attention_order,
                                .flops = attention_flops};
 
-const Registration registration = {
+const Registration layers_operations = {
     {ops::softmax,
      {.accepts = is_float32,
       .run = run_softmax,

@@ -44,7 +44,7 @@ void run_packed_matmul(const Launch& launch) {
 
 bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }
 
-const Registration registration = {
+const Registration matmul_operations = {
     {ops::matmul,
      {.accepts = is_wide,
       .run = run_matmul,

@@ -115,7 +115,7 @@ Tensors read_size(Views inputs, const Attrs&) {
   return {Tensor::empty(DType::bool_, {size, 0})};
 }
 
-const Registration registration = {
+const Registration movement_operations = {
     {ops::copy, {.run = [](const Launch& launch) { copy(launch.outputs[0], launch.inputs[0]); }}},
     {ops::concat, {.run = concat, .order = concat_order}},
     {ops::interleave, {.run = interleave, .order = concat_order}},

@@ -23,7 +23,7 @@ QuantizedMatrix matrix_of(const Launch& launch) {
           per_group(at.kScales, at.block_scales), std::move(offsets)};
 }
 
-void run_matmul(const Launch& launch) {
+void run_quantized_matmul(const Launch& launch) {
   quantized_matmul(launch.inputs[0], matrix_of(launch), launch.attrs["round_activations"].flag(),
                    launch.outputs[0], launch.epilogue);
 }
@@ -51,11 +51,11 @@ void run_quantize(const Launch& launch) {
                   ops::kScaleCandidates, launch.outputs[0], launch.outputs[1]);
 }
 
-const Registration registration = {
+const Registration quantized_matrix_operations = {
     {ops::quantized_matmul,
      {.accepts =
           [](const Call& call) { return is_float32(call) && call.attr("transposed").flag(); },
-      .run = run_matmul,
+      .run = run_quantized_matmul,
       .method =
           [](const Attrs& attrs) { return attrs["round_activations"].flag() ? "int8" : nullptr; },
       .flops = [](Views inputs, const Attrs&) { return 2.0 * inputs[0].shape.back(); },

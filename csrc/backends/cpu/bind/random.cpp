@@ -39,7 +39,7 @@ T normal_quantile(T p) {
   return static_cast<T>(p < 0.5 ? x : -x);
 }
 
-const Registration registration = {
+const Registration random_operations = {
     {ops::random_bits, {.run = run_bits}},
     {ops::normal_quantile, elementwise<kFloat>([](auto p) { return normal_quantile(p); })},
 };

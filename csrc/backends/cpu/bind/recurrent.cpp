@@ -19,7 +19,7 @@ void run_gru(const Launch& launch) {
       launch.attrs["reset_after"].flag(), launch.attrs["flip_update"].flag());
 }
 
-const Registration registration = {
+const Registration recurrent_operations = {
     {ops::rnn_steps, {.accepts = is_float32, .run = run_rnn}},
     {ops::lstm_steps, {.accepts = is_float32, .run = run_lstm}},
     {ops::gru_steps, {.accepts = is_float32, .run = run_gru}},

@@ -87,7 +87,7 @@ Kernel position() {
   return {.accepts = accepts, .run = run};
 }
 
-const Registration registration = {
+const Registration reduction_operations = {
     {ops::sum, reduction<kNumeric, 0, &Simd::add, &Simd::sum>(scalar::add)},
     {ops::prod, reduction<kNumeric, 1>(scalar::multiply)},
     {ops::max, reduction<kOrdered, 0, &Simd::maximum, &Simd::max>(scalar::maximum)},

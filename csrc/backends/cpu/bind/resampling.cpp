@@ -49,7 +49,7 @@ void run_blend(const Launch& launch) {
   });
 }
 
-const Registration registration = {
+const Registration resampling_operations = {
     {ops::blend,
      {.accepts = is_float32,
       .run = run_blend,

@@ -74,7 +74,7 @@ void run_scan(const Launch& launch) {
   });
 }
 
-const Registration registration = {
+const Registration scan_operations = {
     {ops::scan,
      {.accepts = [](const Call& call) { return !is_half(call[0].dtype()); }, .run = run_scan}},
 };

@@ -27,7 +27,7 @@ void run_searchsorted(const Launch& l) {
                l.outputs[0]);
 }
 
-const Registration registration = {
+const Registration sorting_operations = {
     {ops::sort, {.accepts = accepts, .run = run_sort}},
     {ops::argsort, {.accepts = accepts, .run = run_argsort}},
     {ops::argtopk, {.accepts = accepts, .run = run_argtopk}},

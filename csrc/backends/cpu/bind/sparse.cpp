@@ -60,7 +60,7 @@ void run_expand_offsets(const Launch& launch) {
     std::fill(out.data<int64_t>() + offsets[i], out.data<int64_t>() + offsets[i + 1], i);
 }
 
-const Registration registration = {
+const Registration sparse_operations = {
     {ops::sparse_matmul,
      {.accepts =
           [](const Call& call) { return is_float32(call) || call[0].dtype() == DType::float64; },

@@ -9,12 +9,12 @@
 namespace alnico::cpu {
 namespace {
 
-constexpr int64_t kRunPixels = 64;
+constexpr int64_t kPixelsPerProduct = 64;
 
 // Each channel has a filter of its own. Chunks of pixels are summed apart, and then in order.
 void depthwise_gradient(const WindowLocator& locator, const float* g, const View& out) {
   const int64_t channels = out.shape[0], taps = locator.taps(), size = taps * channels;
-  const int64_t chunk = std::max(ceil_div(locator.pixels(), 32), kRunPixels),
+  const int64_t chunk = std::max(ceil_div(locator.pixels(), 32), kPixelsPerProduct),
                 chunks = ceil_div(locator.pixels(), chunk);
   std::vector<float> sums(chunks * size);
   parallel_tasks(chunks, [&](int64_t task) {

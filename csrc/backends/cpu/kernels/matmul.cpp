@@ -27,9 +27,9 @@ Shape batch_strides(const Layout& matrices, const Shape& batch) {
 
 // Multiplies the rows of `a`, over `row_axes` axes before the last, by each matrix: of `b`, which
 // is packed, or else of `unpacked`.
-void multiply(const View& a, int row_axes, const StridedLoop<2>& batch, const float* b,
-              const View& out, const Epilogue& epilogue, const View* unpacked = nullptr,
-              Elements elements = Elements::floats) {
+void multiply_batches(const View& a, int row_axes, const StridedLoop<2>& batch, const float* b,
+                      const View& out, const Epilogue& epilogue, const View* unpacked = nullptr,
+                      Elements elements = Elements::floats) {
   const int last = a.rank() - 1;
   const Shape strides = a.strides.slice(last - row_axes, last);
   const StridedLoop<1> rows(a.shape.slice(last - row_axes, last), {&strides});
@@ -97,9 +97,9 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
       kFewRows) {
     const Shape b_strides = batch_strides(b, batch);
     if (axes == 0)
-      return multiply(a, a.rank() - 1, StridedLoop<2>({}, {}), nullptr, out, epilogue, &b);
-    return multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), nullptr, out, epilogue,
-                    &b);
+      return multiply_batches(a, a.rank() - 1, StridedLoop<2>({}, {}), nullptr, out, epilogue, &b);
+    return multiply_batches(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), nullptr, out,
+                            epilogue, &b);
   }
   // A matrix that broadcasting repeats is packed once.
   Layout distinct = b.without_repeats();
@@ -113,8 +113,8 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
 
   const Shape b_strides = batch_strides(packed, batch);
   if (axes == 0) return matmul_packed(a, buffer.data<float>(), out, epilogue);
-  multiply(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), buffer.data<float>(), out,
-           epilogue);
+  multiply_batches(a, 1, StridedLoop<2>(batch, {&a_strides, &b_strides}), buffer.data<float>(), out,
+                   epilogue);
 }
 
 void matmul_flipped(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
@@ -213,8 +213,8 @@ void matmul_plain(const View& a, const View& b, const Shape& batch, const View& 
 
 void matmul_packed(const View& a, const float* b, const View& out, const Epilogue& epilogue,
                    Elements elements) {
-  multiply(Readable::rows(a), a.rank() - 1, StridedLoop<2>({}, {}), b, out, epilogue, nullptr,
-           elements);
+  multiply_batches(Readable::rows(a), a.rank() - 1, StridedLoop<2>({}, {}), b, out, epilogue,
+                   nullptr, elements);
 }
 
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {

@@ -215,7 +215,7 @@ bool accepts_cached_attention(const Call& call) {
          !surely_less(kFarPosition, call[0].size(-2) + call[1].size(-2));
 }
 
-const Registration registration = {
+const Registration attention_operations = {
     {ops::attention, {.accepts = accepts_attention, .lower = lower_attention}},
     {ops::cached_attention, {.accepts = accepts_cached_attention, .lower = lower_cached_attention}},
 };

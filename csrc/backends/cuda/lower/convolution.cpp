@@ -10,7 +10,7 @@ namespace {
 // Which of the three tensors of y = conv(x, filter) is computed from the other two.
 enum class Wanted { y, x, filter };
 
-struct Problem {
+struct ConvolutionProblem {
   Wanted wanted;
   Layout x, filter, y;
   Shape pads, strides, dilations;
@@ -22,7 +22,7 @@ std::vector<int> as_ints(const Shape& numbers) { return {numbers.begin(), number
 
 class Convolution {
  public:
-  Convolution(Stream& owner, const Problem& p) : problem_(p) {
+  Convolution(Stream& owner, const ConvolutionProblem& p) : problem_(p) {
     const int type = p.x.dtype == DType::float16    ? CUDNN_DATA_HALF
                      : p.x.dtype == DType::bfloat16 ? CUDNN_DATA_BFLOAT16
                                                     : CUDNN_DATA_FLOAT;
@@ -110,7 +110,7 @@ class Convolution {
 
  private:
   const Cudnn& dnn = cudnn();
-  Problem problem_;
+  ConvolutionProblem problem_;
   Owned x_{dnn.cudnnDestroyTensorDescriptor}, y_{dnn.cudnnDestroyTensorDescriptor},
       bias_{dnn.cudnnDestroyTensorDescriptor};
   Owned filter_{dnn.cudnnDestroyFilterDescriptor}, window_{dnn.cudnnDestroyConvolutionDescriptor},
@@ -162,18 +162,18 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
   const int axes = x.layout.rank() - 2;
   Shape pads = site.attrs["pads"].integers();
   for (int i = 0; i < axes; ++i) pads[i] = std::min(pads[i], pads[i + axes]);
-  Problem problem{wanted,
-                  x.layout,
-                  filter.layout,
-                  y.layout,
-                  pads.slice(0, axes),
-                  site.attrs["strides"].integers(),
-                  site.attrs["dilations"].integers(),
-                  static_cast<int>(site.attrs["groups"].integer()),
-                  is_half(x.layout.dtype) || lowering.precision == Precision::fast,
-                  site.bias.has_value(),
-                  site.residual.has_value(),
-                  site.low.has_value()};
+  ConvolutionProblem problem{wanted,
+                             x.layout,
+                             filter.layout,
+                             y.layout,
+                             pads.slice(0, axes),
+                             site.attrs["strides"].integers(),
+                             site.attrs["dilations"].integers(),
+                             static_cast<int>(site.attrs["groups"].integer()),
+                             is_half(x.layout.dtype) || lowering.precision == Precision::fast,
+                             site.bias.has_value(),
+                             site.residual.has_value(),
+                             site.low.has_value()};
   if (axes == 1) {  // cuDNN wants at least two spatial axes.
     for (Layout* layout : {&problem.x, &problem.filter, &problem.y}) layout->shape.insert(2, 1);
     problem.pads.insert(0, 0);
@@ -249,7 +249,7 @@ bool accepts_transposed(const Call& call) {
   return accepts(call);
 }
 
-const Registration registration = {
+const Registration convolution_operations = {
     {ops::conv,
      {.accepts = accepts,
       .lower = lower_forward,

@@ -55,7 +55,7 @@ std::string gelu(DType type, const Attrs& attrs) {
       ")");
 }
 
-const Registration registration = {
+const Registration elementwise_operations = {
     {ops::add, arithmetic<"+", "add">()},
     {ops::subtract, arithmetic<"-", "sub">()},
     {ops::multiply, arithmetic<"*", "mul">()},

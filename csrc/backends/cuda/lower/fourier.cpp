@@ -20,7 +20,7 @@ struct Plan {
   size_t workspace_bytes;
 };
 
-Operands lower(Lowering& lowering, Site& site) {
+Operands lower_fourier(Lowering& lowering, Site& site) {
   const Layout& result = site.results[0];
   const int axis = site.attrs["axis"].integer(), length = result.shape[axis],
             lines = result.size() / length;
@@ -43,10 +43,10 @@ Operands lower(Lowering& lowering, Site& site) {
   return results;
 }
 
-const Registration registration = {
+const Registration fourier_operations = {
     {ops::dft,
      {.accepts = [](const Call& call) { return !surely_less(INT32_MAX, product(call[0].shape())); },
-      .lower = lower}},
+      .lower = lower_fourier}},
 };
 
 }  // namespace

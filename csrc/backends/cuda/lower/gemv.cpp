@@ -133,7 +133,7 @@ bool accepts_quantized_matmul(const Call& call) {
          has_whole_chunks(call) && !surely_less(kMostQuantizedRows, rows);
 }
 
-const Registration registration = {
+const Registration gemv_operations = {
     {ops::quantized_matmul,
      {.accepts = accepts_quantized_matmul,
       .lower = lower_quantized_matmul,

@@ -9,7 +9,7 @@ namespace {
 // Up to this size one block does all the work on a matrix. Beyond it, each phase is a launch.
 constexpr int64_t kMostForOneBlock = 64, kElementsPerBlock = 2048;
 
-Operands lower(Lowering& lowering, Site& site) {
+Operands lower_inverse(Lowering& lowering, Site& site) {
   const Layout& result = site.results[0];
   const int64_t n = result.shape.back(), count = result.size() / (n * n);
   const DType wide = promote(result.dtype, DType::float64);
@@ -36,7 +36,8 @@ Operands lower(Lowering& lowering, Site& site) {
   return {out};
 }
 
-const Registration registration = {{ops::inv, {.accepts = is_not_half, .lower = lower}}};
+const Registration inverse_operations = {
+    {ops::inv, {.accepts = is_not_half, .lower = lower_inverse}}};
 
 }  // namespace
 }  // namespace alnico::cuda

@@ -107,7 +107,7 @@ Operands lower_max_pool(Lowering& lowering, Site& site) {
   return {out};
 }
 
-const Registration registration = {
+const Registration layers_operations = {
     {ops::softmax,
      {.accepts =
           [](const Call& call) {

@@ -184,7 +184,7 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
                                 w.number(a.layout.shape.back()), w.output(out), w.locator(walk)})));
 }
 
-Operands lower(Lowering& lowering, Site& site) {
+Operands lower_matmul(Lowering& lowering, Site& site) {
   if (const auto result = try_dense_gemv(lowering, site)) return {*result};
   Operand a = site.inputs[0], b = site.inputs[1];
   const Operand out = lowering.temporary(site.results[0]);
@@ -237,9 +237,9 @@ Operands lower(Lowering& lowering, Site& site) {
   return {out};
 }
 
-const Registration registration = {
+const Registration matmul_operations = {
     {ops::matmul,
-     {.lower = lower,
+     {.lower = lower_matmul,
       .bias_axis =
           [](const Call& call) {
             return call[1].rank() == 2 && call[0].dtype() != DType::float64 ? std::optional(-1)

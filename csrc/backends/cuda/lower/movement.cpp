@@ -172,7 +172,7 @@ Operands lower_random_bits(Lowering& lowering, Site& site) {
   return {out, next};
 }
 
-const Registration registration = {
+const Registration movement_operations = {
     {ops::copy, {.lower = lower_copy}},
     {ops::bitcast, {.lower = lower_bitcast}},
     {ops::concat, {.lower = lower_concat}},

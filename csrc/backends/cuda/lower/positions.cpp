@@ -68,7 +68,7 @@ bool accepts_offsets(const Call& call) {
   return !surely_less(call[0].size(0), 2) && call.attr("count").dim() != 0;
 }
 
-const Registration registration = {
+const Registration positions_operations = {
     {ops::argwhere, {.lower = lower_ends, .measure = measure_argwhere}},
     {ops::repeat_positions, {.lower = lower_ends, .measure = measure_repeats}},
     {ops::expand_offsets, {.accepts = accepts_offsets, .lower = lower_offsets}},

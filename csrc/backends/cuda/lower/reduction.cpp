@@ -12,7 +12,7 @@ constexpr int64_t kMostTerms = 128, kFewestTerms = 8;
 constexpr int64_t kEnoughThreads = 1 << 17;
 
 // Half types are declined, and so are reduced in float32.
-const Registration registration = {
+const Registration reduction_operations = {
     {ops::sum, {.accepts = is_not_half, .reduce = ops::Reduce::sum}},
     {ops::prod, {.accepts = is_not_half, .reduce = ops::Reduce::prod}},
     {ops::max, {.accepts = is_not_half, .reduce = ops::Reduce::max}},

@@ -64,12 +64,12 @@ Operand add_scan(Lowering& lowering, const Operand& x, int axis, ops::Reduce red
   return out;
 }
 
-Operands lower(Lowering& lowering, Site& site) {
+Operands lower_scan(Lowering& lowering, Site& site) {
   return {add_scan(lowering, site.inputs[0], site.attrs["axis"].integer(),
                    site.attrs["reduce"].as<ops::Reduce>())};
 }
 
-const Registration registration = {{ops::scan, {.accepts = is_not_half, .lower = lower}}};
+const Registration scan_operations = {{ops::scan, {.accepts = is_not_half, .lower = lower_scan}}};
 
 }  // namespace
 }  // namespace alnico::cuda

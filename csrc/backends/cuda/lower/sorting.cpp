@@ -91,7 +91,7 @@ Operands lower_suppression(Lowering& lowering, Site& site) {
   return {out};
 }
 
-const Registration registration = {
+const Registration sorting_operations = {
     {ops::non_max_suppression, {.lower = lower_suppression}},
     {ops::sort, {.lower = lower_sort<false>}},
     {ops::argsort, {.lower = lower_sort<true>}},

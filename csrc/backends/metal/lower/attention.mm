@@ -128,7 +128,7 @@ std::string_view refuse_attention(const Call& call, const Types& results) {
   return reason.empty() ? refuse_sizes(rows, keys, call[2].size(-1).value()) : reason;
 }
 
-const Registration registration = {
+const Registration attention_operations = {
     {ops::attention,
      {.lower = [](const Site& site) -> Terms { return {Attention(site).lower()}; },
       .takes_halves = true,

@@ -130,7 +130,7 @@ Terms lower_cond(const Site& site) {
       name:nil]);
 }
 
-const Registration registration = {
+const Registration control_operations = {
     {ops::cond, {.lower = lower_cond, .takes_halves = true, .accepts = accepts_cond}},
 };
 

@@ -166,7 +166,7 @@ std::string_view refuse_bitcast(const Call& call, const Types& results) {
   return is_complex ? "MPSGraph does not say how complex numbers lie" : "";
 }
 
-const Registration registration = {
+const Registration elementwise_operations = {
     {ops::add, exact(kAnyKind, [](T a, T b) { return a + b; })},
     {ops::subtract, exact(kAnyKind, [](T a, T b) { return a - b; })},
     {ops::multiply, exact(kAnyKind, [](T a, T b) { return a * b; })},

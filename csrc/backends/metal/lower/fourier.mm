@@ -16,7 +16,7 @@ Terms lower_dft(const Site& site) {
                                                     name:nil])};
 }
 
-const Registration registration = {{ops::dft, {.lower = lower_dft}}};
+const Registration fourier_operations = {{ops::dft, {.lower = lower_dft}}};
 
 }  // namespace
 }  // namespace alnico::metal

@@ -109,7 +109,7 @@ Terms lower_steps(const Site& site) {
 }
 
 // A GRU is decomposed, since Apple's two accounts of `flipZ` contradict each other.
-const Registration registration = {
+const Registration layers_operations = {
     {ops::softmax, {.lower = lower_softmax}},
     {ops::layer_norm, {.lower = lower_layer_norm}},
     {ops::batch_norm, {.lower = lower_batch_norm}},

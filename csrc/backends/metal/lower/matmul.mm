@@ -50,7 +50,7 @@ std::string_view refuse_matmul(const Call& call, const Types&) {
   return refuse_sizes(is_flattened ? element_count(a) / depth : a[a.size() - 2], depth, columns);
 }
 
-const Registration registration = {
+const Registration matmul_operations = {
     {ops::matmul,
      {.lower = lower_matmul, .kinds = kInexact, .takes_halves = true, .refusal = refuse_matmul}},
     {ops::integer_matmul, {.kinds = Kinds()}},  // The CPU's kernel beats the decomposition.

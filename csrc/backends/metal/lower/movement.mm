@@ -39,7 +39,7 @@ Term positions(S site) {
   return cast(site.lowering.checked(site[1], site[0].shape[site.axis()]), DType::int32);
 }
 
-const Registration registration = {
+const Registration movement_operations = {
     {ops::copy, moving([](S site) { return site[0]; })},
     {ops::permute_dims,
      moving([](S site) { return transpose(site[0], site.attr("axes").integers()); })},

@@ -88,7 +88,7 @@ bool accepts(const Call& call) {
          matrix[1].value() < kFirstBadDepth && refusal(Type{DType::float32, matrix}).empty();
 }
 
-const Registration registration = {
+const Registration quantized_operations = {
     {ops::quantized_matmul, {.lower = lower, .takes_halves = true, .accepts = accepts}},
 };
 

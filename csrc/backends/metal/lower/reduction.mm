@@ -58,7 +58,7 @@ Terms lower_scan(const Site& site) {
 
 const Converter reduction = {.lower = lower_reduction, .takes_halves = true, .refusal = refuse};
 
-const Registration registration = {
+const Registration reduction_operations = {
     {ops::sum, reduction},
     {ops::prod, reduction},
     {ops::min, reduction},

@@ -66,7 +66,7 @@ Terms lower_grid_sample(const Site& site) {
   return {where(transpose(reduce(Reduce::max, is_nan(grid), 3), {0, 3, 1, 2}), NAN, y)};
 }
 
-const Registration registration = {
+const Registration resampling_operations = {
     {ops::resize, {.lower = lower_resize, .accepts = accepts_resize}},
     {ops::grid_sample, {.lower = lower_grid_sample, .accepts = accepts_grid_sample}},
 };

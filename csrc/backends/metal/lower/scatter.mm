@@ -117,7 +117,7 @@ Terms lower_slice_scatter(const Site& site) {
   return {concat(parts, axis)};
 }
 
-const Registration registration = {
+const Registration scatter_operations = {
     {ops::scatter, {.lower = lower_scatter, .takes_halves = true, .refusal = refuse_scatter}},
     {ops::slice_scatter,
      {.lower = lower_slice_scatter, .takes_halves = true, .accepts = accepts_slice_scatter}},

@@ -62,7 +62,7 @@ std::string_view refuse_wide_keys(const Call& call, const Types&) {
   return size_of(call[0].dtype()) == 8 ? "MPSGraph has sorted 64-bit keys wrongly" : "";
 }
 
-const Registration registration = {
+const Registration sorting_operations = {
     {ops::sort, {.lower = lower_sort, .takes_halves = true, .refusal = refuse_wide_keys}},
     {ops::argsort, {.lower = lower_argsort, .takes_halves = true, .refusal = refuse_wide_keys}},
     {ops::argtopk, {.lower = lower_argtopk, .takes_halves = true, .refusal = refuse_wide_keys}},

@@ -208,7 +208,7 @@ const Converter convolution = {.lower = lower_convolution,
                                .refusal = refuse_convolution};
 
 // The gradient of a maximum is decomposed, since MPSGraph does not say where ties go.
-const Registration registration = {
+const Registration windows_operations = {
     {ops::conv, convolution},
     {ops::conv_transpose, convolution},
     {ops::conv_weight_gradient, convolution},
