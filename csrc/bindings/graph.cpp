@@ -3,6 +3,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/tensor.h"
+#include "ir/origin.h"
 #include "runtime/executable.h"
 
 namespace alnico::python {
@@ -10,6 +11,8 @@ namespace {
 
 // The graphs of this thread's open `with` blocks, innermost last.
 thread_local std::vector<std::shared_ptr<Graph>> open_graphs;
+
+py::handle package_folder;  // With a separator at its end.
 
 void enter(const std::shared_ptr<Graph>& graph) {
   open_graphs.push_back(graph);
@@ -41,6 +44,23 @@ Function extract_part(Graph& graph, const py::iterable& inputs, const py::iterab
   return extract(graph, sources, results);
 }
 
+// The innermost line of Python that lies outside the package.
+std::string callers_line() {
+  if (!Py_IsInitialized() || !PyGILState_Check()) return {};
+  auto frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame) {
+    auto* raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    PyCodeObject* code = PyFrame_GetCode(raw);
+    const py::object owner = checked(reinterpret_cast<PyObject*>(code));
+    if (!PyUnicode_Tailmatch(code->co_filename, package_folder.ptr(), 0, PY_SSIZE_T_MAX, -1)) {
+      const py::bytes file = checked(PyUnicode_EncodeFSDefault(code->co_filename));
+      return cat(std::string_view(file), ":", PyFrame_GetLineNumber(raw));
+    }
+    frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+  return {};
+}
+
 }  // namespace
 
 OpenGraph::OpenGraph(Graph* graph)
@@ -69,6 +89,10 @@ void bind_graph(py::module_& module) {
            [](Graph& self, py::handle x) { return self.adopt(reference_of(x).original()).id(); })
       .def("extract", extract_part);
   py::class_<Function>(module, "Function", without_constructor());
+  module.def("locate_callers", [](py::str folder) {
+    package_folder = folder.release();
+    set_locator(callers_line);
+  });
   module.def("current_graph", [] { return open_graphs.empty() ? nullptr : open_graphs.back(); });
 }
 

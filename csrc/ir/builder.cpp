@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "ir/graph.h"
+#include "ir/origin.h"
 
 namespace alnico {
 namespace {
@@ -95,6 +96,8 @@ Values emit(Call call) {
     if (!op.attributes.empty() || !call.attrs.empty()) call.attrs = complete(op, call.attrs);
     Builder& builder = builder_for(call.inputs, call.attrs);
     const Scope inside(builder);
+    std::optional<OriginScope> outermost;
+    if (&builder != eager && !OriginScope::current()) outermost.emplace(origin_here(op.name));
     for (Value& input : call.inputs) {
       if (input.variable()) input = builder.read(input.variable());
     }

@@ -6,6 +6,7 @@
 #include "core/device_memory.h"
 #include "core/interning.h"
 #include "ir/builtin.h"
+#include "ir/origin.h"
 
 namespace alnico {
 namespace {
@@ -184,6 +185,8 @@ const Node& Graph::add_node(Node node, Types results) {
     node.results.push_back(value_count());
     values_.push_back({std::move(result), static_cast<int>(nodes_.size())});
   }
+  static const Origin& nowhere = *new Origin;
+  node.origin = OriginScope::current() ? OriginScope::current() : &nowhere;
   return nodes_.emplace_back(std::move(node));
 }
 

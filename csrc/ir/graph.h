@@ -9,6 +9,7 @@
 
 namespace alnico {
 
+struct Origin;
 using ValueIds = SmallVector<ValueId, 4>;
 
 struct Node {
@@ -21,6 +22,7 @@ struct Node {
   ValueIds size_sources;
   // Whether the results follow from constants and invariant placeholders alone.
   bool is_constant;
+  const Origin* origin = nullptr;  // The graph sets it.
 
   bool is(const Op& other) const { return op == &other; }
   ValueId result() const { return results[0]; }

@@ -1,6 +1,7 @@
 #include "passes/rewriter.h"
 
 #include "ir/builtin.h"
+#include "ir/origin.h"
 
 namespace alnico {
 
@@ -35,8 +36,14 @@ Values Rewriter::run(const std::vector<ValueId>& wanted, RewriteRule rule) {
     if (std::ranges::none_of(node.results,
                              [&](ValueId id) { return uses_[id] > 0 && !is_set(id); }))
       continue;
-    const Values replacement = rule(*this, node);
-    define(node, replacement.empty() ? emit(translate(node)) : replacement);
+    const OriginScope from(*node.origin);
+    try {
+      const Values replacement = rule(*this, node);
+      define(node, replacement.empty() ? emit(translate(node)) : replacement);
+    } catch (Error& error) {
+      add_place(error, *node.origin);
+      throw;
+    }
   }
   Values results;
   for (ValueId id : wanted) results.push_back(values_[id]);
@@ -70,6 +77,7 @@ GraphPtr rewrite(const Graph& source, RewriteRule rule, Bindings sizes) {
   Rewriter rewriter(source, *target, std::move(sizes));
   const Scope inside(*target);
   for (ValueId id : source.inputs) {
+    const OriginScope from(*source.producer(id).origin);
     rewriter[id] = emit(rewriter.translate(source.producer(id)))[0];
     target->inputs.push_back(rewriter[id].id());
   }

@@ -7,6 +7,8 @@
 
 namespace alnico {
 
+struct Origin;
+
 // Elements in one of a schedule's buffers. A view of it has the same buffer.
 struct Operand {
   Layout layout;
@@ -48,6 +50,7 @@ struct Step {
   bool is_optional = false;
   double flops = 0;
   std::string name = {};
+  const Origin* origin = nullptr;  // That of its kernel's node, if it has one.
   // For a step that updates part of its first output: puts back what it replaced.
   std::shared_ptr<Step> undo = {};
 

@@ -126,7 +126,10 @@ Schedule Scheduler::schedule_graph(const Graph& graph, const CompileOptions& opt
     } else if (group.head->op->view) {
       schedule_view(*group.head);
     } else {
+      const size_t first_step = schedule_.steps.size();
       schedule_kernel(group);
+      for (Step& step : std::span(schedule_.steps).subspan(first_step))
+        step.origin = group.head->origin;
     }
   }
   return finish(place_outputs(), graph.overwrites);

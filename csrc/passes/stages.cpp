@@ -1,6 +1,7 @@
 #include "passes/stages.h"
 
 #include "ir/builtin.h"
+#include "ir/origin.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -86,6 +87,7 @@ class Splitter {
         import(id);
         --pending_[id];
       }
+      const OriginScope from(*node->origin);
       rewriter.define(*node, emit(rewriter.translate(*node)));
     }
     if (is_last) {

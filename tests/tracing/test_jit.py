@@ -204,3 +204,11 @@ def test_threads_trace_and_run_at_once():
     with ThreadPoolExecutor(4) as pool:
         totals = list(pool.map(lambda n: function(al.ones(n % 20)).item(), range(200)))
     assert totals == [sum(range(n % 20)) for n in range(200)]
+
+
+def test_jit_takes_the_options_of_compile():
+    a, b = (np.random.default_rng(seed).normal(size=(32, 32)).astype("float32") for seed in (0, 1))
+    error = abs(al.jit(precision="bfloat16", threads=1)(al.matmul)(a, b).numpy() - a @ b).max()
+    assert 1e-3 < error < 32 * 2**-7
+    with pytest.raises(ValueError, match="precision"):
+        al.jit(al.matmul, precision="rough")(a, b)

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/schedule.h"
 #include "core/interrupt.h"
+#include "ir/origin.h"
 #include "passes/arena.h"
 
 namespace alnico::cpu {
@@ -117,6 +118,7 @@ class CpuProgram final : public Program {
     step.work_as<StepFunction>().run(inputs, outputs);
   } catch (Error& error) {
     error.add_context(step.name);
+    if (step.origin) add_place(error, *step.origin);
     throw;
   }
 

@@ -47,7 +47,7 @@ def value_and_grad(
         for position in positions:
             arguments[position] = tree.replace(args[position], tree.is_number, as_tensor)
         # Traced anew, since what the function captures may have changed.
-        return Jitted(differentiated, 1, cache=False)(*arguments, **kwargs)
+        return Jitted(differentiated, cache=False)(*arguments, **kwargs)
 
     return wrapper
 

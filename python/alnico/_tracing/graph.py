@@ -1,5 +1,6 @@
 """Graphs, which are built with the same functions that run eagerly."""
 
+import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -15,6 +16,8 @@ from alnico._typing import DTypeLike, SizeLike, TensorLike
 from .variable import Variable
 
 _RUN_CACHE_SIZE = 16
+
+_core.locate_callers(os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
 
 class Graph:

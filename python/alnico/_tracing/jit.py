@@ -31,16 +31,10 @@ _COMPILE_OPTIONS = ("device", "optimization_level", "profile", "precision", "thr
 class Jitted(objects.Wrapper):
     """A function that is traced and compiled once for each kind of arguments. See `jit`."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        optimization_level: int,
-        device: str | None = None,
-        cache: bool = True,
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], *, cache: bool = True, **options: Any) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._level, self._device, self._caches = optimization_level, device, cache
+        self._options, self._caches = options, cache
         # A module, a callable object or a bound method is one more argument of its own calls.
         self._is_argument = isinstance(function, types.MethodType) or (
             kind_of(cast(type, function.__class__)) >= Kind.DATACLASS
@@ -57,9 +51,7 @@ class Jitted(objects.Wrapper):
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return functools.partial(jit, optimization_level=self._level, device=self._device), (
-            self._function,
-        )
+        return functools.partial(jit, **self._options), (self._function,)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -107,10 +99,7 @@ class Jitted(objects.Wrapper):
         `Graph.compile` are accepted where the function has no parameter of their name.
         """
         signature = inspect.signature(self._function)
-        options: dict[str, Any] = {
-            "optimization_level": self._level,
-            "device": self._device or "cpu",
-        }
+        options = dict(self._options)
         for name in _COMPILE_OPTIONS:
             if name in kwargs and name not in signature.parameters:
                 options[name] = kwargs.pop(name)
@@ -180,15 +169,15 @@ class Jitted(objects.Wrapper):
     def _trace(
         self, walk: Walk, call: Form, tensors: list[Tensor], signature: Any, outside: Any
     ) -> Trace:
-        device = self._device or signature[1]
+        options = {"device": signature[1], **self._options}
         invoke = functools.partial(self._invoke, call)
         try:
-            return Trace(invoke, walk, tensors, 0, outside, device, self._level)
+            return Trace(invoke, walk, tensors, 0, outside, options)
         except TypeError:
             # A module may need the elements of its own arrays in Python, say for NumPy's functions.
             if not walk.base or not (count := len(walk.base.leaves)):
                 raise
-        return Trace(invoke, walk, tensors, count, outside, device, self._level)
+        return Trace(invoke, walk, tensors, count, outside, options)
 
     def _inline(self, walk: Walk, call: Form, tensors: list[Tensor]) -> Any:
         held = len(walk.base.leaves) if walk.base else 0
@@ -215,19 +204,19 @@ class Jitted(objects.Wrapper):
 
 
 @overload
-def jit(
-    function: Callable[..., Any], /, *, optimization_level: int = 1, device: str | None = None
-) -> Jitted: ...
+def jit(function: Callable[..., Any], /, **options: Any) -> Jitted: ...
 @overload
-def jit(
-    *, optimization_level: int = 1, device: str | None = None
-) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     /,
     *,
     optimization_level: int = 1,
     device: str | None = None,
+    profile: str = "performance",
+    precision: str = "exact",
+    threads: int | None = None,
+    verbose: bool = False,
 ) -> Any:
     """Compiles a function of tensors, which may lie in containers, dataclasses and modules.
 
@@ -235,13 +224,23 @@ def jit(
     or something that it captures is replaced. What it writes to its arguments, or stores in them,
     is copied back. The elements of captured tensors are read once, when it is traced, and variables
     on every call. Its assignments always run, in the order written. It runs on `device`, or else on
-    that of its arguments. The result's `compile` gives an `Executable`.
+    that of its arguments. The other options are those of `Graph.compile`. The result's `compile`
+    gives an `Executable`.
     """
+    options: dict[str, Any] = {
+        "optimization_level": optimization_level,
+        "profile": profile,
+        "precision": precision,
+        "threads": threads,
+        "verbose": verbose,
+    }
+    if device is not None:
+        options["device"] = device
     if function is None:
-        return functools.partial(jit, optimization_level=optimization_level, device=device)
+        return functools.partial(jit, **options)
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")
-    return Jitted(function, optimization_level, device)
+    return Jitted(function, **options)
 
 
 def in_order(operands: Sequence[Tensor], body: Callable[[], Any]) -> Any:

@@ -30,8 +30,7 @@ class Trace:
         tensors: Sequence[Tensor],
         constants: int,
         outside: Container[int],
-        device: str,
-        optimization_level: int,
+        options: dict[str, Any],
     ) -> None:
         self._elements = [_elements(x) for x in tensors[:constants]]
         results: list[Any] = []
@@ -49,9 +48,7 @@ class Trace:
         self._stored_count = len(stored)
         outputs = [arguments.leaves[i] for i in self._written] + stored
         outputs += filter(tree.is_tensor, results)
-        self._executable = graph.compile(
-            inputs, outputs, device=device, optimization_level=optimization_level
-        )._compiled
+        self._executable = graph.compile(inputs, outputs, **options)._compiled
         self._only_returns = not (self._written or self._changes.changed or self._forms)
 
     def suits(self, tensors: Sequence[Tensor]) -> bool:
