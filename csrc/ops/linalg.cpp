@@ -4,6 +4,7 @@
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
+#include "ops/indexing.h"
 #include "ops/manipulation.h"
 #include "ops/reduction.h"
 
@@ -70,6 +71,35 @@ Values decompose_cross(const Call& call) {
     return part(0, i) * part(1, j) - part(0, j) * part(1, i);
   };
   return {stack({term(1, 2), term(2, 0), term(0, 1)}, call.attrs)};
+}
+
+// Where a diagonal's elements lie in a flattened matrix.
+Value diagonal_positions(const Dim& rows, const Dim& columns, const Dim& offset) {
+  const Dim top = alnico::min(alnico::max(0 - offset, 0), rows);
+  const Dim left = alnico::min(alnico::max(offset, 0), columns);
+  return counting(alnico::min(rows - top, columns - left)) * (columns + 1) + (top * columns + left);
+}
+
+Values decompose_diagonal(const Call& call) {
+  require_rank("a tensor", call[0], 2);
+  const Dims axes = {call.attr("first").dim(), call.attr("second").dim()};
+  const Value x = moveaxis({call[0]}, {{"source", axes}, {"destination", Dims{-2, -1}}});
+  const Value flat =
+      with_shape(x, joined(x.shape().slice(0, x.rank() - 2), {x.size(-2) * x.size(-1)}));
+  const Value positions = diagonal_positions(x.size(-2), x.size(-1), call.attr("offset").dim());
+  return {take({flat, positions}, {{"axis", -1}})};
+}
+
+Values decompose_embed_diagonal(const Call& call) {
+  const Value& x = call[0];
+  require_rank("vectors", x, 1);
+  const Dim &offset = call.attr("offset").dim(),
+            side = x.size(-1) + alnico::max(offset, 0 - offset);
+  const Dims batch = x.shape().slice(0, x.rank() - 1);
+  const Value flat = zeros({x.dtype(), joined(batch, {side * side})});
+  return {
+      with_shape(index_reduce({flat, diagonal_positions(side, side, offset), x}, {{"axis", -1}}),
+                 joined(batch, {side, side}))};
 }
 
 bool is_transposed(const Value& matrix) {
@@ -144,6 +174,22 @@ const Op vecdot({
       const Value a = is_kind(call[0].dtype(), kComplex) ? conj({call[0]}) : call[0];
       return {sum({a * call[1]}, {{"axes", -1}})};
     },
+    .is_public = true,
+});
+
+const Op diagonal({
+    .name = "diagonal",
+    .inputs = {1},
+    .attributes = {{"offset", integer, 0}, {"first", integer, -2}, {"second", integer, -1}},
+    .decompose = decompose_diagonal,
+    .is_public = true,
+});
+
+const Op embed_diagonal({
+    .name = "embed_diagonal",
+    .inputs = {1},
+    .attributes = {{"offset", integer, 0}},
+    .decompose = decompose_embed_diagonal,
     .is_public = true,
 });
 

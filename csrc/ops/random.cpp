@@ -9,6 +9,8 @@
 #include "ops/elementwise.h"
 #include "ops/manipulation.h"
 #include "ops/options.h"
+#include "ops/reduction.h"
+#include "ops/sorting.h"
 
 namespace alnico::ops {
 namespace {
@@ -94,6 +96,7 @@ class Sampler {
     return given && *given < 1 ? hits : bitwise_or({hits, less_equal({1, p})});
   }
 
+  const Value& state() const { return state_; }
   Values results(const Value& values) const { return {spread_to(values, shape_), state_}; }
 
  private:
@@ -202,15 +205,44 @@ Values decompose_dropout(const Call& call) {
   return sampler.results(where({dropped, 0, cast(x * scale, x.dtype())}));
 }
 
-OpRecord distribution(std::string_view name, int parameters, Values (*decompose)(const Call&),
-                      std::vector<AttrSpec> attributes = {}) {
-  attributes.push_back({"shape", integers, Attr()});
-  attributes.push_back({"dtype", dtype, Attr()});
+Values decompose_permutation(const Call& call) {
+  Sampler sampler(call[0], {call.attr("count").dim()});
+  return sampler.results(argsort({sampler.bits64()}));
+}
+
+// The largest logit after adding Gumbel noise.
+Values decompose_categorical(const Call& call) {
+  require_kind("logits", call[1].dtype(), kReal);
+  require_rank("logits", call[1], 1);
+  const Value logits = cast(call[1], promote(call[1].dtype(), DType::float32));
+  const Dims shape = call.attr("shape").is_none()
+                         ? logits.shape()
+                         : joined(call.attr("shape").dims(), {logits.size(-1)});
+  Sampler sampler(call[0], shape);
+  const Value noise = -log({-log({sampler.unit(logits.dtype(), true)})});
+  return {argmax({spread_to(logits, shape) + noise}, {{"axis", -1}}), sampler.state()};
+}
+
+Values decompose_split_state(const Call& call) {
+  Sampler sampler(call[0], {call.attr("count").dim(), 1});
+  const Value states = pad({sampler.bits64(), 0}, {{"before", Dims{0, 2}}, {"after", Dims{0, 0}}});
+  return {states, sampler.state()};
+}
+
+OpRecord on_state(std::string_view name, int parameters, Values (*decompose)(const Call&),
+                  std::vector<AttrSpec> attributes) {
   return {.name = name,
           .inputs = {1 + parameters},
           .attributes = std::move(attributes),
           .decompose = decompose,
           .is_public = true};
+}
+
+OpRecord distribution(std::string_view name, int parameters, Values (*decompose)(const Call&),
+                      std::vector<AttrSpec> attributes = {}) {
+  attributes.push_back({"shape", integers, Attr()});
+  attributes.push_back({"dtype", dtype, Attr()});
+  return on_state(name, parameters, decompose, std::move(attributes));
 }
 
 }  // namespace
@@ -233,6 +265,12 @@ const Op random_normal =
 const Op random_truncated_normal =
     distribution("random_truncated_normal", 2, decompose_truncated_normal,
                  {{"lower", real, -2.0}, {"upper", real, 2.0}});
+
+const Op random_permutation =
+    on_state("random_permutation", 0, decompose_permutation, {{"count", integer}});
+const Op random_categorical =
+    on_state("random_categorical", 1, decompose_categorical, {{"shape", integers, Attr()}});
+const Op random_split = on_state("random_split", 0, decompose_split_state, {{"count", integer}});
 
 const Op dropout(
     {.name = "dropout", .inputs = {3}, .decompose = decompose_dropout, .is_public = true});

@@ -16,6 +16,13 @@ extern const Op random_bernoulli;         // state, probability
 extern const Op random_normal;            // state, mean, deviation; method
 extern const Op random_truncated_normal;  // state, mean, deviation; lower, upper, in deviations
 
+// state; count. The numbers below `count`, in a random order.
+extern const Op random_permutation;
+// state, logits (..., classes); shape, which is by default that of the leading axes
+extern const Op random_categorical;
+// state; count. That many states, (count, 3), with keys that are drawn from this one.
+extern const Op random_split;
+
 extern const Op dropout;  // state, x, rate
 
 // p: the inverse of the standard normal distribution function.

@@ -35,14 +35,14 @@ _Norm = Literal["backward", "ortho", "forward"]
 
 
 def fft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The transform along one axis."""
     return apply("fft", x, sizes=n, axes=axis, norm=norm)
 
 
 def ifft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `fft`."""
     return apply("fft", x, sizes=n, axes=axis, norm=norm, inverse=True)
@@ -51,7 +51,6 @@ def ifft(
 def fftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -63,7 +62,6 @@ def fftn(
 def ifftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -73,14 +71,14 @@ def ifftn(
 
 
 def rfft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The non-negative frequencies of a real signal."""
     return apply("real_to_hermitian_fft", x, sizes=n, axes=axis, norm=norm)
 
 
 def irfft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `rfft`. `n` is the length of the result, which by default is even."""
     return apply("hermitian_to_real_fft", x, sizes=n, axes=axis, norm=norm, inverse=True)
@@ -89,7 +87,6 @@ def irfft(
 def rfftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -101,7 +98,6 @@ def rfftn(
 def irfftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -111,14 +107,14 @@ def irfftn(
 
 
 def hfft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The real transform of a signal with Hermitian symmetry, given its first half."""
     return apply("hermitian_to_real_fft", x, sizes=n, axes=axis, norm=norm)
 
 
 def ihfft(
-    x: TensorLike, /, *, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
+    x: TensorLike, /, n: SizeLike | None = None, axis: int = -1, norm: _Norm = "backward"
 ) -> Tensor:
     """The inverse of `hfft`."""
     return apply("real_to_hermitian_fft", x, sizes=n, axes=axis, norm=norm, inverse=True)
@@ -127,7 +123,6 @@ def ihfft(
 def hfftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -139,7 +134,6 @@ def hfftn(
 def ihfftn(
     x: TensorLike,
     /,
-    *,
     s: Sequence[SizeLike] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
@@ -149,25 +143,25 @@ def ihfftn(
 
 
 def fftfreq(
-    n: SizeLike, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None
+    n: SizeLike, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each result of `fft`, for `n` samples that lie `d` apart."""
     return _frequencies((arange(n, device=device) + n // 2) % n - n // 2, n, d, dtype)
 
 
 def rfftfreq(
-    n: SizeLike, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None
+    n: SizeLike, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each result of `rfft`, for `n` samples that lie `d` apart."""
     return _frequencies(arange(n // 2 + 1, device=device), n, d, dtype)
 
 
-def fftshift(x: TensorLike, /, *, axes: Axes | None = None) -> Tensor:
+def fftshift(x: TensorLike, /, axes: Axes | None = None) -> Tensor:
     """Moves the zero frequency to the centre of some axes, by default all."""
     return _shift(as_tensor(x), axes, 1)
 
 
-def ifftshift(x: TensorLike, /, *, axes: Axes | None = None) -> Tensor:
+def ifftshift(x: TensorLike, /, axes: Axes | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shift(as_tensor(x), axes, -1)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from alnico import _core
 from alnico._core import Size, Tensor, apply, as_tensor
-from alnico._tensor.dtypes import bfloat16, complex64, float32
+from alnico._tensor.dtypes import bfloat16, complex64, float32, float64
 from alnico._typing import DTypeLike, Scalar, ShapeLike, SizeLike, SupportsDLPack, TensorLike
 
 _NUMBERS = (bool, int, float, complex, Size)
@@ -17,8 +17,8 @@ _LISTS = (list, tuple, range)
 def asarray(
     obj: Any,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
     copy: bool | None = None,
 ) -> Tensor:
@@ -51,6 +51,16 @@ def asarray(
     if graph is not None and not _core.is_traced(x) and (copy or x is not obj):
         return graph.constant(x)
     return apply("copy", x) if copy and is_shared else x
+
+
+def array(obj: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Like `asarray`, but always a copy."""
+    return asarray(obj, dtype, device=device, copy=True)
+
+
+def copy(x: TensorLike, /) -> Tensor:
+    """A row-major copy."""
+    return apply("copy", x)
 
 
 def from_dlpack(
@@ -104,8 +114,8 @@ def astype(
 def full(
     shape: ShapeLike,
     fill_value: TensorLike,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor filled with one value."""
@@ -114,17 +124,17 @@ def full(
     return _placed(apply("full", fill_value, shape=shape, dtype=dtype), device)
 
 
-def zeros(shape: ShapeLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """A tensor of zeros, by default float32."""
     return full(shape, 0.0, dtype=dtype, device=device)
 
 
-def ones(shape: ShapeLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """A tensor of ones, by default float32."""
     return full(shape, 1.0, dtype=dtype, device=device)
 
 
-def empty(shape: ShapeLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """A tensor whose elements are not specified, by default float32."""
     return zeros(shape, dtype=dtype, device=device)
 
@@ -133,8 +143,8 @@ def full_like(
     x: TensorLike,
     /,
     fill_value: TensorLike,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A tensor of the shape and type of `x`, filled with one value."""
@@ -144,21 +154,21 @@ def full_like(
 
 
 def zeros_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """Zeros of the shape and type of `x`."""
     return full_like(x, 0, dtype=dtype, device=device)
 
 
 def ones_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """Ones of the shape and type of `x`."""
     return full_like(x, 1, dtype=dtype, device=device)
 
 
 def empty_like(
-    x: TensorLike, /, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: TensorLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """A tensor of the shape and type of `x`, whose elements are not specified."""
     return zeros_like(x, dtype=dtype, device=device)
@@ -169,8 +179,8 @@ def arange(
     /,
     stop: Scalar | None = None,
     step: Scalar = 1,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """Evenly spaced numbers from `start` up to, and without, `stop`; or from 0 up to `start`."""
@@ -183,11 +193,11 @@ def linspace(
     start: TensorLike,
     stop: TensorLike,
     /,
-    num: SizeLike,
+    num: SizeLike = 50,
+    endpoint: bool = True,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
-    endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced numbers from `start` to `stop`, which `endpoint` includes."""
     return _placed(
@@ -195,13 +205,27 @@ def linspace(
     )
 
 
+def logspace(
+    start: TensorLike,
+    stop: TensorLike,
+    /,
+    num: SizeLike = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`base` to the powers of a `linspace`."""
+    powers = base ** linspace(start, stop, num, endpoint, dtype=float64)
+    return astype(powers, float32 if dtype is None else dtype)
+
+
 def eye(
     n_rows: SizeLike,
     n_cols: SizeLike | None = None,
     /,
-    *,
     k: SizeLike = 0,
     dtype: DTypeLike | None = None,
+    *,
     device: str | None = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k`, which is above the main one if positive."""
@@ -211,12 +235,17 @@ def eye(
     )
 
 
-def tril(x: TensorLike, /, *, k: SizeLike = 0) -> Tensor:
+def identity(n: SizeLike, /, dtype: DTypeLike | None = None) -> Tensor:
+    """The identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tril(x: TensorLike, /, k: SizeLike = 0) -> Tensor:
     """A copy of each matrix with zeros above diagonal `k`."""
     return apply("tril", x, k=k)
 
 
-def triu(x: TensorLike, /, *, k: SizeLike = 0) -> Tensor:
+def triu(x: TensorLike, /, k: SizeLike = 0) -> Tensor:
     """A copy of each matrix with zeros below diagonal `k`."""
     return apply("triu", x, k=k)
 

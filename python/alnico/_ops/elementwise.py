@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from alnico._core import Tensor, apply
+from alnico._core import Tensor, apply, as_tensor
+from alnico._tensor.inspection import finfo, isdtype, result_type
 from alnico._typing import TensorLike
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Unary = Callable[[TensorLike], Tensor]
 
 
 def _named(function: _Function, name: str, doc: str) -> _Function:
@@ -16,7 +18,7 @@ def _named(function: _Function, name: str, doc: str) -> _Function:
     return function
 
 
-def _unary(name: str, doc: str) -> Callable[[TensorLike], Tensor]:
+def _unary(name: str, doc: str) -> _Unary:
     def function(x: TensorLike, /) -> Tensor:
         return apply(name, x)
 
@@ -42,6 +44,7 @@ fmax = _binary("fmax", "The larger of two elements, which is NaN only if both ar
 fmin = _binary("fmin", "The smaller of two elements, which is NaN only if both are.")
 complex = _binary("complex", "The complex numbers with the given real and imaginary parts.")
 pow = _binary("pow", "`x1 ** x2`.")
+power = pow
 maximum = _binary("maximum", "The larger of two elements, or NaN if either is.")
 minimum = _binary("minimum", "The smaller of two elements, or NaN if either is.")
 
@@ -75,16 +78,15 @@ copysign = _binary("copysign", "The magnitude of `x1` with the sign of `x2`.")
 nextafter = _binary("nextafter", "The float next to `x1` in the direction of `x2`.")
 floor = _unary("floor", "Rounds down.")
 ceil = _unary("ceil", "Rounds up.")
-round = _unary("round", "Rounds to the nearest integer, and halves to the even one.")
 round_half_away = _unary("round_half_away", "The nearest integer, with ties away from zero.")
 trunc = _unary("trunc", "Rounds toward zero.")
 isnan = _unary("isnan", "Whether each element is NaN.")
 isinf = _unary("isinf", "Whether each element, or a part of it, is infinite.")
 isfinite = _unary("isfinite", "Whether each element is neither infinite nor NaN.")
 
-real = _unary("real", "The real part, as a copy.")
-imag = _unary("imag", "The imaginary part, as a copy.")
-conj = _unary("conj", "The complex conjugate.")
+real: _Unary = _unary("real", "The real part, as a copy.")
+imag: _Unary = _unary("imag", "The imaginary part, as a copy.")
+conj: _Unary = _unary("conj", "The complex conjugate.")
 
 square = _unary("square", "`x * x`.")
 reciprocal = _unary("reciprocal", "`1 / x`.")
@@ -115,6 +117,72 @@ asinh = _unary("asinh", "The inverse hyperbolic sine.")
 acosh = _unary("acosh", "The inverse hyperbolic cosine.")
 atanh = _unary("atanh", "The inverse hyperbolic tangent.")
 erf = _unary("erf", "The error function.")
+erfinv = _unary("erfinv", "The inverse of the error function.")
+lgamma = _unary("lgamma", "The logarithm of the absolute value of the gamma function.")
+digamma = _unary("digamma", "The derivative of `lgamma`.")
+
+
+def softplus(x: TensorLike, /) -> Tensor:
+    """`log(1 + exp(x))`, without overflow."""
+    return logaddexp(x, 0)
+
+
+def round(x: TensorLike, /, decimals: int = 0) -> Tensor:
+    """Rounds to so many decimal places, and halves to the even neighbour."""
+    if not decimals:
+        return apply("round", x)
+    x, scale = as_tensor(x), 10.0**decimals
+    if isdtype(x.dtype, "integral"):
+        if decimals > 0:
+            return positive(x)
+        tens, rest = x // 10**-decimals, x % 10**-decimals
+        return (tens + (rest + tens % 2 > 10**-decimals // 2)) * 10**-decimals
+    scaled = apply("astype", x, dtype=result_type(x, "float32")) * scale
+    return where(isfinite(scaled), apply("astype", round(scaled) / scale, dtype=x.dtype), x)
+
+
+def angle(x: TensorLike, /) -> Tensor:
+    """The angle of a complex number, from -pi to pi."""
+    return atan2(imag(x), real(x))
+
+
+def nan_to_num(
+    x: TensorLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """A copy with numbers in place of NaN and infinities: by default 0, and the type's limits."""
+    x = as_tensor(x)
+    if isdtype(x.dtype, "complex floating"):
+        parts = (
+            nan_to_num(part(x), nan=nan, posinf=posinf, neginf=neginf) for part in (real, imag)
+        )
+        return complex(*parts)
+    if not isdtype(x.dtype, "real floating"):
+        return positive(x)
+    highest = finfo(x).max if posinf is None else posinf
+    lowest = finfo(x).min if neginf is None else neginf
+    return where(isnan(x), nan, where(x == math.inf, highest, where(x == -math.inf, lowest, x)))
+
+
+def isclose(
+    a: TensorLike, b: TensorLike, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, or both are the same infinity."""
+    wide = result_type(a, b, "float32")
+    x, y = (apply("astype", each, dtype=wide) for each in (a, b))
+    close = equal(a, b) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def allclose(
+    a: TensorLike, b: TensorLike, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Whether `isclose` holds everywhere, as a bool scalar."""
+    return apply("all", isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a: TensorLike, b: TensorLike, /) -> Tensor:
+    """Whether two tensors have the same shape and elements, as a bool scalar."""
+    return apply("all", equal(a, b) if as_tensor(a).shape == as_tensor(b).shape else False)
 
 
 def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:

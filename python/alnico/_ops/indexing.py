@@ -8,7 +8,7 @@ from alnico._typing import Axes, ShapeLike, SizeLike, TensorLike
 
 
 def take(
-    x: TensorLike, indices: TensorLike, /, *, axis: int | None = None, batch_dims: int = 0
+    x: TensorLike, indices: TensorLike, /, axis: int | None = None, *, batch_dims: int = 0
 ) -> Tensor:
     """The slices of `x` at `indices` along an axis, or its elements if that is None.
 
@@ -27,7 +27,7 @@ def gather_nd(x: TensorLike, indices: TensorLike, /, batch_dims: int = 0) -> Ten
     return apply("gather_nd", x, indices, batch_dims=batch_dims)
 
 
-def take_along_axis(x: TensorLike, indices: TensorLike, /, *, axis: int = -1) -> Tensor:
+def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int = -1) -> Tensor:
     """Looks up each of `indices`, which has the rank of `x`, in its own line along an axis."""
     return apply("take_along_axis", x, indices, axis=axis)
 

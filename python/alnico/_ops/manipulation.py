@@ -29,6 +29,31 @@ def permute_dims(x: TensorLike, /, axes: Sequence[int]) -> Tensor:
     return apply("permute_dims", x, axes=axes)
 
 
+def transpose(x: TensorLike, /, axes: Sequence[int] | None = None) -> Tensor:
+    """`permute_dims`, which by default reverses the axes."""
+    return permute_dims(x, range(as_tensor(x).ndim)[::-1] if axes is None else axes)
+
+
+def ravel(x: TensorLike, /) -> Tensor:
+    """All elements along one axis, in row-major order. It is a view where the strides allow."""
+    return reshape(x, -1)
+
+
+def atleast_1d(x: TensorLike, /) -> Tensor:
+    """A view in which a scalar has one axis."""
+    return _at_least(1, x)
+
+
+def atleast_2d(x: TensorLike, /) -> Tensor:
+    """A view in which a scalar or a vector is one row."""
+    return _at_least(2, x)
+
+
+def _at_least(rank: int, x: TensorLike) -> Tensor:
+    x = as_tensor(x)
+    return expand_dims(x, range(rank - x.ndim))
+
+
 def matrix_transpose(x: TensorLike, /) -> Tensor:
     """A view with the last two axes swapped."""
     return apply("matrix_transpose", x)
@@ -44,7 +69,7 @@ def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
     return apply("swapaxes", x, first=axis1, second=axis2)
 
 
-def flip(x: TensorLike, /, *, axis: Axes | None = None) -> Tensor:
+def flip(x: TensorLike, /, axis: Axes | None = None) -> Tensor:
     """A view that is reversed along some axes, by default all."""
     return apply("flip", x, axes=axis)
 
@@ -71,8 +96,13 @@ def expand_dims(x: TensorLike, /, axis: Axes = 0) -> Tensor:
     return apply("expand_dims", x, axes=axis)
 
 
-def squeeze(x: TensorLike, /, axis: Axes) -> Tensor:
-    """A view without the given axes, which must have size 1."""
+def squeeze(x: TensorLike, /, axis: Axes | None = None) -> Tensor:
+    """A view without the given axes, which must have size 1; by default, without all such axes."""
+    if axis is None:
+        shape = as_tensor(x).shape
+        if not all(isinstance(size, int) for size in shape):
+            raise ValueError(f"squeeze: expected an 'axis', since shape {shape} has unknown sizes")
+        axis = [i for i, size in enumerate(shape) if size == 1]
     return apply("squeeze", x, axes=axis)
 
 
@@ -102,7 +132,7 @@ def ascontiguousarray(x: TensorLike, /) -> Tensor:
 
 
 def concat(
-    arrays: Sequence[TensorLike], /, *, axis: int | None = 0, interleave: bool = False
+    arrays: Sequence[TensorLike], /, axis: int | None = 0, *, interleave: bool = False
 ) -> Tensor:
     """Joins tensors along an existing axis, or flattened if that is None.
 
@@ -113,12 +143,38 @@ def concat(
     return apply("concat_interleaved" if interleave else "concat", *arrays, axis=axis)
 
 
-def stack(arrays: Sequence[TensorLike], /, *, axis: int = 0) -> Tensor:
+def concatenate(arrays: Sequence[TensorLike], /, axis: int | None = 0) -> Tensor:
+    """`concat`, under NumPy's older name."""
+    return concat(arrays, axis)
+
+
+def append(x: TensorLike, /, values: TensorLike, axis: int | None = None) -> Tensor:
+    """`x` followed by `values` along an axis, or both flattened if that is None."""
+    return concat([x, values], axis)
+
+
+def hstack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """Joins vectors end to end, and other tensors along axis 1."""
+    parts = [atleast_1d(x) for x in arrays]
+    return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+
+
+def vstack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """Joins tensors along axis 0. A vector counts as a row."""
+    return concat([atleast_2d(x) for x in arrays])
+
+
+def column_stack(arrays: Sequence[TensorLike], /) -> Tensor:
+    """Joins matrices side by side. A vector counts as a column."""
+    return concat([x if as_tensor(x).ndim > 1 else reshape(x, (-1, 1)) for x in arrays], 1)
+
+
+def stack(arrays: Sequence[TensorLike], /, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
     return apply("stack", *arrays, axis=axis)
 
 
-def roll(x: TensorLike, /, shift: ShapeLike, *, axis: Axes | None = None) -> Tensor:
+def roll(x: TensorLike, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
     """Shifts elements cyclically along some axes, or in row-major order if `axis` is None."""
     return apply("roll", x, shifts=shift, axes=axis)
 
@@ -128,7 +184,7 @@ def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     return apply("tile", x, repetitions=repetitions)
 
 
-def repeat(x: TensorLike, repeats: TensorLike, /, *, axis: int | None = None) -> Tensor:
+def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Tensor:
     """Repeats each slice along an axis, or each element, by one count or by a count for each."""
     return apply("repeat", x, repeats, axis=axis)
 
@@ -136,9 +192,8 @@ def repeat(x: TensorLike, repeats: TensorLike, /, *, axis: int | None = None) ->
 def diff(
     x: TensorLike,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
     prepend: TensorLike | None = None,
     append: TensorLike | None = None,
 ) -> Tensor:

@@ -6,6 +6,7 @@ An `exclusive` result leaves its own element out, and with `reverse` it covers t
 from alnico._core import Tensor, apply
 from alnico._typing import DTypeLike, TensorLike
 
+from .manipulation import ravel
 from .sorting import ValuesAndIndices
 
 
@@ -51,6 +52,16 @@ def cumulative_prod(
         exclusive=exclusive,
         reverse=reverse,
     )
+
+
+def cumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running sum along an axis, or over all elements in row-major order."""
+    return cumulative_sum(ravel(x) if axis is None else x, axis=axis, dtype=dtype)
+
+
+def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running product along an axis, or over all elements in row-major order."""
+    return cumulative_prod(ravel(x) if axis is None else x, axis=axis, dtype=dtype)
 
 
 def cumulative_max(

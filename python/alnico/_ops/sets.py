@@ -1,6 +1,7 @@
 """Tensors as sets. No NaN equals another, and -0 equals 0."""
 
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 from alnico._core import Tensor, apply
 from alnico._typing import TensorLike
@@ -27,6 +28,18 @@ def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` is, or with `invert` is not, among those of `x2`."""
     found = apply("isin", x1, x2)
     return ~found if invert else found
+
+
+def unique(
+    x: TensorLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Any:
+    """The distinct values, sorted; or a tuple of them and the chosen parts of `unique_all`."""
+    chosen = (return_index, return_inverse, return_counts)
+    return tuple(compress(unique_all(x), (True, *chosen))) if any(chosen) else unique_values(x)
 
 
 def unique_all(x: TensorLike, /) -> UniqueAll:

@@ -14,14 +14,14 @@ class ValuesAndIndices(NamedTuple):
 
 
 def sort(
-    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
     """A sorted copy. The sort is always stable, and NaN comes last in either direction."""
     return apply("sort", x, axis=axis, descending=descending)
 
 
 def argsort(
-    x: TensorLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
     """The indices that sort `x`. Equal elements always keep their order, and NaN comes last."""
     return apply("argsort", x, axis=axis, descending=descending)
@@ -36,7 +36,6 @@ def searchsorted(
     x1: TensorLike,
     x2: TensorLike,
     /,
-    *,
     side: Literal["left", "right"] = "left",
     sorter: TensorLike | None = None,
 ) -> Tensor:

@@ -1,7 +1,6 @@
 """Reductions, running totals and softmax."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import alnico as al
@@ -27,10 +26,7 @@ def extreme(operation: str, x: Tensor, axes: Sequence[int], keepdims: bool) -> T
 
 
 def _log_sum_exp(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
-    peak = extreme("max", x, axes, True)
-    peak = apply("where", abs(peak) == math.inf, 0, peak)
-    result = apply("log", reduce("sum", apply("exp", x - peak), axes)) + peak
-    return result if keepdims else apply("squeeze", result, axes=axes)
+    return apply("logsumexp", x, axes=axes, keepdims=keepdims)
 
 
 def _of_sum(before: str | None, after: str | None) -> Reduction:
