@@ -11,6 +11,7 @@ PAGE = Path(__file__).with_suffix(".md")
 MODULES = [
     "",
     ".nn",
+    ".linalg",
     ".fft",
     ".random",
     ".image",

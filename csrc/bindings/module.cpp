@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "bindings/bindings.h"
+#include "core/numeric_errors.h"
 #include "core/threads.h"
 #include "runtime/devices.h"
 #include "runtime/executable.h"
@@ -25,14 +26,21 @@ PyObject* exception_type(ErrorKind kind) {
   return PyExc_RuntimeError;
 }
 
+void set_python_error(py::handle type, const Error& error) {
+  // A message may quote a name from a file, which need not be UTF-8.
+  const char* text = error.what();
+  py::set_error(type, checked(PyUnicode_DecodeUTF8(text, std::strlen(text), "backslashreplace")));
+}
+
 void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const LinAlgError& error) {
+    set_python_error(py::module_::import("numpy.linalg").attr("LinAlgError"), error);
+  } catch (const FloatingPointError& error) {
+    set_python_error(PyExc_FloatingPointError, error);
   } catch (const Error& error) {
-    // A message may quote a name from a file, which need not be UTF-8.
-    const char* text = error.what();
-    py::set_error(exception_type(error.kind()),
-                  checked(PyUnicode_DecodeUTF8(text, std::strlen(text), "backslashreplace")));
+    set_python_error(exception_type(error.kind()), error);
   }
 }
 

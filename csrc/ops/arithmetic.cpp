@@ -4,7 +4,7 @@
 
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
-#include "ops/linalg.h"
+#include "ops/matrices.h"
 #include "ops/reduction.h"
 
 namespace alnico::ops {
@@ -188,15 +188,9 @@ const Op bitcast({
 const Op inv({
     .name = "inv",
     .inputs = {1},
-    .infer = [](Call& call) -> Types {
-      require_rank("matrices", call[0], 2);
-      if (surely_differ(call[0].size(-2), call[0].size(-1)))
-        fail(ErrorKind::value, "expected square matrices, got shape ", call[0].shape());
-      return {{call.promote(kInexact), call[0].shape()}};
-    },
-    .gradient = [](const Backward& call) -> Values {
-      const Value adjoint = conj({matrix_transpose({call.result()})});
-      return {-matmul({matmul({adjoint, call.cotangent()}), adjoint})};
+    .infer = [](Call& call) -> Types { return {{promote_square(call), call[0].shape()}}; },
+    .gradient = [](const Backward& b) -> Values {
+      return {-mm(adjoint(b.result()), b.cotangent(), adjoint(b.result()))};
     },
     .is_public = true,
 });

@@ -2,7 +2,7 @@
 
 from math import e, inf, nan, pi
 
-from . import _core, _hints, _moved, fft, image, nn, optim, random, sparse
+from . import _core, _hints, _moved, fft, image, linalg, nn, optim, random, sparse
 from ._core import DType, Size, Tensor
 from ._ops.blocks import (
     array_split,
@@ -468,6 +468,7 @@ __all__ = [
     "less",
     "less_equal",
     "lgamma",
+    "linalg",
     "linspace",
     "load",
     "load_checkpoint",

@@ -44,7 +44,6 @@ _FUNCTIONS = {
     "mul": "al.multiply",
     "multinomial": "al.random.categorical or al.random.choice",
     "ndarray Array": "al.Tensor",
-    "norm": "al.linalg.norm",
     "numel size": "x.size",
     "permute": "al.permute_dims",
     "ptp": "al.max(x) - al.min(x)",
@@ -106,11 +105,11 @@ def _module(suffix: str) -> Any:
 
 def register() -> None:
     """Makes tensors, the namespace and `random` explain the names that they lack."""
-    inner = (".nn", ".random")
+    inner = (".nn", ".linalg", ".random")
     for holder, missing in (
         (_module(""), _explainer("module 'alnico'", _FUNCTIONS, *inner)),
         (_module(".random"), _explainer("module 'alnico.random'", _RANDOM)),
         (_module(".random").Generator, _explainer("a Generator", _RANDOM)),
-        (Tensor, _explainer("a Tensor", _METHODS | _FUNCTIONS, "", ".nn")),
+        (Tensor, _explainer("a Tensor", _METHODS | _FUNCTIONS, "", ".nn", ".linalg")),
     ):
         setattr(holder, "__getattr__", missing)  # noqa: B010

@@ -16,6 +16,7 @@ CONFINED = {
         "core/zero_rows.h",
     ),
     "backends/cpu/kernels/": ("backends/cpu/kernels/", "backends/cpu/simd/", "core/"),
+    "backends/cpu/linalg/": ("backends/cpu/linalg/", "backends/cpu/kernels/", "core/"),
 }
 
 

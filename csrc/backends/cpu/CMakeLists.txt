@@ -1,8 +1,9 @@
 alnico_layer(alnico_cpu .)
 alnico_layer(alnico_cpu_kernels kernels)
+alnico_layer(alnico_cpu_linalg linalg)
 alnico_layer(alnico_cpu_bind bind)
 # At -O2, GCC vectorises only loops that need no remainder.
-foreach(layer alnico_cpu_kernels alnico_cpu_bind)
+foreach(layer alnico_cpu_kernels alnico_cpu_linalg alnico_cpu_bind)
   target_compile_options(${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 endforeach()
 

@@ -105,7 +105,8 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
 
 
 def inv(x: TensorLike, /) -> Tensor:
-    """The inverse of each square matrix in the last two axes. A singular one raises ValueError."""
+    """The inverse of each square matrix in the last two axes. A singular one raises
+    `linalg.LinAlgError`, which is a `ValueError`."""
     return apply("inv", x)
 
 

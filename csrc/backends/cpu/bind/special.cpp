@@ -10,7 +10,7 @@ extern "C" double lgamma_r(double, int*);
 namespace alnico::cpu {
 namespace {
 
-const Registration registration = {
+const Registration special_operations = {
     {ops::lgamma, elementwise<kFloat>([]<class T>(T x) {
        int sign;
        return static_cast<T>(lgamma_r(x, &sign));

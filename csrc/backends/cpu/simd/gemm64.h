@@ -8,6 +8,7 @@ namespace alnico::cpu {
 namespace {
 
 using Vec64 = double __attribute__((vector_size(4 * kLanes)));
+typedef double UnalignedVec64 __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
 constexpr int kLanes64 = kLanes / 2;
 
 ALNICO_INLINE Vec64 fma(Vec64 a, Vec64 b, Vec64 c) {
@@ -36,7 +37,6 @@ void gemm64(const GemmTile64& tile) {
     }
   }
 
-  typedef double Unaligned __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
   ALNICO_UNROLL
   for (int r = 0; r < kTileRows; ++r) {
     ALNICO_UNROLL
@@ -46,7 +46,7 @@ void gemm64(const GemmTile64& tile) {
       double* c = tile.c + r * tile.c_stride + v * kLanes64;
       const Vec64 sum = sums[r][v];
       if (lanes >= kLanes64) {
-        *reinterpret_cast<Unaligned*>(c) += sum;
+        *reinterpret_cast<UnalignedVec64*>(c) += sum;
       } else {
         for (int i = 0; i < lanes; ++i) c[i] += sum[i];
       }

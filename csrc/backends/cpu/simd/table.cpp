@@ -3,6 +3,7 @@
 
 #include "backends/cpu/simd/attention.h"
 #include "backends/cpu/simd/elementary.h"
+#include "backends/cpu/simd/factor64.h"
 #include "backends/cpu/simd/few_rows.h"
 #include "backends/cpu/simd/gemm.h"
 #include "backends/cpu/simd/gemm64.h"
@@ -25,6 +26,9 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .depth_block = kDepthBlock,
     .gemm = gemm<add_product>,
     .gemm64 = gemm64,
+    .dot64 = dot64,
+    .axpy64 = axpy64,
+    .rotate64 = rotate64,
     .pack = pack,
     .pack_taps = pack_taps,
     .gather_rows = gather_rows,

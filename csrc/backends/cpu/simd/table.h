@@ -48,6 +48,12 @@ struct GemmTile64 {
   int rows, columns;
 };
 
+// Turns two rows (x, y) into (cosine * x + sine * y, cosine * y - sine * x).
+struct Rotation {
+  double cosine, sine;
+};
+inline constexpr int64_t kRotatedColumns = 32;
+
 // Up to one panel of a filter whose taps lie close together. For each of `channels` and `columns`
 // there are `span` adjacent elements, and element i goes to segment `segments[i]`, unless that is
 // -1.
@@ -136,6 +142,10 @@ struct Simd {
 
   void (*gemm)(const GemmTile&);
   void (*gemm64)(const GemmTile64&);
+  double (*dot64)(const double* x, const double* y, int64_t length);
+  void (*axpy64)(double* y, double factor, const double* x, int64_t length);  // y += factor * x
+  // Applies rotation i to rows i and i + 1, of kRotatedColumns each, for one i after another.
+  void (*rotate64)(double* row, int64_t stride, const Rotation* rotations, int64_t count);
   // Copies columns, usually one panel of them, to rows that are padded with zeros to whole vectors.
   void (*pack)(float* panel, const float* b, int64_t depth, int64_t columns, int64_t row_stride,
                int64_t column_stride);
