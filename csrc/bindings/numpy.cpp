@@ -115,6 +115,7 @@ py::object call_ufunc(py::handle, py::handle ufunc, const std::string& method,
 
 Tensor with_plain_bools(const Tensor& flags) {
   if (flags.dtype() != DType::bool_) return flags;
+  const Scope at_once(eager_builder());  // A body would trace even work on plain tensors.
   Layout layout = flags.layout();
   layout.dtype = DType::uint8;
   if (layout.size() == 0 || ops::max({flags.with(layout.without_repeats())}).tensor().item() <= 1)
@@ -150,7 +151,10 @@ Tensor from_numpy(py::handle object) {
 
 py::object to_numpy(const Tensor& given) {
   const Tensor tensor = on_host(given);
-  if (tensor.dtype() == DType::bfloat16) return to_numpy(cast(tensor, DType::float32).tensor());
+  if (tensor.dtype() == DType::bfloat16) {
+    const Scope at_once(eager_builder());
+    return to_numpy(cast(tensor, DType::float32).tensor());
+  }
   const auto dtype =
       py::reinterpret_borrow<py::dtype>(numpy_dtypes[static_cast<int>(tensor.dtype())]);
   const py::capsule owner(new Tensor(tensor),

@@ -204,3 +204,12 @@ def write_outside(xp, a):
 )
 def test_misuse(error, case, message):
     check_error(error, case, sample((3,)), match=message)
+
+
+def test_a_body_can_take_bool_arrays_and_read_bfloat16():
+    halves = al.ones(2, dtype=al.bfloat16)
+
+    def body():
+        return al.where(np.array([True, False]), float(halves.numpy().sum()), 0.0)
+
+    assert al.cond(True, body, body).tolist() == [2, 0]
