@@ -19,6 +19,8 @@ void bind_apply(py::module_& module);
 void bind_outline(py::module_&);
 void bind_graph(py::module_& module);
 void bind_control(py::module_& module);
+void bind_transforms(py::module_& module);
+void bind_preview(py::module_& module);
 void bind_safetensors(py::module_& module);
 void bind_formats(py::module_& module);
 void bind_executable(py::module_& module);

@@ -1,32 +1,12 @@
-// Branches, loops, variables and gradients. Bodies are Python functions of lists of tensors.
+// Branches, loops and variables.
 #include "ops/control.h"
 
 #include "bindings/arguments.h"
-#include "bindings/tensor.h"
+#include "bindings/bodies.h"
 #include "core/interrupt.h"
-#include "passes/differentiate.h"
 
 namespace alnico::python {
 namespace {
-
-// None gives a null value.
-Values to_values(const py::iterable& objects) {
-  Values values;
-  for (py::handle object : objects) {
-    Arguments arguments;
-    const Value value = object.is_none() ? Value() : arguments.operand(object);
-    const bool is_size = value && value.is_literal() && !value.tensor();
-    values.push_back(is_size ? arguments.run([&] { return cast(value, DType::int64); }) : value);
-  }
-  return values;
-}
-
-auto as_body(py::handle function) {
-  return [function](const Values& arguments) {
-    const OpenGraph open(dynamic_cast<Graph*>(current_scope()));
-    return to_values(function(*to_tuple(arguments, wrap)));
-  };
-}
 
 // Outside a trace a loop runs at once. It keeps the GIL, which tracing needs, and heeds Ctrl-C.
 py::tuple loop_results(FunctionRef<Values()> loop) {
@@ -163,14 +143,6 @@ void bind_control(py::module_& module) {
   module.def("untraced", [](py::handle body) {
     const OpenGraph none(nullptr);
     return body();
-  });
-  module.def("gradients", [](const py::iterable& outputs, const py::iterable& cotangents,
-                             const py::iterable& wrt) {
-    return to_tuple(gradients(to_values(outputs), to_values(cotangents), to_values(wrt)), wrap);
-  });
-  module.def("reached_gradients", [](py::handle loss, const py::iterable& wrt) {
-    const Values found = reached_gradients({value_of(loss)}, {Value()}, to_values(wrt));
-    return to_tuple(found, [](const Value& x) { return x ? wrap(x) : py::none(); });
   });
   bind_variable(module);
 }

@@ -75,6 +75,8 @@ PYBIND11_MODULE(_core, module) {
   bind_apply(module);
   bind_graph(module);
   bind_control(module);
+  bind_transforms(module);
+  bind_preview(module);
   bind_safetensors(module);
   bind_formats(module);
   bind_executable(module);

@@ -6,8 +6,9 @@
 namespace alnico::python {
 namespace {
 
-py::object only_element(py::handle self, std::string_view purpose) {
-  const Tensor& tensor = concrete(value_of(self), purpose);
+py::object only_element(py::handle self, std::string_view purpose,
+                        decltype(visible) read = visible) {
+  const Tensor tensor = read(value_of(self), purpose);
   if (tensor.size() != 1) {
     fail(ErrorKind::value, "a tensor of shape ", tensor.shape(),
          " does not hold one element, so you cannot ", purpose);
@@ -24,7 +25,9 @@ py::object only_element(py::handle self, std::string_view purpose) {
   });
 }
 
-py::object item(py::handle self) { return only_element(self, "convert it to a Python number"); }
+constexpr std::string_view kToNumber = "convert it to a Python number";
+
+py::object item(py::handle self) { return only_element(self, kToNumber, concrete); }
 
 int to_bool(PyObject* self) {
   return guarded<int>([&] {
@@ -36,9 +39,9 @@ int to_bool(PyObject* self) {
   });
 }
 
-template <PyObject* (*convert)(PyObject*)>
+template <PyObject* (*convert)(PyObject*), decltype(visible) read>
 PyObject* to_number(PyObject* self) {
-  return guarded([&] { return checked(convert(item(self).ptr())); });
+  return guarded([&] { return checked(convert(only_element(self, kToNumber, read).ptr())); });
 }
 
 PyObject* to_index(PyObject* self) {
@@ -55,8 +58,8 @@ PyObject* to_index(PyObject* self) {
 }  // namespace
 
 std::vector<PyType_Slot> scalar_slots() {
-  return {slot(Py_nb_bool, to_bool), slot(Py_nb_int, to_number<PyNumber_Long>),
-          slot(Py_nb_float, to_number<PyNumber_Float>), slot(Py_nb_index, to_index)};
+  return {slot(Py_nb_bool, to_bool), slot(Py_nb_int, to_number<PyNumber_Long, visible>),
+          slot(Py_nb_float, to_number<PyNumber_Float, concrete>), slot(Py_nb_index, to_index)};
 }
 
 void bind_scalars() {
@@ -71,8 +74,9 @@ void bind_scalars() {
     return py::module_::import("builtins").attr("complex")(item(self));
   });
   define_method("__format__", [](py::handle self, const py::str& format) {
-    return py::len(format) == 0 ? py::object(py::str(self))
-                                : checked(PyObject_Format(item(self).ptr(), format.ptr()));
+    return py::len(format) == 0
+               ? py::object(py::str(self))
+               : checked(PyObject_Format(only_element(self, kToNumber).ptr(), format.ptr()));
   });
 }
 

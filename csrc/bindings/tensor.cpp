@@ -5,6 +5,7 @@
 
 #include "bindings/arguments.h"
 #include "bindings/exchange.h"
+#include "bindings/preview.h"
 #include "core/device_memory.h"
 #include "ops/shape.h"
 #include "runtime/devices.h"
@@ -71,7 +72,8 @@ py::object get_transpose(py::handle self) {
 
 py::object represent(py::handle self) {
   const Value& held = value_of(self);
-  const Value x = held.variable() ? held.variable()->read() : held;
+  Value x = held.variable() ? held.variable()->read() : held;
+  if (const Tensor elements = previewed(x)) x = elements;
   if (x.is_traced())
     return py::str(cat("Tensor(traced, shape=", x.shape(), ", dtype=", x.dtype(), ")"));
   const py::object numpy = py::module_::import("numpy");
@@ -175,16 +177,22 @@ py::object wrap_derived(Value value, py::handle source) {
   return make_object(reference_of(source).derive(std::move(value)));
 }
 
+Tensor visible(const Value& value, std::string_view purpose) {
+  if (value.tensor()) return value.tensor();
+  const auto* graph = dynamic_cast<const Graph*>(current_scope());
+  if (value.variable() && (!graph || graph->kind() == Graph::Kind::plain))
+    return value.variable()->read();
+  if (const Tensor elements = previewed(resolve(value))) return elements.frozen();
+  fail(ErrorKind::type, "a traced ", value.type(),
+       " has no elements until its graph runs, so you cannot ", purpose);
+}
+
 Tensor concrete(const Value& value, std::string_view purpose) {
-  if (value.variable()) {
-    const auto* graph = dynamic_cast<const Graph*>(current_scope());
-    if (!graph || graph->kind() == Graph::Kind::plain) return value.variable()->read();
+  if (!value.tensor() && has_derivative(value)) {
+    fail(ErrorKind::type, "a traced ", value.type(), " would lose its gradient, so you cannot ",
+         purpose, "; if that is intended, apply al.stop_gradient first");
   }
-  if (!value.tensor()) {
-    fail(ErrorKind::type, "a traced ", value.type(),
-         " has no elements until its graph runs, so you cannot ", purpose);
-  }
-  return value.tensor();
+  return visible(value, purpose);
 }
 
 Tensor on_host(const Tensor& tensor) {

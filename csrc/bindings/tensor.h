@@ -24,6 +24,9 @@ py::object wrap_derived(Value value, py::handle source);
 
 // The elements of a value. Fails for a traced one, saying that the caller cannot `purpose`.
 Tensor concrete(const Value& value, std::string_view purpose);
+// The same for a purpose that needs no derivative, such as a branch, and so is allowed under
+// `grad`.
+Tensor visible(const Value& value, std::string_view purpose);
 
 // The tensor, or a copy of it.
 Tensor on_host(const Tensor& tensor);

@@ -1,14 +1,17 @@
 #include "ir/builder.h"
 
+#include <atomic>
 #include <functional>
 
 #include "ir/graph.h"
+#include "ir/observer.h"
 #include "ir/origin.h"
 
 namespace alnico {
 namespace {
 
 Builder* eager = nullptr;
+std::atomic<EagerObserver> observer = nullptr;
 thread_local Builder* scope = nullptr;
 
 Attr coerce(const AttrSpec& spec, const Attr& value) {
@@ -65,6 +68,14 @@ const Op assigned_to({
     .is_public = true,
 });
 
+// The origin marks the calls that follow as parts of this one.
+Values emit_observed(const Call& call, EagerObserver observe) {
+  const OriginScope outermost(origin_here(call.op->name));
+  const Values results = emit(call);
+  if (std::ranges::none_of(results, &Value::is_traced)) observe(call, results);
+  return results;
+}
+
 }  // namespace
 
 bool Builder::is_region() const { return false; }
@@ -86,6 +97,8 @@ Builder& builder_for(const Values& operands, const Attrs& attrs) {
 }
 
 Values emit(Call call) {
+  if (const EagerObserver observe = eager_observer(); observe && !OriginScope::current())
+    return emit_observed(call, observe);
   const Op& op = *call.op;
   try {
     if (call.inputs.size() < op.inputs.least || call.inputs.size() > op.inputs.most) {
@@ -148,6 +161,9 @@ Values expand(const Call& call, const Types& results) {
 
 void set_eager_builder(Builder& builder) { eager = &builder; }
 Builder& eager_builder() { return *eager; }
+
+void set_eager_observer(EagerObserver observe) { observer = observe; }
+EagerObserver eager_observer() { return observer.load(std::memory_order_relaxed); }
 
 Builder* exchange_scope(Builder* builder) { return std::exchange(scope, builder); }
 Builder* current_scope() { return scope; }

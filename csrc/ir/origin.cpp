@@ -29,6 +29,7 @@ const Origin& origin_here(std::string_view operation) {
 }
 
 const Origin& derived_origin(std::string_view role, const Origin& source) {
+  if (&source == innermost) return source;
   return interned({cat("the ", role, " of ", source.operation), source.place});
 }
 

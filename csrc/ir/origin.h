@@ -19,7 +19,8 @@ void set_locator(std::string (*locate)());
 
 // The origin of an operation that the caller emits now.
 const Origin& origin_here(std::string_view operation);
-// That of the work which a transform adds for another, such as its "gradient".
+// That of the work which a transform adds for another, such as its "gradient". What the present
+// origin has emitted itself is a part of that same work.
 const Origin& derived_origin(std::string_view role, const Origin& source);
 
 // Appends the place to a message that does not yet name one.

@@ -1,8 +1,8 @@
 // The records of branches and loops. Their gradients are in passes/differentiate_control.cpp.
 #include "ops/control.h"
 
-#include "ir/graph.h"
 #include "ops/shape.h"
+#include "ops/tracer.h"
 
 namespace alnico::ops {
 
@@ -10,27 +10,10 @@ using enum Attr::Kind;
 
 namespace {
 
-Types types_of(const Values& values) {
-  Types types;
-  for (const Value& value : values) types.push_back(value.type());
-  return types;
-}
-
-Types types_of(const Graph& graph, const std::vector<ValueId>& ids) {
+Types types_in(const Graph& graph, const std::vector<ValueId>& ids) {
   Types types;
   for (ValueId id : ids) types.push_back(graph.type(id));
   return types;
-}
-
-void require_types(std::string_view what, const Types& given, const Types& wanted) {
-  if (given.size() != wanted.size())
-    fail(ErrorKind::type, "expected ", wanted.size(), " ", what, "s, got ", given.size());
-  for (int i = 0; i < given.size(); ++i) {
-    const bool same_dtype = given[i].dtype == wanted[i].dtype;
-    if (same_dtype && !shapes_differ(given[i].shape, wanted[i].shape)) continue;
-    fail(same_dtype ? ErrorKind::value : ErrorKind::type, what, " ", i, ": expected ", wanted[i],
-         ", got ", given[i]);
-  }
 }
 
 const Graph& region_of(const Call& call, size_t region, size_t region_count) {
@@ -53,19 +36,6 @@ bool is_inner(const Dim& size, const Graph& graph, const Dims& own = {}) {
   return found;
 }
 
-// Checks that a region takes `arguments`, and returns what it gives.
-Types apply(const Call& call, size_t region, size_t region_count, const Types& arguments) {
-  const Graph& graph = region_of(call, region, region_count);
-  require_types("argument", arguments, types_of(graph, graph.inputs));
-  const Types results = types_of(graph, graph.outputs);
-  for (const Type& result : results) {
-    if (!call.op->dynamic &&
-        std::ranges::any_of(result.shape, [&](const Dim& size) { return is_inner(size, graph); }))
-      fail(ErrorKind::value, "the shape of a body's result must not depend on its data");
-  }
-  return results;
-}
-
 // The same types, with any sizes.
 Types loosened(Types types) {
   for (Type& type : types) std::ranges::generate(type.shape, Dim::fresh);
@@ -81,28 +51,28 @@ void require_scalar(std::string_view what, const Type& type, Kinds kinds) {
 Types infer_cond(Call& call) {
   require_scalar("a predicate", call[0].type(), kBool);
   const Types captures = types_of(call.inputs.slice(1, call.inputs.size()));
-  const Types results = apply(call, 0, 2, captures);
-  require_types("result", apply(call, 1, 2, captures), results);
+  const Types results = region_results(call, 0, 2, captures);
+  require_types("result", region_results(call, 1, 2, captures), results);
   return results;
 }
 
 Types infer_dynamic_cond(Call& call) {
   require_scalar("a predicate", call[0].type(), kBool);
   for (size_t region : {0, 1})
-    apply(call, region, 2, types_of(call.inputs.slice(1, call.inputs.size())));
+    region_results(call, region, 2, types_of(call.inputs.slice(1, call.inputs.size())));
   return merged_results(*call.regions[0], *call.regions[1]);
 }
 
 Types infer_dynamic_loop(Call& call) {
   const Types operands = types_of(call.inputs);
-  Types results = apply(call, 0, 1, operands);
+  Types results = region_results(call, 0, 1, operands);
   const int64_t carried = call.attr("carried").integer();
   if (carried < 1 || carried > std::min(operands.size(), results.size()))
     fail(ErrorKind::value, "the body does not take and give ", carried, " carried values");
   require_scalar("a condition", operands[0], kBool);
 
   const Graph& body = *call.regions[0];
-  const Types arguments = types_of(body, body.inputs).slice(0, carried);
+  const Types arguments = types_in(body, body.inputs).slice(0, carried);
   Types next = arguments;  // What the body must give.
   Dims own;
   for (int i = 0; i < carried; ++i) {
@@ -114,7 +84,7 @@ Types infer_dynamic_loop(Call& call) {
       next[i].shape[axis] = Dim::fresh();
     }
   }
-  require_types("carried value", types_of(body, body.outputs).slice(0, carried), next);
+  require_types("carried value", types_in(body, body.outputs).slice(0, carried), next);
   for (int i = 0; i < results.size(); ++i) {
     for (Dim& size : results[i].shape) {
       if (is_inner(size, body, own)) size = Dim::fresh();
@@ -126,7 +96,8 @@ Types infer_dynamic_loop(Call& call) {
 
 Types infer_while_loop(Call& call) {
   const Types arguments = types_of(call.inputs);
-  const Types verdict = apply(call, 0, 2, arguments), next = apply(call, 1, 2, arguments);
+  const Types verdict = region_results(call, 0, 2, arguments),
+              next = region_results(call, 1, 2, arguments);
   if (verdict.size() != 1)
     fail(ErrorKind::type, "expected one value from the condition, got ", verdict.size());
   require_scalar("a condition", verdict[0], kBool);
@@ -159,7 +130,7 @@ Types infer_for_loop(Call& call) {
       fail(ErrorKind::value, "expected sequences of one length, got shape ", shape);
     shape.erase(0);
   }
-  Types results = apply(call, 0, 1, arguments);
+  Types results = region_results(call, 0, 1, arguments);
   const int carried = parts.carried_count();
   require_types("carried value",
                 count.is_none() ? results : results.slice(0, std::min(carried, results.size())),
@@ -176,9 +147,32 @@ Types infer_for_loop(Call& call) {
 
 }  // namespace
 
+void require_types(std::string_view what, const Types& given, const Types& wanted) {
+  if (given.size() != wanted.size())
+    fail(ErrorKind::type, "expected ", wanted.size(), " ", what, "s, got ", given.size());
+  for (int i = 0; i < given.size(); ++i) {
+    const bool same_dtype = given[i].dtype == wanted[i].dtype;
+    if (same_dtype && !shapes_differ(given[i].shape, wanted[i].shape)) continue;
+    fail(same_dtype ? ErrorKind::value : ErrorKind::type, what, " ", i, ": expected ", wanted[i],
+         ", got ", given[i]);
+  }
+}
+
+Types region_results(const Call& call, size_t region, size_t region_count, const Types& arguments) {
+  const Graph& graph = region_of(call, region, region_count);
+  require_types("argument", arguments, types_in(graph, graph.inputs));
+  const Types results = types_in(graph, graph.outputs);
+  for (const Type& result : results) {
+    if (!call.op->dynamic &&
+        std::ranges::any_of(result.shape, [&](const Dim& size) { return is_inner(size, graph); }))
+      fail(ErrorKind::value, "the shape of a body's result must not depend on its data");
+  }
+  return results;
+}
+
 Types merged_results(const Graph& if_true, const Graph& if_false) {
-  Types results = types_of(if_true, if_true.outputs);
-  const Types others = types_of(if_false, if_false.outputs);
+  Types results = types_in(if_true, if_true.outputs);
+  const Types others = types_in(if_false, if_false.outputs);
   for (int i = 0; i < std::min(results.size(), others.size()); ++i) {
     if (results[i].rank() != others[i].rank())
       fail(ErrorKind::value, "result ", i, ": the branches give different ranks, ", results[i],

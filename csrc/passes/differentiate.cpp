@@ -1,11 +1,13 @@
 #include "passes/differentiate.h"
 
+#include "ir/origin.h"
 #include "ops/arrange.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/shape.h"
 #include "passes/differentiate_indexing.h"
+#include "passes/regions.h"
 #include "passes/rewriter.h"
 
 namespace alnico {
@@ -50,14 +52,9 @@ const Op pullback({
 });
 
 Values defer(const Backward& b) {
-  const auto region = std::make_shared<Graph>();
-  Call forward{b.op, {}, b.attrs, b.regions};
-  for (const Value& input : b.inputs)
-    region->inputs.push_back(forward.inputs.emplace_back(region->placeholder(input.type())).id());
-  {
-    const Scope inside(*region);
-    for (const Value& result : emit(forward)) region->outputs.push_back(result.id());
-  }
+  const GraphPtr region = make_region(ops::types_of(b.inputs), [&](const Values& inputs) {
+    return emit({b.op, inputs, b.attrs, b.regions});
+  });
 
   Shape wanted, reached;
   Values operands = b.inputs, cotangents(b.inputs.size());
@@ -80,12 +77,8 @@ Values apply_rule(const Node& node, const Backward& b) {
   if (node.is_control()) return differentiate_control(b);
   if (!b.op->decompose) fail(ErrorKind::type, "this operation has no gradient");
 
-  bool is_known =
-      std::ranges::all_of(b.inputs, [](const Value& x) { return all_known(x.shape()); });
-  node.for_each_symbol([&](const Dim&) { is_known = false; });
-  if (!is_known) return defer(b);
-  Types types;
-  for (const Value& result : b.results) types.push_back(result.type());
+  if (!has_known_sizes(b)) return defer(b);
+  const Types types = ops::types_of(b.results);
   return pull_back(
       [&](const Values& inputs) { return expand({b.op, inputs, b.attrs, b.regions}, types); }, b);
 }
@@ -129,10 +122,12 @@ class Sweep {
       if (node.is(ops::stop_gradient) || std::ranges::none_of(node.results, is_reached) ||
           std::ranges::none_of(node.inputs, [&](ValueId id) { return varies(id); }))
         continue;
+      const OriginScope from(derived_origin("gradient", *node.origin));
       try {
         pass_back(node);
       } catch (Error& error) {
         error.add_context(cat("gradient of ", node.op->name));
+        add_place(error, *node.origin);
         throw;
       }
     }
@@ -173,26 +168,42 @@ class Sweep {
 
 }  // namespace
 
-Values reached_gradients(const Values& outputs, const Values& cotangents, const Values& wrt) {
-  if (cotangents.size() != outputs.size())
-    fail(ErrorKind::value, "expected ", outputs.size(), " cotangents, got ", cotangents.size());
-  if (wrt.empty()) return {};
-  Values all = outputs;
-  all.append(wrt);
-  auto* graph = dynamic_cast<Graph*>(&builder_for(all));
+Graph& graph_to_differentiate(const Values& outputs, const Values& wrt) {
+  auto* graph = dynamic_cast<Graph*>(&builder_for(chained(outputs, wrt)));
   if (!graph) fail(ErrorKind::type, "only traced tensors have gradients; use al.grad or al.jit");
-  const Scope inside(*graph);
-
-  Values sources;
   for (const Value& value : wrt) {
     require_kind("a tensor to differentiate by", value.dtype(), kInexact);
     if (!value.variable() && value.graph().get() != graph)
       fail(ErrorKind::value, "cannot differentiate by a tensor that is not part of the graph");
-    sources.push_back(graph->adopt(value));
   }
-  Values targets;
-  for (const Value& output : outputs) targets.push_back(graph->adopt(output));
-  Sweep sweep(*graph, sources);
+  return *graph;
+}
+
+Value seed_for(const Type& type, const Value& seed, std::string_view role) {
+  if (ops::shapes_differ(seed.shape(), type.shape))
+    fail(ErrorKind::value, "expected a ", role, " of shape ", type.shape, ", got ", seed.shape());
+  return ops::expecting(as_node(cast(resolve(seed), type.dtype)), type.shape);
+}
+
+Values operand_cotangents(const Node& node, const Backward& b) {
+  const Values terms = apply_rule(node, b);
+  Values cotangents(b.inputs.size());
+  for (int i = 0; i < std::min(terms.size(), cotangents.size()); ++i) {
+    if (terms[i] && b.wanted[i]) cotangents[i] = conform(as_node(terms[i]), b[i].type());
+  }
+  return cotangents;
+}
+
+Values reached_gradients(const Values& outputs, const Values& cotangents, const Values& wrt) {
+  if (cotangents.size() != outputs.size())
+    fail(ErrorKind::value, "expected ", outputs.size(), " cotangents, got ", cotangents.size());
+  if (wrt.empty()) return {};
+  Graph& graph = graph_to_differentiate(outputs, wrt);
+  const Scope inside(graph);
+  Values sources, targets;
+  for (const Value& value : wrt) sources.push_back(graph.adopt(value));
+  for (const Value& output : outputs) targets.push_back(graph.adopt(output));
+  Sweep sweep(graph, sources);
   for (int i = 0; i < targets.size(); ++i) {
     const Value& target = targets[i];
     const Value seed = cast(cotangents[i] ? cotangents[i] : Value(1), target.dtype());

@@ -18,6 +18,13 @@ Values pull_back(FunctionRef<Values(const Values&)> function, const Backward& b)
 // Puts zeros in place of those nulls.
 Values or_zeros(Values cotangents, const Backward& b);
 
+// For forward mode too: the graph of these values, once `wrt` is found fit to differentiate by.
+Graph& graph_to_differentiate(const Values& outputs, const Values& wrt);
+// A caller's tangent or cotangent, which must have the shape, as a node of the type.
+Value seed_for(const Type& type, const Value& seed, std::string_view role);
+// What a node passes back to its wanted operands, in their types. The others get null.
+Values operand_cotangents(const Node& node, const Backward& b);
+
 // The gradient rule of branches and loops.
 Values differentiate_control(const Backward& b);
 

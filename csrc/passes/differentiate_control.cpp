@@ -10,19 +10,11 @@
 #include "ops/indexing.h"
 #include "ops/shape.h"
 #include "passes/differentiate.h"
+#include "passes/regions.h"
 #include "passes/rewriter.h"
 
 namespace alnico {
 namespace {
-
-Values inline_region(const Graph& region, const Values& arguments) {
-  Values nodes;
-  for (const Value& argument : arguments) nodes.push_back(as_node(argument));
-  return replay(region, nodes, *current_scope(), {});
-}
-
-// A flag for each of some values.
-using Flags = SmallVector<bool, 4>;
 
 Flags reached_operands(const Call& call, const Flags& results);
 
@@ -76,12 +68,6 @@ Flags reached_operands(const Call& call, const Flags& results) {
   return operands;
 }
 
-Flags are_present(const Values& values) {
-  Flags flags;
-  for (const Value& value : values) flags.push_back(!!value);
-  return flags;
-}
-
 // A value that the loss ignores must get no cotangent. Zeros would turn into NaN wherever they meet
 // an infinite slope.
 Backward without_unreached(Backward b) {
@@ -100,20 +86,6 @@ Values pull_back_region(const Graph& region, Backward b, const Values& totals = 
     return results;
   };
   return or_zeros(pull_back(with_last_inputs, b), b);
-}
-
-Values without_nulls(const Values& values) {
-  Values present;
-  std::ranges::copy_if(values, std::back_inserter(present), [](const Value& x) { return !!x; });
-  return present;
-}
-
-// Replaces each value that is not null with the next of `source`.
-Values refill(Values slots, const Value*& source) {
-  for (Value& slot : slots) {
-    if (slot) slot = *source++;
-  }
-  return slots;
 }
 
 Values differentiate_cond(const Backward& b) {

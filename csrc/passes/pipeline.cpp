@@ -1,5 +1,7 @@
 #include "ir/builtin.h"
 #include "ir/print.h"
+#include "passes/calls.h"
+#include "passes/nan_checks.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
@@ -29,6 +31,8 @@ bool interrupts_program(const Graph& graph, const Node& node, const Backend& bac
 
 GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& options) {
   dump_graph("given", *graph);
+  graph = inline_calls(*graph);
+  if (are_nan_checks_on()) graph = add_nan_checks(*graph);
   if (options.optimization_level == 0) return graph;
   graph = fold_constants(*graph, Folding::small);
   graph = simplify(*graph);

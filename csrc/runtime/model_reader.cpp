@@ -21,7 +21,8 @@ constexpr int kMaxSizeDepth = 1024, kMaxSymbols = 4096;
 
 // Their shape rules check their bodies. Any other would pass one on unseen.
 constexpr std::string_view kHaveBodies[] = {"dynamic_cond", "dynamic_loop", "cond",
-                                            "while_loop",   "for_loop",     "pullback"};
+                                            "while_loop",   "for_loop",     "pullback",
+                                            "batched",      "checkpoint",   "custom_vjp"};
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {

@@ -4,6 +4,7 @@
 
 #include "core/device_memory.h"
 #include "ir/builtin.h"
+#include "ir/observer.h"
 #include "ops/creation.h"
 #include "ops/indexing.h"
 #include "ops/shape.h"
@@ -155,6 +156,7 @@ void write_eagerly(const Tensor& target, const Value& source) {
 
 // Runs a call straight over `target`, one of its operands, if that gives what a copy would.
 bool try_in_place(Call call, const Value& target) {
+  if (eager_observer()) return false;
   const Tensor& tensor = target.tensor();
   for (Value& input : call.inputs) {
     if (input.variable()) input = input.variable()->read();

@@ -284,7 +284,11 @@ from ._tensor.inspection import (
     result_type,
 )
 from ._tensor.methods import add_methods as _add_numpy_methods
+from ._tracing.batching import vmap
 from ._tracing.control import cond, depends, for_loop, scan, while_loop
+from ._tracing.custom import checkpoint, custom_vjp
+from ._tracing.debugging import debug_nans, disable_jit
+from ._tracing.derivatives import hessian, jacfwd, jacrev, jvp, vjp
 from ._tracing.gradient import grad, stop_gradient, value_and_grad
 from ._tracing.graph import Graph
 from ._tracing.jit import jit
@@ -361,6 +365,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "column_stack",
     "complex",
@@ -390,6 +395,8 @@ __all__ = [
     "cumulative_min",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_vjp",
+    "debug_nans",
     "depends",
     "depth_to_space",
     "dequantize",
@@ -399,6 +406,7 @@ __all__ = [
     "diagonal",
     "diff",
     "digamma",
+    "disable_jit",
     "divide",
     "divide_no_nan",
     "dot",
@@ -439,6 +447,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "hamming_distance",
+    "hessian",
     "histogram",
     "hstack",
     "hypot",
@@ -463,7 +472,10 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
     "kron",
     "less",
     "less_equal",
@@ -598,6 +610,8 @@ __all__ = [
     "var",
     "vdot",
     "vecdot",
+    "vjp",
+    "vmap",
     "vstack",
     "where",
     "while_loop",

@@ -3,7 +3,8 @@
     check_gradient(lambda a, b: al.sin(a) * b, sample((3, 4)), sample((4,)))
 
 The function may give any tensors. Floating-point arrays are differentiated by, and others are
-passed as they are. It runs eagerly, at level 0, with unknown sizes and in float32.
+passed as they are. It runs eagerly, at level 0, with unknown sizes and in float32; through
+`vjp` and `checkpoint`; inside and outside `vmap`; and in forward mode.
 """
 
 import numpy as np
@@ -29,9 +30,23 @@ def check_gradient(function, *arrays, order=1, tolerance=1e-6, unknown_sizes=Tru
 
     expected = [_differences(loss, arrays, i) for i in argnums]
     gradient = al.grad(loss, argnums)
+    floats, pairs = [arrays[i] for i in argnums], [np.stack([x, x]) for x in arrays]
+
+    def of_floats(*tensors):
+        given = dict(zip(argnums, tensors, strict=True))
+        return loss(*(given.get(i, al.asarray(x)) for i, x in enumerate(arrays)))
+
+    def total(*batch):
+        return al.vmap(loss)(*batch) @ al.asarray([3, 1], al.float64)
+
+    _check_tangents(of_floats, floats, expected, tolerance)
     modes = {
         "eager": lambda: gradient(*arrays),
         "level 0": lambda: al.jit(gradient, optimization_level=0)(*arrays),
+        "vjp": lambda: al.vjp(of_floats, *floats)[1](1.0),
+        "checkpoint": lambda: al.grad(al.checkpoint(loss), argnums)(*arrays),
+        "vmap of grad": lambda: _second_items(lambda: al.vmap(gradient)(*pairs)),
+        "grad of vmap": lambda: _second_items(lambda: al.grad(total, argnums)(*pairs)),
     }
     if unknown_sizes:
         specs = [al.Spec((None,) * x.ndim, x.dtype) for x in arrays]
@@ -39,7 +54,9 @@ def check_gradient(function, *arrays, order=1, tolerance=1e-6, unknown_sizes=Tru
     if single:
         modes["float32"] = lambda: gradient(*[_with_precision(x, 32) for x in arrays])
     for mode, run in modes.items():
-        for i, found, wanted in zip(argnums, run(), expected, strict=True):
+        if (gradients := run()) is None:
+            continue
+        for i, found, wanted in zip(argnums, gradients, expected, strict=True):
             given = _with_precision(arrays[i], 32 if mode == "float32" else 64)
             assert (found.dtype.name, found.shape) == (given.dtype.name, given.shape), mode
             bound = max(tolerance, 1e-4) if mode == "float32" else tolerance
@@ -60,6 +77,27 @@ def check_gradient(function, *arrays, order=1, tolerance=1e-6, unknown_sizes=Tru
             unknown_sizes=unknown_sizes,
             single=single,
         )
+
+
+def _check_tangents(loss, arrays, gradients, tolerance):
+    """The slope in a random direction is its inner product with the gradient."""
+    tangents = [_noise(x.shape, x.dtype.name, 100 + i) for i, x in enumerate(arrays)]
+    terms = np.concatenate(
+        [(t.conj() * g).real.ravel() for t, g in zip(tangents, gradients, strict=True)]
+    )
+    found = al.jvp(loss, arrays, tangents)[1]
+    bound = tolerance * max(1, np.abs(terms).sum())
+    np.testing.assert_allclose(found.numpy(), terms.sum(), rtol=0, atol=bound, err_msg="jvp")
+
+
+def _second_items(run):
+    """An operation whose shapes depend on data, such as a mask, cannot be batched."""
+    try:
+        return [x[1] for x in run()]
+    except TypeError as error:
+        if "results of different shapes" not in str(error):
+            raise
+        return None
 
 
 def _results(function, *tensors):

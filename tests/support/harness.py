@@ -5,7 +5,8 @@ A case is a function of a namespace and some arrays:
     check(lambda xp, a, b: xp.sum(a * b, axis=0), sample((3, 4)), sample((4,)))
 
 It runs on every device: eagerly, eagerly on views with gaps and reversed axes, under `jit` at both
-optimisation levels, and compiled with unknown sizes, saved and loaded.
+optimisation levels, and compiled with unknown sizes, saved and loaded. It also runs as one item
+of a batch, under `vmap`.
 """
 
 import pickle
@@ -17,6 +18,7 @@ import numpy as np
 import pytest
 
 import alnico as al
+from alnico import _core
 
 SIGNED = ["int8", "int16", "int32", "int64"]
 UNSIGNED = ["uint8", "uint16", "uint32", "uint64"]
@@ -96,6 +98,39 @@ def check(
                     f"{mode} on {device}, with {[(a.dtype.name, a.shape) for a in arrays]}"
                 )
                 raise
+
+    for mapped, results in _batched_runs(case, arrays):
+        try:
+            for result, value, wanted in zip(results, expected, dtypes, strict=True):
+                assert_close(result, value, wanted, tolerance, exact, roundings)
+        except Exception as error:
+            error.add_note(f"vmap over {mapped}, with {[(a.dtype.name, a.shape) for a in arrays]}")
+            raise
+
+
+def _batched_runs(case, arrays):
+    """The results for the second of two items, with all arguments mapped and with each alone."""
+
+    def function(*tensors):
+        return _as_tuple(case(al, *map(al.copy, tensors)))
+
+    everything = range(len(arrays))
+    for mapped in {tuple(everything), *((i,) for i in everything)} - {()}:
+        first = [np.flip(x) if i in mapped else x for i, x in enumerate(arrays)]
+        try:
+            ranks = [x.ndim for x in (*function(*map(al.asarray, first)), *arrays)]
+        except (ValueError, IndexError):  # Such as offsets that no longer rise.
+            first, ranks = arrays, []
+        if _core.MAX_RANK in ranks:
+            return
+        batch = [np.stack([first[i], x]) if i in mapped else x for i, x in enumerate(arrays)]
+        try:
+            results = al.vmap(function, [0 if i in mapped else None for i in everything])(*batch)
+        except TypeError as error:
+            if "results of different shapes" not in str(error):  # As `nonzero` gives.
+                raise
+        else:
+            yield mapped, [result[1] for result in results]
 
 
 def check_error(error, case, *arrays, match=None, unknown_sizes=True):

@@ -90,7 +90,7 @@ class Captures:
 
     def _look_into(self, x: Any, kind: Kind, is_state: bool) -> None:
         if isinstance(x, objects.Wrapper):
-            self._pending.append((x._function, False))
+            self._pending.append((x._callees(), False))
         elif isinstance(x, types.FunctionType):
             self._look_into_function(x)
         elif isinstance(x, types.ModuleType):

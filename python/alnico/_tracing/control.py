@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from alnico import _core
-from alnico._core import Tensor, apply
+from alnico._core import Tensor, apply, as_tensor
 from alnico._typing import TensorLike
 
 from . import tree
+from .debugging import switches
 
 
 def cond(
@@ -25,6 +26,8 @@ def cond(
 
     Only the chosen branch runs. Both must give the same structure, shapes and types.
     """
+    if _runs_in_python(predicate, operands):
+        return _as_tensors((if_true if predicate else if_false)(*operands))
     structures: list[tree.Structure] = []
 
     def traced(branch: Callable[..., Any]) -> Callable[[], list[Any]]:
@@ -32,7 +35,7 @@ def cond(
             result = branch(*operands)
             if not structures:
                 structures.append(_flatten(result)[1])
-            leaves = tree.flatten_like(structures[0], result, _is_value)
+            leaves = tree.flatten_like(structures[0], result, tree.is_value)
             if leaves is None:
                 raise TypeError("cond: the branches give results of different structures")
             return leaves
@@ -48,8 +51,13 @@ def while_loop(
 ) -> Any:
     """Repeats `state = body(state)` while `condition(state)`, and returns the last state.
 
-    The state keeps its structure, shapes and types. This loop has no gradient.
+    The state keeps its structure, shapes and types. This loop has no gradient, but `jvp` and
+    `jacfwd` go through it.
     """
+    if _runs_in_python(initial):
+        while condition(initial := _as_tensors(initial)):
+            initial = body(initial)
+        return initial
     leaves, structure = _flatten(initial)
     results = _core.while_loop(
         lambda *state: [condition(tree.unflatten(structure, iter(state)))],
@@ -73,6 +81,10 @@ def for_loop(
     The bounds may be numbers, unknown sizes or integer tensors, and `i` is an int64 scalar. The
     state keeps its structure, shapes and types.
     """
+    if _runs_in_python(start, stop, step, initial):
+        for i in range(*(as_tensor(bound).item() for bound in (start, stop, step))):
+            initial = body(as_tensor(i), _as_tensors(initial))
+        return _as_tensors(initial)
     leaves, structure = _flatten(initial)
 
     def numbered(index: Tensor, *state: Tensor) -> list[Any]:
@@ -95,6 +107,9 @@ def scan(
     """
     state_leaves, state = _flatten(initial)
     sequence_leaves, sliced = _flatten(sequences)
+    # Without a step, only a trace can tell what the body would give.
+    if _runs_in_python(initial, sequences) and sequence_leaves and len(sequence_leaves[0]):
+        return _scan_in_python(body, initial, sequences, -1 if reverse else 1)
     stacked: list[tree.Structure] = []
 
     def step(*arguments: Tensor) -> list[Any]:
@@ -117,15 +132,32 @@ def depends(x: TensorLike, dependencies: TensorLike | Sequence[TensorLike], /) -
 def _flatten(nested: Any) -> tuple[list[Any], tree.Structure]:
     # Numbers are values here, since they may differ between branches and steps.
     leaves: list[Any] = []
-    return leaves, tree.flatten(nested, _is_value, leaves)
+    return leaves, tree.flatten(nested, tree.is_value, leaves)
 
 
-def _is_value(x: Any) -> bool:
-    return tree.is_tensor(x) or tree.is_number(x)
+def _runs_in_python(*values: Any) -> bool:
+    """Whether `disable_jit` applies, which it cannot inside a trace."""
+    if not switches.skips_jit or _core.current_graph() is not None:
+        return False
+    return not any(isinstance(x, Tensor) and _core.is_traced(x) for x in _flatten(values)[0])
+
+
+def _as_tensors(nested: Any) -> Any:
+    return tree.replace(nested, tree.is_value, as_tensor)
+
+
+def _scan_in_python(body: Callable[..., Any], state: Any, sequences: Any, order: int) -> Any:
+    leaves, sliced = _flatten(sequences)
+    outputs = []
+    for slices in list(zip(*leaves, strict=True))[::order]:
+        state, output = body(_as_tensors(state), _as_tensors(tree.unflatten(sliced, iter(slices))))
+        outputs.append(_flatten(output)[0])
+    stacks = (apply("stack", *parts) for parts in zip(*outputs[::order], strict=True))
+    return _as_tensors(state), tree.unflatten(_flatten(output)[1], stacks)
 
 
 def _like(structure: tree.Structure, nested: Any) -> list[Any]:
-    leaves = tree.flatten_like(structure, nested, _is_value)
+    leaves = tree.flatten_like(structure, nested, tree.is_value)
     if leaves is None:
         raise TypeError("a loop's body must give a state with the structure of the initial one")
     return leaves

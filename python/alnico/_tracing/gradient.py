@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from alnico import _core
 from alnico._core import Tensor, apply, as_tensor
 from alnico._typing import TensorLike
 
 from . import tree
-from .jit import Jitted
+from .jit import traced_once
 from .variable import Variable
 
 
@@ -22,34 +22,13 @@ def value_and_grad(
     function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function gives `(value, gradient)`."""
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        arguments = list(args)
-        sources: list[Tensor] = []
-        structures = []
-        for position in positions:
-            arguments[position], structure = _track(arguments[position], sources)
-            structures.append(structure)
-        value = function(*arguments, **kwargs)
+    def finish(value: Any, tracked: Tracked) -> tuple[Any, Any]:
         loss = require_loss(value[0] if has_aux else value)
-        found = iter(_core.gradients([loss], [None], sources))
-        gradients = tuple(tree.unflatten(structure, found) for structure in structures)
-        return value, gradients[0] if isinstance(argnums, int) else gradients
+        found = _core.gradients([loss], [None], tracked.sources)
+        return value, tree.unflatten(tracked.structure, iter(found))
 
-    @functools.wraps(function, updated=())
-    def wrapper(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if any(not -len(args) <= i < len(args) for i in positions):
-            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} arguments are positional")
-        if len({i % len(args) for i in positions}) < len(positions):
-            raise ValueError(f"grad: argnums {argnums} names an argument twice")
-        arguments = list(args)
-        for position in positions:
-            arguments[position] = tree.replace(args[position], tree.is_number, as_tensor)
-        # Traced anew, since what the function captures may have changed.
-        return Jitted(differentiated, cache=False)(*arguments, **kwargs)
-
-    return wrapper
+    return differentiating("grad", function, argnums, finish)
 
 
 def grad(
@@ -60,6 +39,7 @@ def grad(
     Each gradient has the structure of its argument: tensors or variables in containers and
     dataclasses. That of a layer is a dict like its `parameters()`. With `has_aux`, `function`
     gives `(value, other)` and the result is `(gradient, other)`. Under `jit` it is traced once.
+    Elsewhere it is traced for each call, and may print its tensors and branch on them.
     """
     both = value_and_grad(function, argnums, has_aux=has_aux)
 
@@ -80,6 +60,51 @@ def require_loss(value: Any) -> Tensor:
             f"grad: expected a real floating-point scalar to differentiate, got {given}"
         )
     return loss
+
+
+class Tracked(NamedTuple):
+    """What is being differentiated by, and the structure of a gradient."""
+
+    sources: list[Tensor]
+    structure: tree.Structure
+
+
+def differentiating(
+    name: str,
+    function: Callable[..., Any],
+    argnums: int | Sequence[int],
+    finish: Callable[[Any, Tracked], Any],
+) -> Callable[..., Any]:
+    """A function that traces `function`, and gives what `finish` makes of its result."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        arguments = list(args)
+        sources: list[Tensor] = []
+        structures = []
+        for position in positions:
+            arguments[position], structure = _track(arguments[position], sources)
+            structures.append(structure)
+        for source in sources:
+            _core.mark_source(source)
+        if not isinstance(argnums, int):
+            structure = tree.Branch(tuple, None, tuple(structures))
+        return finish(function(*arguments, **kwargs), Tracked(sources, structure))
+
+    @functools.wraps(function, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if any(not -len(args) <= i < len(args) for i in positions):
+            raise TypeError(
+                f"{name}: argnums is {argnums}, but {len(args)} arguments are positional"
+            )
+        if len({i % len(args) for i in positions}) < len(positions):
+            raise ValueError(f"{name}: argnums {argnums} names an argument twice")
+        arguments = list(args)
+        for position in positions:
+            arguments[position] = tree.replace(args[position], tree.is_number, as_tensor)
+        return traced_once(differentiated)(*arguments, **kwargs)
+
+    return wrapper
 
 
 def _track(argument: Any, sources: list[Tensor]) -> tuple[Any, tree.Structure]:

@@ -7,7 +7,7 @@ import sys
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, cast, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
 from alnico import _core
 from alnico._core import Tensor, as_tensor
@@ -17,6 +17,7 @@ from alnico._runtime.report import Spec
 from . import objects, tree
 from .arguments import Form, Modules, StandIns, Walk, build, find_modules, refusal
 from .captures import Captures, SideEffects
+from .debugging import switches
 from .graph import SequentialGraph
 from .objects import Kind, kind_of
 from .trace import Trace
@@ -58,9 +59,10 @@ class Jitted(objects.Wrapper):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the function's executable, or, inside another trace, the function itself."""
-        if not kwargs and self._skips_walk and (signature := _core.signature(args)):
+        skips_jit = switches.skips_jit and self._caches
+        if not (kwargs or skips_jit) and self._skips_walk and (signature := _core.signature(args)):
             # Eager tensors alone, which is the commonest call, need no walk.
-            key: Hashable = (signature, self._captured({}).key)
+            key: Hashable = (signature, self._captured({}).key, switches.checks_nans)
             if trace := _recall(self._traces, key):
                 return trace.run(args, args, [])
         else:
@@ -69,13 +71,14 @@ class Jitted(objects.Wrapper):
         walk, call = self._walk(args, kwargs)
         tensors = [as_tensor(leaf) for leaf in walk.leaves]
         signature = _core.signature(tensors)
-        if signature is None:
+        if signature is None or skips_jit:
             return self._inline(walk, call, tensors)
         if not self._caches:
             trace = self._trace(walk, call, tensors, signature, ())
             return trace.run(walk.leaves, tensors, walk.all_nodes())
 
-        outline = () if key else (call, tuple(walk.outlines), getattr(walk.base, "key", None))
+        outline: Any = () if key else (call, tuple(walk.outlines), getattr(walk.base, "key", None))
+        outline = (switches.checks_nans, *outline)
         captures = self._captured(walk.code)
         trace = _recall(self._traces, (signature, captures.key, *outline))
         if trace is None or not trace.suits(tensors):
@@ -172,12 +175,12 @@ class Jitted(objects.Wrapper):
         options = {"device": signature[1], **self._options}
         invoke = functools.partial(self._invoke, call)
         try:
-            return Trace(invoke, walk, tensors, 0, outside, options)
+            return Trace(invoke, walk, tensors, 0, outside, options, not self._caches)
         except TypeError:
             # A module may need the elements of its own arrays in Python, say for NumPy's functions.
             if not walk.base or not (count := len(walk.base.leaves)):
                 raise
-        return Trace(invoke, walk, tensors, count, outside, options)
+        return Trace(invoke, walk, tensors, count, outside, options, not self._caches)
 
     def _inline(self, walk: Walk, call: Form, tensors: list[Tensor]) -> Any:
         held = len(walk.base.leaves) if walk.base else 0
@@ -203,10 +206,19 @@ class Jitted(objects.Wrapper):
                 raise refusal(x)
 
 
+class _Options(TypedDict, total=False):
+    optimization_level: int
+    device: str | None
+    profile: str
+    precision: str
+    threads: int | None
+    verbose: bool
+
+
 @overload
-def jit(function: Callable[..., Any], /, **options: Any) -> Jitted: ...
+def jit(function: Callable[..., Any], /, **options: Unpack[_Options]) -> Jitted: ...
 @overload
-def jit(**options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     /,
@@ -241,6 +253,18 @@ def jit(
     if not callable(function):
         raise TypeError(f"jit: expected a function, got {type(function).__name__}")
     return Jitted(function, **options)
+
+
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that runs inside a trace: the present one, or else one that it makes for the call.
+
+    Nothing is kept, since what the function captures may change.
+    """
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return Jitted(function, cache=False)(*args, **kwargs)
+
+    return wrapper
 
 
 def in_order(operands: Sequence[Tensor], body: Callable[[], Any]) -> Any:

@@ -38,6 +38,9 @@ class Wrapper:
 
     _function: Any
 
+    def _callees(self) -> Any:
+        return self._function
+
 
 # Loggers, locks, executables and the like change inside, in ways that no result depends on.
 OPAQUE_PACKAGES = sys.stdlib_module_names | {"alnico", "numpy"}

@@ -1,5 +1,6 @@
 """One trace of a jitted function, and how it repeats what the function did."""
 
+import functools
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
@@ -20,7 +21,8 @@ class Trace:
 
     The first `constants` of them stay as they are, so the trace holds only for their elements.
     The executable's outputs are the new values of the written arguments, then the tensors that the
-    function stored in objects, and then those that it returned.
+    function stored in objects, and then those that it returned. If it is `for_one_call`, the
+    function can look at the elements of traced tensors.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class Trace:
         constants: int,
         outside: Container[int],
         options: dict[str, Any],
+        for_one_call: bool,
     ) -> None:
         self._elements = [_elements(x) for x in tensors[:constants]]
         results: list[Any] = []
@@ -38,7 +41,12 @@ class Trace:
             inputs = [graph.placeholder(x.shape, x.dtype) for x in tensors[constants:]]
             arguments = StandIns(walk, walk.leaves[:constants] + inputs)
             with arguments.restoring():
-                self._structure = tree.flatten(invoke(arguments), _is_result, results)
+                run = functools.partial(invoke, arguments)
+                if for_one_call:
+                    run = functools.partial(
+                        _core.previewing, graph._graph, inputs, tensors[constants:], run
+                    )
+                self._structure = tree.flatten(run(), _is_result, results)
                 self._is_tensor = [tree.is_tensor(x) for x in results]
                 others = [x for x in results if not tree.is_tensor(x)]
                 self._changes, self._forms = arguments.changes(others, outside)

@@ -73,6 +73,11 @@ def is_number(x: Any) -> bool:
     return isinstance(x, int | float | complex)
 
 
+def is_value(x: Any) -> bool:
+    """Whether `x` is a tensor or a number, in the sense of those two."""
+    return is_tensor(x) or is_number(x)
+
+
 def is_dataclass(x: Any) -> bool:
     """Whether `x` is an instance of a dataclass that is not also a module."""
     return hasattr(type(x), "__dataclass_fields__") and not isinstance(x, Structured)
@@ -168,6 +173,20 @@ def flatten_like(model: Structure, tree: Any, is_leaf: Callable[[Any], bool]) ->
         return [tree] if model is None and is_leaf(tree) else None
     if isinstance(model, Static):
         return [] if model == Static(tree) else None
+    if (parts := children_like(model, tree)) is None:
+        return None
+    leaves = []
+    for child, part in parts:
+        if (found := flatten_like(child, part, is_leaf)) is None:
+            return None
+        leaves += found
+    return leaves
+
+
+def children_like(model: Structure, tree: Any) -> list[tuple[Structure, Any]] | None:
+    """Each child of a container with that part of `tree`, or None if those do not match."""
+    if not isinstance(model, Branch):
+        return None
     if model.keys is not None:
         items: Any = attributes(tree) if is_dataclass(tree) else tree
         if not isinstance(items, dict) or items.keys() != set(model.keys):
@@ -175,12 +194,7 @@ def flatten_like(model: Structure, tree: Any, is_leaf: Callable[[Any], bool]) ->
         tree = [items[key] for key in model.keys]
     if not isinstance(tree, list | tuple) or len(tree) != len(model.children):
         return None
-    leaves = []
-    for child, part in zip(model.children, tree, strict=True):
-        if (found := flatten_like(child, part, is_leaf)) is None:
-            return None
-        leaves += found
-    return leaves
+    return list(zip(model.children, tree, strict=True))
 
 
 def paths(structure: Structure) -> Iterator[tuple[str, ...]]:
