@@ -48,6 +48,7 @@ bench: .venv/build-tools
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/state.py
+	$(BIN)/python benchmarks/numerics.py
 	$(BIN)/python benchmarks/detection.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/gpu.py

@@ -5,7 +5,16 @@ import pytest
 import stand_in
 
 # What only the `test-all` extra installs.
-HEAVY = {"distributed", "matplotlib", "nvidia", "onnxscript", "sklearn", "torch", "transformers"}
+HEAVY = {
+    "distributed",
+    "matplotlib",
+    "nvidia",
+    "onnxscript",
+    "scipy",
+    "sklearn",
+    "torch",
+    "transformers",
+}
 
 
 def pytest_addoption(parser):
