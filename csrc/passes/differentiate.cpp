@@ -7,6 +7,7 @@
 #include "ops/gradient.h"
 #include "ops/shape.h"
 #include "passes/differentiate_indexing.h"
+#include "passes/hoist_picks.h"
 #include "passes/regions.h"
 #include "passes/rewriter.h"
 
@@ -203,6 +204,7 @@ Values reached_gradients(const Values& outputs, const Values& cotangents, const 
   Values sources, targets;
   for (const Value& value : wrt) sources.push_back(graph.adopt(value));
   for (const Value& output : outputs) targets.push_back(graph.adopt(output));
+  targets = hoist_picks(graph, targets, sources);
   Sweep sweep(graph, sources);
   for (int i = 0; i < targets.size(); ++i) {
     const Value& target = targets[i];

@@ -1,6 +1,7 @@
 #include "ir/builtin.h"
 #include "ir/print.h"
 #include "passes/calls.h"
+#include "passes/hoist_picks.h"
 #include "passes/nan_checks.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -39,6 +40,7 @@ GraphPtr optimize(GraphPtr graph, const Backend& backend, const CompileOptions& 
   graph = recognize_layers(*graph);
   graph = recognize_attention(*graph, backend);
   graph = fold_into_convolutions(*graph);
+  graph = hoist_picks(*graph);
   if (options.precision >= Precision::float16)
     graph = narrow_products(
         *graph, options.precision == Precision::float16 ? DType::float16 : DType::bfloat16);
