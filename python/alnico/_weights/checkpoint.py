@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from alnico import _core
 from alnico._core import Tensor
@@ -11,7 +11,14 @@ from alnico._ops.creation import astype, zeros
 from alnico._tensor.inspection import isdtype
 from alnico._tracing.variable import Variable
 
-from .safetensors import load_safetensors, save_safetensors
+from .safetensors import list_safetensors, load_safetensors, save_safetensors
+
+
+class Mismatch(NamedTuple):
+    """The variables that a checkpoint lacks, and its tensors that no variable took, by name."""
+
+    missing: list[str]
+    unused: list[str]
 
 
 def save_checkpoint(path: str | os.PathLike[str], /, *holders: Any) -> None:
@@ -24,29 +31,35 @@ def save_checkpoint(path: str | os.PathLike[str], /, *holders: Any) -> None:
     save_safetensors(path, dict(zip(variables, values, strict=True)))
 
 
-def load_checkpoint(path: str | os.PathLike[str], /, *holders: Any) -> None:
+def load_checkpoint(
+    path: str | os.PathLike[str], /, *holders: Any, strict: bool = True
+) -> Mismatch:
     """Assigns to those variables from whatever `load_safetensors` reads, which may hold others too.
 
     Floats take their variables' types, and a tied weight may be stored under any of its names. If
-    one is missing, or does not fit, none of them changes.
+    one is missing, or does not fit, none of them changes. Without `strict`, a missing one keeps its
+    value instead. The result names those, and the stored tensors that were not used.
     """
     variables = _collect(holders)
     names: dict[Variable, list[str]] = {}
     for name, variable in [*variables.items(), *_named(holders, with_aliases=True)]:
         names.setdefault(variable, []).append(name)
     stored = load_safetensors(path, names=itertools.chain(*names.values()))
-    values, missing = [], []
+    values: dict[Variable, Tensor] = {}
+    missing = []
     for variable, aliases in names.items():
         if present := [name for name in aliases if name in stored]:
-            values.append(_converted(stored[present[0]], variable))
+            values[variable] = _converted(stored[present[0]], variable)
         elif variable._is_optional:
-            values.append(zeros(variable.shape, dtype=variable.dtype))
+            values[variable] = zeros(variable.shape, dtype=variable.dtype)
         else:
             missing.append(aliases[0])
-    if missing:
+    if missing and strict:
         listed = ", ".join(map(repr, missing[:5])) + (", ..." if len(missing) > 5 else "")
         raise ValueError(f"{os.fspath(path)}: the checkpoint has no {listed}")
-    _core.write_variables(names, values)
+    unused = sorted(list_safetensors(path) - stored.keys())
+    _core.write_variables(values, values.values())
+    return Mismatch(missing, unused)
 
 
 def _converted(value: Tensor, variable: Variable) -> Tensor:

@@ -60,6 +60,16 @@ def load_safetensors(
     return (tensors, metadata) if return_metadata else tensors
 
 
+def list_safetensors(path: _Path) -> set[str]:
+    """The names of all tensors in what `load_safetensors` has read without an error."""
+    source = _find_weights(Path(os.fsdecode(path)))
+    if source.suffix.lower() == ".json":
+        return {name for names in _read_index(source, None).values() for name in names or ()}
+    with source.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+    return header.keys() - {"__metadata__"}
+
+
 def _find_weights(path: Path) -> Path:
     if not path.is_dir():
         return path

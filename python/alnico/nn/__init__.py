@@ -15,6 +15,9 @@ from ._activation import (
     softmax,
     softmin,
 )
+from ._adapters import add_lora, merge_lora
+from ._attention import MultiheadAttention
+from ._ctc import ctc_loss
 from ._dropout import dropout
 from ._encoding import one_hot
 from ._layers import (
@@ -22,13 +25,27 @@ from ._layers import (
     Conv1d,
     Conv2d,
     Conv3d,
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
     Dropout,
     Embedding,
+    GroupNorm,
     LayerNorm,
     Linear,
+    RMSNorm,
     Sequential,
 )
-from ._loss import cross_entropy
+from ._loss import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+)
+from ._low_rank import LoRA
 from ._module import Module
 from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
 from ._products import (
@@ -39,6 +56,7 @@ from ._products import (
     scaled_dot_product_attention,
 )
 from ._recurrent import gru, lstm, rnn
+from ._recurrent_layers import GRU, LSTM
 from ._spatial import grid_sample, interpolate, pixel_shuffle, pixel_unshuffle
 from ._windows import (
     avg_pool1d,
@@ -68,21 +86,33 @@ from ._windows import (
 )
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "BatchNorm",
     "Conv1d",
     "Conv2d",
     "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
     "Dropout",
     "Embedding",
+    "GroupNorm",
     "LayerNorm",
     "Linear",
+    "LoRA",
     "Module",
+    "MultiheadAttention",
+    "RMSNorm",
     "Sequential",
+    "add_lora",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "avg_pool4d",
     "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "cached_attention",
     "conv1d",
     "conv2d",
@@ -91,6 +121,7 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "cross_entropy",
+    "ctc_loss",
     "depthwise_conv1d",
     "depthwise_conv2d",
     "depthwise_conv3d",
@@ -104,7 +135,10 @@ __all__ = [
     "gru",
     "hardsigmoid",
     "hardswish",
+    "huber_loss",
     "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
@@ -119,6 +153,8 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "max_pool4d",
+    "merge_lora",
+    "mse_loss",
     "one_hot",
     "pixel_shuffle",
     "pixel_unshuffle",

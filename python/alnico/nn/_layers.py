@@ -17,30 +17,32 @@ from alnico._typing import Axes, TensorLike
 from .. import _core, random
 from ._dropout import dropout
 from ._module import Module
-from ._normalization import batch_norm, layer_norm
+from ._normalization import batch_norm, group_norm, layer_norm, rms_norm
 from ._products import embedding, linear
-from ._windows import conv1d, conv2d, conv3d
+from ._windows import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 
 
-def _drawn(draw: Callable[[], Any]) -> Variable:
+def drawn(draw: Callable[[], Any]) -> Variable:
     return Variable(_core.untraced(draw))
 
 
-def _uniform(shape: Sequence[int], fan_in: int) -> Variable:
+def uniform(shape: Sequence[int], fan_in: int) -> Variable:
     bound = 1 / math.sqrt(max(fan_in, 1))
-    return _drawn(lambda: random.uniform(-bound, bound, shape))
+    return drawn(lambda: random.uniform(-bound, bound, shape))
 
 
-def _filled(fill: Callable[..., Tensor], shape: Axes, trainable: bool = True) -> Variable:
+def filled(fill: Callable[..., Tensor], shape: Axes, trainable: bool = True) -> Variable:
     return Variable(_core.untraced(lambda: fill(shape)), trainable=trainable)
 
 
 class Linear(Module):
     """`x @ weight.mT + bias`."""
 
+    _linear_weights = ("weight",)
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
-        self.weight = _uniform((out_features, in_features), in_features)
-        self.bias = _uniform((out_features,), in_features) if bias else None
+        self.weight = uniform((out_features, in_features), in_features)
+        self.bias = uniform((out_features,), in_features) if bias else None
 
     def __call__(self, x: TensorLike, /) -> Tensor:
         return linear(x, self.weight, self.bias)
@@ -50,10 +52,20 @@ class Embedding(Module):
     """A table with a vector for each index."""
 
     def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
-        self.weight = _drawn(lambda: random.normal(size=(num_embeddings, embedding_dim)))
+        self.weight = drawn(lambda: random.normal(size=(num_embeddings, embedding_dim)))
 
     def __call__(self, indices: TensorLike, /) -> Tensor:
         return embedding(indices, self.weight)
+
+
+def _kernel(layer: Any, inputs: int, outputs: int, size: Axes, groups: int) -> tuple[int, ...]:
+    kernel = (size,) * layer._axes if isinstance(size, int) else tuple(size)
+    if groups < 1 or inputs % groups or outputs % groups or len(kernel) != layer._axes:
+        raise ValueError(
+            f"{type(layer).__name__}: cannot make {groups} groups from {inputs} to "
+            f"{outputs} channels with a kernel of {kernel}"
+        )
+    return kernel
 
 
 class _Conv(Module):
@@ -70,15 +82,10 @@ class _Conv(Module):
         groups: int = 1,
         bias: bool = True,
     ) -> None:
-        kernel = (kernel_size,) * self._axes if isinstance(kernel_size, int) else tuple(kernel_size)
-        if groups < 1 or in_channels % groups or out_channels % groups or len(kernel) != self._axes:
-            raise ValueError(
-                f"{type(self).__name__}: cannot make {groups} groups from {in_channels} to "
-                f"{out_channels} channels with a kernel of {kernel}"
-            )
+        kernel = _kernel(self, in_channels, out_channels, kernel_size, groups)
         shape = (out_channels, in_channels // groups, *kernel)
-        self.weight = _uniform(shape, math.prod(shape[1:]))
-        self.bias = _uniform(shape[:1], math.prod(shape[1:])) if bias else None
+        self.weight = uniform(shape, math.prod(shape[1:]))
+        self.bias = uniform(shape[:1], math.prod(shape[1:])) if bias else None
         self._window = (stride, padding, dilation, groups)
 
     def __call__(self, x: TensorLike, /) -> Tensor:
@@ -103,14 +110,58 @@ class Conv3d(_Conv):
     _axes = 3
 
 
+class _ConvTranspose(Module):
+    _axes: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Axes,
+        stride: Axes = 1,
+        padding: Axes = 0,
+        output_padding: Axes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Axes = 1,
+    ) -> None:
+        kernel = _kernel(self, in_channels, out_channels, kernel_size, groups)
+        shape = (in_channels, out_channels // groups, *kernel)
+        self.weight = uniform(shape, math.prod(shape[1:]))
+        self.bias = uniform((out_channels,), math.prod(shape[1:])) if bias else None
+        self._window = (stride, padding, output_padding, groups, dilation)
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        function = (conv_transpose1d, conv_transpose2d, conv_transpose3d)[self._axes - 1]
+        return function(x, self.weight, self.bias, *self._window)
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """`conv_transpose1d` with a weight and a bias of its own."""
+
+    _axes = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """`conv_transpose2d` with a weight and a bias of its own."""
+
+    _axes = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """`conv_transpose3d` with a weight and a bias of its own."""
+
+    _axes = 3
+
+
 class BatchNorm(Module):
     """`batch_norm` over axis 1 of an input of any rank, with running statistics of its own."""
 
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
-        self.weight = _filled(ones, num_features)
-        self.bias = _filled(zeros, num_features)
-        self.running_mean = _filled(zeros, num_features, trainable=False)
-        self.running_var = _filled(ones, num_features, trainable=False)
+        self.weight = filled(ones, num_features)
+        self.bias = filled(zeros, num_features)
+        self.running_mean = filled(zeros, num_features, trainable=False)
+        self.running_var = filled(ones, num_features, trainable=False)
         self.eps, self.momentum = eps, momentum
 
     def __call__(self, x: TensorLike, /, *, training: bool = False) -> Tensor:
@@ -122,22 +173,53 @@ class LayerNorm(Module):
     """`layer_norm` with a weight and a bias of its own."""
 
     def __init__(self, normalized_shape: Axes, eps: float = 1e-5, bias: bool = True) -> None:
-        self.weight = _filled(ones, normalized_shape)
-        self.bias = _filled(zeros, normalized_shape) if bias else None
+        self.weight = filled(ones, normalized_shape)
+        self.bias = filled(zeros, normalized_shape) if bias else None
         self.eps = eps
 
     def __call__(self, x: TensorLike, /) -> Tensor:
         return layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
 
 
+class RMSNorm(Module):
+    """`rms_norm` with a weight of its own."""
+
+    def __init__(self, normalized_shape: Axes, eps: float | None = None) -> None:
+        self.weight = filled(ones, normalized_shape)
+        self.eps = eps
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        return rms_norm(x, self.weight.shape, self.weight, self.eps)
+
+
+class GroupNorm(Module):
+    """`group_norm`, with a weight and a bias of its own if it is `affine`."""
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: cannot make {num_groups} groups of {num_channels} channels"
+            )
+        self.weight = filled(ones, num_channels) if affine else None
+        self.bias = filled(zeros, num_channels) if affine else None
+        self.num_groups, self.eps = num_groups, eps
+
+    def __call__(self, x: TensorLike, /) -> Tensor:
+        return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
 class Dropout(Module):
     """`dropout` with a random state of its own, which checkpoints therefore hold."""
+
+    _unsaved = ("state",)
 
     def __init__(self, p: float = 0.5) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: expected a probability from 0 to 1, got {p}")
         self.p = p
-        self.state = _drawn(lambda: random.state(int(random.integers(2**62))))
+        self.state = drawn(lambda: random.state(int(random.integers(2**62))))
 
     def __call__(self, x: TensorLike, /, *, training: bool = False) -> Tensor:
         x = _core.as_tensor(x)

@@ -1,6 +1,6 @@
 """The base of layers and models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from alnico._tensor.inspection import isdtype
@@ -12,8 +12,7 @@ class _Naming(type):
     # An outer module is finished last, so its longer paths are the ones that stay.
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__call__(*args, **kwargs)
-        for path, variable in module.variables().items():
-            variable.name = path
+        module._name_variables()
         return module
 
 
@@ -24,6 +23,11 @@ class Module(Structured, metaclass=_Naming):
     path, such as "blocks.0.weight". Setting an attribute that is a variable to a tensor assigns to
     that variable; setting it to another variable replaces it.
     """
+
+    # The attributes that `add_lora` adapts by default.
+    _linear_weights: Collection[str] = ()
+    # Those that PyTorch's `state_dict` would not have.
+    _unsaved: Collection[str] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
@@ -37,11 +41,19 @@ class Module(Structured, metaclass=_Naming):
 
     def variables(self) -> dict[str, Variable]:
         """All its variables by path, each once: parameters, statistics and random state."""
-        return dict(_find_variables(self, (), set()))
+        return {path: x for path, x in find_parts(self) if isinstance(x, Variable)}
 
     def _all_paths(self) -> Iterator[tuple[str, Variable]]:
         """The same, but a tied weight comes under each of its names."""
-        return _find_variables(self, (), set(), repeats=True)
+        return ((path, x) for path, x in find_parts(self, repeats=True) if isinstance(x, Variable))
+
+    def _name_variables(self) -> None:
+        for path, variable in self.variables().items():
+            variable.name = path
+
+    def _parts(self) -> dict[str, Any]:
+        """What it holds, by name. An empty name adds nothing to a path."""
+        return attributes(self)
 
     def parameters(self) -> dict[str, Variable]:
         """Those of its variables that training changes by their gradients."""
@@ -52,21 +64,26 @@ class Module(Structured, metaclass=_Naming):
         }
 
 
-def _find_variables(
-    holder: Any, path: tuple[str, ...], seen: set[int], repeats: bool = False
-) -> Iterator[tuple[str, Variable]]:
-    """The variables in nested modules, containers and dataclasses, with their first paths.
+def find_parts(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
+    """All that lies in nested modules, containers and dataclasses, with its first path.
 
-    With `repeats`, they come once for each path that has no cycle.
+    With `repeats`, a part comes once for each path that has no cycle.
     """
-    if id(holder) in seen:
-        return
-    seen.add(id(holder))
-    if isinstance(holder, Variable):
-        yield ".".join(path), holder
-    elif isinstance(holder, Module | Mapping | list | tuple) or is_dataclass(holder):
-        parts = holder if isinstance(holder, Mapping | list | tuple) else attributes(holder)
-        for key, part in parts.items() if isinstance(parts, Mapping) else enumerate(parts):
-            yield from _find_variables(part, (*path, str(key)), seen, repeats)
-    if repeats:
-        seen.remove(id(holder))
+    seen: set[int] = set()
+
+    def visit(holder: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+        if id(holder) in seen:
+            return
+        seen.add(id(holder))
+        yield ".".join(filter(None, path)), holder
+        if isinstance(holder, Module):
+            parts = holder._parts()
+        else:
+            parts = attributes(holder) if is_dataclass(holder) else holder
+        if isinstance(parts, Mapping | list | tuple):
+            for key, part in parts.items() if isinstance(parts, Mapping) else enumerate(parts):
+                yield from visit(part, (*path, str(key)))
+        if repeats:
+            seen.remove(id(holder))
+
+    return visit(root, ())

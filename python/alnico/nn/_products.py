@@ -5,25 +5,31 @@ from alnico._ops.operands import given
 from alnico._ops.quantized_matrix import QuantizedMatrix
 from alnico._typing import TensorLike
 
+from ._low_rank import LoRA
+
 
 def linear(
-    x: TensorLike, /, weight: TensorLike | QuantizedMatrix, bias: TensorLike | None = None
+    x: TensorLike, /, weight: TensorLike | QuantizedMatrix | LoRA, bias: TensorLike | None = None
 ) -> Tensor:
     """`x @ weight.mT + bias`, for a weight of shape (outputs, inputs)."""
     if isinstance(weight, QuantizedMatrix):
         y = weight._apply("quantized_matmul", x)
+    elif isinstance(weight, LoRA):
+        y = weight._multiply(x, transposed=True)
     else:
         y = apply("matmul", x, apply("matrix_transpose", weight))
     return y if bias is None else y + bias
 
 
-def embedding(indices: TensorLike, /, weight: TensorLike | QuantizedMatrix) -> Tensor:
+def embedding(indices: TensorLike, /, weight: TensorLike | QuantizedMatrix | LoRA) -> Tensor:
     """The rows of `weight` that `indices` name, along a new last axis.
 
     Those of a quantised matrix come as float32.
     """
     if isinstance(weight, QuantizedMatrix):
         return weight._apply("quantized_take", indices)
+    if isinstance(weight, LoRA):
+        return weight._take(indices)
     return apply("take", weight, indices, axis=0)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 try:
     from onnx import ModelProto
@@ -12,6 +12,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from alnico import Executable, Graph
+from alnico.nn._imported import ImportedModel
 
 # Importing a family registers its operators.
 from . import (  # noqa: F401
@@ -49,6 +50,7 @@ from ._session import (
     get_available_providers,
     get_device,
 )
+from ._trainable import load_trainable, save_weights
 from ._values import NotConstantError
 
 __all__ = [
@@ -60,20 +62,31 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "load",
+    "save_weights",
 ]
 
 
+_Model = str | os.PathLike[str] | bytes | ModelProto
+_Shapes = Mapping[str, Sequence[int | str | None]] | None
+
+
+@overload
 def load(
-    model: str | os.PathLike[str] | bytes | ModelProto,
-    *,
-    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
-    **options: Any,
-) -> Executable:
+    model: _Model, *, shapes: _Shapes = None, trainable: Literal[False] = False, **options: Any
+) -> Executable: ...
+@overload
+def load(
+    model: _Model, *, shapes: _Shapes = None, trainable: Literal[True], **options: Any
+) -> ImportedModel: ...
+def load(
+    model: _Model, *, shapes: _Shapes = None, trainable: bool = False, **options: Any
+) -> Executable | ImportedModel:
     """Compile an ONNX model, given as a path, as the bytes of a file or as a `ModelProto`.
 
     The executable's inputs and outputs have the model's names, and its `metadata` are the
     model's. `shapes` replaces the declared shapes of the inputs that it names. `options` are those
-    of `Graph.compile`, such as `device` and `optimization_level`.
+    of `Graph.compile`, such as `device` and `optimization_level`. With `trainable`, the result is
+    an `nn.Module` whose variables are the model's float initializers, under their own names.
 
     Raises `NotImplementedError`, which lists every missing operator, for a model that alnico
     cannot run, and `ValueError` for one that is malformed. An executable has fixed ranks, so a
@@ -82,8 +95,11 @@ def load(
     source, locate = read_model(model)
     graph = Graph()
     try:
+        if trainable:
+            return load_trainable(source, locate, shapes or {}, options)
         inputs = declare_inputs(source, graph, shapes or {})
-        outputs = translate(source, locate, graph, inputs)
+        with graph:
+            outputs = translate(source, locate, graph, inputs)
     except NotConstantError as error:
         raise NotImplementedError(
             f"{error}; to decide that as the model runs, {USE_A_SESSION}"

@@ -55,7 +55,6 @@ _BINARY = {
     "GreaterOrEqual": "greater_equal",
     "Less": "less",
     "LessOrEqual": "less_equal",
-    "MatMul": "matmul",
     "Mul": "multiply",
     "Or": "logical_or",
     "Sub": "subtract",

@@ -22,7 +22,7 @@ from ._functions import (
 )
 from ._limits import MAX_CONSTANT_BYTES, LimitError, Unrolling
 from ._nodes import Located, in_order, live_graph, live_part, needed_names
-from ._ports import flatten_outputs, graph_tensors
+from ._ports import OpenGraph, flatten_outputs, graph_tensors
 from ._reader import Locate, read_attribute, read_weight
 from ._registry import Operator, find_operator
 from ._size_arithmetic import evaluate_on_sizes
@@ -41,12 +41,21 @@ Inputs = Sequence[Value | None]
 
 
 def translate(
-    model: ModelProto, locate: Locate, graph: al.Graph, given: Mapping[str, Value]
+    model: ModelProto,
+    locate: Locate,
+    graph: OpenGraph,
+    given: Mapping[str, Value],
+    training: bool = True,
 ) -> dict[str, al.Tensor]:
-    """Add the model to `graph`, with these values as its inputs, and return its outputs."""
-    with graph, collecting(allowed=True) as assumptions:
+    """Add the model to the open graph, with these values as its inputs, and return its outputs.
+
+    Without `training`, dropout and batch norms that were exported for training act as in inference.
+    """
+    with collecting(allowed=True) as assumptions:
         try:
-            results = Scope.of(model, locate, graph).run_graph(model.graph, given)
+            results = replace(Scope.of(model, locate, graph), training=training).run_graph(
+                model.graph, given
+            )
         except ValueError as error:
             if isinstance(error, LimitError) or not assumptions.checks:
                 raise
@@ -67,7 +76,7 @@ def bind_arguments(body: GraphProto, arguments: Sequence[Value]) -> dict[str, Va
 class Scope:
     """What the nodes of one graph or function can see. With no `graph`, they run at once."""
 
-    graph: al.Graph | None
+    graph: OpenGraph | None
     locate: Locate
     functions: Functions
     opset: int
@@ -75,9 +84,10 @@ class Scope:
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
     constants: set[str] = field(default_factory=set)  # The values that follow from no input.
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # Of a function's call.
+    training: bool = True
 
     @classmethod
-    def of(cls, model: ModelProto, locate: Locate, graph: al.Graph | None) -> "Scope":
+    def of(cls, model: ModelProto, locate: Locate, graph: OpenGraph | None) -> "Scope":
         """The outermost scope of a model."""
         unrolling = None if graph is None else Unrolling()
         return cls(graph, locate, local_functions(model), opset_of(model), unrolling)
@@ -215,6 +225,10 @@ class Scope:
             name: self._body(a.g) if a.HasField("g") else read_attribute(a, self.locate)
             for name, a in protos.items()
         } | {**bodies}
+        if not self.training and node.op_type == "Dropout":
+            inputs = inputs[:2]
+        elif not self.training and node.op_type == "BatchNormalization":
+            attributes["training_mode"] = 0
 
         def run(operands: Inputs) -> Sequence[Value]:
             return operator(operands, attributes, len(node.output))

@@ -5,18 +5,24 @@ import math
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size
+from alnico.nn import LoRA
 
 from ._reader import read_dtype
 from ._reduction import reduce
 from ._registry import operator, require
 from ._shape import along, iota, normalize_axis, pad, reshape, transpose
-from ._values import cast, widen
+from ._values import Weight, cast, widen
+
+
+@operator("MatMul")
+def matmul(a: Tensor, b: Weight) -> Tensor:
+    return b._multiply(a, transposed=False) if isinstance(b, LoRA) else a @ b
 
 
 @operator("Gemm")
 def gemm(
     a: Tensor,
-    b: Tensor,
+    b: Weight,
     c: Tensor | None = None,
     *,
     alpha: float = 1.0,
@@ -24,9 +30,10 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if b.ndim != 2:
+    if len(b.shape) != 2:
         raise ValueError(f"expected a matrix for B, got shape {b.shape}")
-    y = (a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB else b)
+    a = a.mT if transA and a.ndim > 1 else a
+    y = al.nn.linear(a, b) if transB else matmul(a, b)
     if alpha != 1:
         y = y * alpha
     if c is not None and beta != 0:

@@ -6,6 +6,7 @@ from typing import Any
 from onnx import GraphProto, ModelProto, TypeProto, helper
 
 import alnico as al
+from alnico import _core
 
 from ._assumptions import USE_A_SESSION
 from ._functions import check_operators
@@ -15,6 +16,7 @@ from ._values import Absent, NotConstantError, TensorList, Value, is_known, to_t
 
 _NAMELESS_SIZES = ("", "?", "None", "-1")  # What exporters write for a size that has no name.
 
+OpenGraph = al.Graph | _core.Graph
 DeclaredShape = Sequence[int | str | None]
 
 
@@ -76,7 +78,7 @@ def flatten_outputs(names: Sequence[str], values: Sequence[Value]) -> dict[str, 
     return flat
 
 
-def graph_tensors(graph: al.Graph, values: Sequence[Value]) -> list[al.Tensor]:
+def graph_tensors(graph: OpenGraph, values: Sequence[Value]) -> list[al.Tensor]:
     """The tensors in these values, in order, as tensors of the graph."""
     tensors = []
     for value in values:

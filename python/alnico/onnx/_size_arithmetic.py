@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 import alnico as al
-from alnico._core import same_size, size_max, size_min, untraced
+from alnico._core import size_max, size_min, untraced
+from alnico._ops import sizes
 
 from ._reader import read_dtype
 from ._values import (
@@ -33,40 +34,27 @@ _VAST = 2**31 - 1
 Run = Callable[[Sequence[Value | None]], Sequence[Value]]
 
 
-# A truth value is 0 or 1. It becomes a plain int wherever the sizes' ranges decide it.
-def _less(a: Dim, b: Dim) -> Dim:
-    return size_min(size_max(b - a, 0), 1)
-
-
-def _equal(a: Dim, b: Dim) -> Dim:
-    return 1 - _less(a, b) - _less(b, a)
-
-
-def _truncating_divide(a: Dim, b: Dim) -> Dim:
-    return size_max(a, 0) // b - size_max(-a, 0) // b
-
-
-_COMPARISONS: dict[str, Callable[..., Dim]] = {
-    "Equal": _equal,
-    "Less": _less,
-    "Greater": lambda a, b: _less(b, a),
-    "LessOrEqual": lambda a, b: 1 - _less(b, a),
-    "GreaterOrEqual": lambda a, b: 1 - _less(a, b),
+_COMPARISONS = {
+    "Equal": sizes.COMPARISONS["=="],
+    "Less": sizes.COMPARISONS["<"],
+    "Greater": sizes.COMPARISONS[">"],
+    "LessOrEqual": sizes.COMPARISONS["<="],
+    "GreaterOrEqual": sizes.COMPARISONS[">="],
 }
 _ARITHMETIC: dict[str, Callable[..., Dim]] = {
     "Add": lambda a, b: a + b,
     "Sub": lambda a, b: a - b,
     "Mul": lambda a, b: a * b,
-    "Div": _truncating_divide,
+    "Div": sizes.truncating_divide,
     "Mod": lambda a, b: a % b,
     "Neg": lambda a: -a,
-    "Abs": lambda a: size_max(a, -a),
-    "Min": lambda *sizes: functools.reduce(size_min, sizes),
-    "Max": lambda *sizes: functools.reduce(size_max, sizes),
+    "Abs": sizes.magnitude,
+    "Min": lambda *dims: functools.reduce(size_min, dims),
+    "Max": lambda *dims: functools.reduce(size_max, dims),
     "Not": lambda a: 1 - a,
     "And": size_min,
     "Or": size_max,
-    "Where": lambda condition, a, b: condition * a + (1 - condition) * b,
+    "Where": sizes.select,
 }
 # Operators that only move the elements of their first input, or for Concat of every input.
 _MOVES = frozenset(
@@ -110,7 +98,9 @@ def evaluate_on_sizes(
     function = _COMPARISONS.get(name) or _ARITHMETIC.get(name)
     if not function or any(attributes.values()):
         return None
-    if name in ("Div", "Mod") and (is_float(last) or not all(map(_is_size, arrays[1].flat))):
+    if name in ("Div", "Mod") and (
+        is_float(last) or not all(map(sizes.is_divisor, arrays[1].flat))
+    ):
         return None
     if not _is_safe(name, arrays):
         return None
@@ -132,10 +122,6 @@ def _is_safe(name: str, arrays: Sequence[np.ndarray]) -> bool:
         )
     numbers = (n for array in arrays for n in array.flat if isinstance(n, int))
     return name in ("Min", "Max") or all(abs(n) < 2 * _VAST for n in numbers)
-
-
-def _is_size(number: Dim) -> bool:
-    return not same_size(number, 0) and same_size(size_min(number, 0), 0)
 
 
 def _elements(value: Value | None) -> np.ndarray | None:

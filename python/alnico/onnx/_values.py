@@ -17,13 +17,13 @@ from onnx import GraphProto
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, is_traced, untraced
+from alnico._ops.sizes import Dim, read_size
+from alnico.nn import LoRA
 
 from ._limits import Unrolling
 
 # The most elements that a value outside the graph may have: room for any shape or list of pads.
 SMALL = 64
-
-Dim = int | al.Size
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Absent:
     """An optional value that is empty. One that is not is just its element."""
 
 
-Value = Tensor | SizeArray | TensorList | NarrowIntegers | Absent
+Value = Tensor | SizeArray | TensorList | NarrowIntegers | Absent | LoRA
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,8 @@ def to_tensor(value: Value) -> Tensor:
     """The value as a tensor."""
     if isinstance(value, Tensor):
         return value
+    if isinstance(value, LoRA):
+        return value.merged()
     if isinstance(value, NarrowIntegers):
         name = f"{'int' if value.is_signed else 'uint'}{value.bits}"
         raise NotImplementedError(f"the element type {name} is not supported here")
@@ -156,12 +158,7 @@ def to_sizes(value: Value, *, signed: bool = False) -> list[Dim]:
     if not isinstance(count, int) or count > SMALL:
         raise NotConstantError(f"it must have a known length of at most {SMALL}")
     flat = apply("reshape", cast(value, al.int64), shape=[count])
-    if not signed:
-        return [apply("read_size", apply("take", flat, i)).shape[0] for i in range(count)]
-    # A size is never negative, so each sign is read on its own. The limit keeps sums in range.
-    flat = apply("minimum", apply("maximum", flat, -(2**60)), 2**60)
-    above, below = (to_sizes(apply("maximum", part, 0)) for part in (flat, -flat))
-    return [a - b for a, b in zip(above, below, strict=True)]
+    return [read_size(apply("take", flat, i), signed=signed) for i in range(count)]
 
 
 def to_offsets(value: Value) -> list[Dim]:
@@ -189,5 +186,8 @@ Ints = Annotated[Sequence[int], to_numbers]
 Count = Annotated[Dim, lambda value: _only(to_sizes(value))]
 Sizes = Annotated[Sequence[Dim], to_sizes]
 Offsets = Annotated[Sequence[Dim], to_offsets]
+Weight = Annotated[
+    Tensor | LoRA, lambda value: value if isinstance(value, LoRA) else to_tensor(value)
+]
 AnyValue = Annotated[Value, lambda value: value]
 Items = Annotated[Sequence[Value], _to_items]
