@@ -32,7 +32,7 @@ install = $(BIN)/pip install --quiet --no-build-isolation ".[$(1)]" \
 	--config-settings=cmake.define.ALNICO_METAL_TESTS=$(if $(filter ON,$(2)),$(METAL_TESTS),OFF)
 
 .PHONY: demo test test-all bench install-for-tests lint test-native test-aarch64 test-aarch64-c \
-	test-macos test-libcxx test-models test-installs docs soak sanitize fuzz clean
+	test-macos test-libcxx test-models test-torch test-installs docs soak sanitize fuzz clean
 .NOTPARALLEL:
 
 demo: .venv/build-tools
@@ -46,6 +46,7 @@ bench: .venv/build-tools
 	$(BIN)/pip install --quiet --no-deps openvino # Its other requirement, besides NumPy, is telemetry.
 	for name in models zoo scaling training recurrent eager embedding; do \
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
+	$(BIN)/python benchmarks/pytorch.py
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/state.py
 	$(BIN)/python benchmarks/numerics.py
@@ -67,6 +68,7 @@ test-all: .venv/zig
 
 test-libcxx soak sanitize fuzz: TEST_EXTRA = test-all
 test-models: TEST_EXTRA = test-models
+docs: TEST_EXTRA = test,torch
 install-for-tests: .venv/build-tools
 	$(call install,$(TEST_EXTRA),ON)
 
@@ -84,6 +86,16 @@ test-native: install-for-tests
 # Published models against their peers. The first run downloads and exports them, and builds llama.cpp.
 test-models: install-for-tests
 	$(STAND_IN) $(BIN)/pytest -q -m models
+
+# PyTorch's operator samples, and architectures from transformers and timm. timm needs another build of
+# PyTorch than the other tests, so this has an environment of its own.
+test-torch: .venv/build-tools
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/native \
+		--wheel-dir build/torch/wheel .
+	$(BIN)/python -m venv build/torch/venv
+	build/torch/venv/bin/pip uninstall --quiet --yes alnico
+	build/torch/venv/bin/pip install --quiet "$$(ls -t build/torch/wheel/*.whl | head -1)[test-torch]"
+	build/torch/venv/bin/pytest -q -m torch_sweep tests/pytorch
 
 # The last commit as a wheel, an sdist and a git URL, on the oldest and the newest Python.
 PYTHONS ?= python3.11 python3.15

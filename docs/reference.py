@@ -20,6 +20,7 @@ MODULES = [
     ".lm",
     ".onnx",
     ".onnx.backend",
+    ".torch",
 ]
 
 # Types that users meet as results, and need not name.

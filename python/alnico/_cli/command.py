@@ -24,7 +24,7 @@ from alnico._runtime.executable import Port
 
 Shape = tuple[int | str, ...]
 
-_GRAPH_SUFFIXES = (".onnx", ".alnico", ".mpsgraphpackage", ".mlpackage")
+_GRAPH_SUFFIXES = (".onnx", ".pt2", ".alnico", ".mpsgraphpackage", ".mlpackage")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -203,12 +203,16 @@ def _load_language_model(args: argparse.Namespace) -> Any:
 def _load(args: argparse.Namespace, **options: Any) -> al.Executable:
     options = {"device": args.device, "optimization_level": args.level} | options
     with _progress(f"Loading {args.model}"):
-        if not _is_onnx(args.model):
-            executable = al.load(args.model, **options)
-        else:
-            from alnico.onnx import load
+        if _is_onnx(args.model):
+            from alnico import onnx
 
-            executable = load(args.model, shapes=dict(args.shape), **options)
+            executable = onnx.load(args.model, shapes=dict(args.shape), **options)
+        elif args.model.suffix.lower() == ".pt2":
+            from alnico import torch
+
+            executable = torch.load(args.model, **options)
+        else:
+            executable = al.load(args.model, **options)
     ports = executable.inputs
     _require_names("--shape", args.shape, "inputs", {port.name for port in ports})
     shapes = [dict(args.shape).get(port.name, port.shape) for port in ports]
@@ -385,12 +389,12 @@ def _parser() -> argparse.ArgumentParser:
         several: dict[str, Any] = {"action": "append", "default": []}
         language_models = "a hub name, a Hugging Face folder, a .gguf file"
         if name in ("chat", "convert"):
-            last = "a converted model" if name == "chat" else "a .onnx file"
+            last = "a converted model" if name == "chat" else "a .onnx or .pt2 file"
             add("model", type=Path, help=f"{language_models} or {last}")
             add("--quantize", choices=("int4", "int8"), help="quantise a language model's weights")
             add("--context", type=_count, help="the most tokens that it holds (default: 4096)")
         elif name != "check":
-            add("model", type=Path, help="a .onnx file, or a saved executable")
+            add("model", type=Path, help="a .onnx or .pt2 file, or a saved executable")
         if name not in ("chat", "check"):
             add(
                 "--shape",
@@ -440,7 +444,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = command(
         _convert,
-        "save an ONNX or language model as a .alnico file, which C programs load too",
+        "save an ONNX, PyTorch or language model as a .alnico file, which C programs load too",
         "model.onnx -o model.alnico",
     )
     add(
