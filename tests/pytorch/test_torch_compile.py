@@ -97,6 +97,14 @@ def test_sizes_and_numbers_that_vary(packings):
     assert len(packings) == 1
 
 
+def test_tensors_that_the_function_makes():
+    def function(x):
+        return torch.cat([torch.tensor([]), x * torch.tensor([1.0, 2.0])])
+
+    x = torch.randn(3, 2)
+    assert_close(compiled(function)(x), function(x))
+
+
 def test_views_and_writes_alias_as_in_pytorch():
     def function(x):
         x[0] += 1

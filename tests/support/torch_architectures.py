@@ -172,9 +172,9 @@ ARCHITECTURES = {
     "timm-eva": _timm("eva02_tiny_patch14_224", side=56, img_size=56, depth=2),
     "timm-levit": _timm("levit_128s", side=64, img_size=64, depth=(1, 1, 1)),
     "timm-maxvit": _timm("maxvit_pico_rw_256", side=64, img_size=64),
-    "timm-mixer": _timm("mixer_s32_224", side=64, img_size=64, num_blocks=2),
+    "timm-mixer": _timm("mixer_s32_224", side=64, img_size=64),
     "timm-nfnet": _timm("test_nfnet"),
-    "timm-poolformer": _timm("poolformer_s12", depths=(1, 1, 1, 1)),
+    "timm-poolformer": _timm("poolformer_s12"),
     "timm-resnest": _timm("resnest14d"),
 }
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 import alnico as al
 from alnico import Tensor
@@ -39,7 +40,8 @@ def from_torch(x: torch.Tensor) -> Tensor:
     require_dense(x)
     if x.is_meta:
         raise ValueError("a weight is on PyTorch's meta device, so it has no elements")
-    return untraced(lambda: al.from_dlpack(x.detach().cpu().resolve_conj().resolve_neg()))
+    with unset_fake_temporarily():  # `torch.compile` calls its back end with that mode on.
+        return untraced(lambda: al.from_dlpack(x.detach().cpu().resolve_conj().resolve_neg()))
 
 
 def formula_of(size: int | torch.SymInt) -> int | str:
