@@ -91,6 +91,11 @@ def _mobilenet() -> tuple[Any, Callable[..., Any]]:
     return model, lambda pixels: model(pixels).logits
 
 
+def _resnet50() -> tuple[Any, Callable[..., Any]]:
+    model = _pretrained("AutoModelForImageClassification", "microsoft/resnet-50")
+    return model, lambda pixels: model(pixels).logits
+
+
 _TEXT_AXES = {0: "batch", 1: "length"}
 
 SOURCES = {
@@ -119,6 +124,7 @@ SOURCES = {
         ((1, 224), (4, 160)),
     ),
 }
+RESNET50 = SOURCES["mobilenet"]._replace(build=_resnet50)
 
 
 def exported(name: str, exporter: str, source: Source | None = None) -> Path:
@@ -132,7 +138,8 @@ def exported(name: str, exporter: str, source: Source | None = None) -> Path:
     return path
 
 
-def _export(source: Source, dynamo: bool, path: Path) -> None:
+def as_module(source: Source) -> Any:
+    """The network in inference mode, as a PyTorch module that takes its inputs by position."""
     import torch
 
     model, forward = source.build()
@@ -145,10 +152,16 @@ def _export(source: Source, dynamo: bool, path: Path) -> None:
         def forward(self, *inputs: Any) -> Any:
             return forward(*inputs)
 
+    return Network().eval()
+
+
+def _export(source: Source, dynamo: bool, path: Path) -> None:
+    import torch
+
     feeds = source.feeds(*source.sizes[1])
     shapes = tuple(source.axes.get(name, {}) for name in feeds)
     torch.onnx.export(
-        Network().eval(),
+        as_module(source),
         tuple(map(torch.from_numpy, feeds.values())),
         path,
         input_names=list(feeds),
