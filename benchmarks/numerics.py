@@ -6,6 +6,7 @@ import itertools
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -138,9 +139,13 @@ def checkpointing() -> Rows:
 
 def importing() -> Rows:
     def fresh(module: str) -> Callable[[], Any]:
-        return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+        command = [sys.executable, "-X", f"pycache_prefix={cache}", "-c", f"import {module}"]
+        return lambda: subprocess.run(command, check=True, env=environment)
 
-    own, other = compare(fresh("alnico"), fresh("numpy"), rounds=5, block_seconds=0.3)
+    # Both get their bytecode, as they do when they are installed.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    with tempfile.TemporaryDirectory() as cache:
+        own, other = compare(fresh("alnico"), fresh("numpy"), rounds=5, block_seconds=0.3)
     yield ratio_row("Starting Python and importing", own * 1e3, other * 1e3, "ms", 1.3)
 
 

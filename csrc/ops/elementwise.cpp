@@ -149,8 +149,8 @@ Values identity(const Call& call) { return {copy({call[0]})}; }
 Values decompose_sign(const Call& call) {
   const Value& x = call[0];
   if (is_complex(x)) {
-    const Value size = where({equal({x, 0}), 1, abs({x})});
-    return {make_complex({real_part({x}) / size, imag_part({x}) / size})};
+    const Value is_zero = equal({x, 0}), size = where({is_zero, 1, abs({x})});
+    return {where({is_zero, 0, make_complex({real_part({x}) / size, imag_part({x}) / size})})};
   }
   const Value unit = cast(less({0, x}), x.dtype()) - cast(less({x, 0}), x.dtype());
   return {is_kind(x.dtype(), kFloat) ? where({isnan({x}), x, unit}) : unit};

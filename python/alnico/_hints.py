@@ -15,6 +15,8 @@ _FUNCTIONS = {
         f"arc{name}": f"al.a{name}"
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
     },
+    "apply_along_axis vectorize": "al.vmap",
+    "argpartition partition": "al.topk, al.argsort or al.sort",
     "around rint": "al.round",
     "bmm mm mv": "al.matmul",
     "bool_": "al.bool",
@@ -23,10 +25,12 @@ _FUNCTIONS = {
     "clamp": "al.clip",
     "clone": "al.copy",
     "conjugate": "al.conj",
+    "degrees": "al.rad2deg",
+    "delete insert": "al.concat of slices",
     "detach no_grad": "al.stop_gradient",
     "div true_divide": "al.divide",
     "double": "al.float64",
-    "flatnonzero": "al.nonzero(x.ravel())[0]",
+    "fill_diagonal": "x[al.diag_indices(n)] = value",
     "flatten": "al.ravel",
     "fliplr flipud": "al.flip",
     "fori_loop": "al.for_loop",
@@ -44,9 +48,11 @@ _FUNCTIONS = {
     "mul": "al.multiply",
     "multinomial": "al.random.categorical or al.random.choice",
     "ndarray Array": "al.Tensor",
+    "ndim": "x.ndim",
     "numel size": "x.size",
     "permute": "al.permute_dims",
-    "ptp": "al.max(x) - al.min(x)",
+    "polyfit": "al.linalg.lstsq with al.vander",
+    "radians": "al.deg2rad",
     "rand": "al.random.uniform(size=shape)",
     "randint": "al.random.integers",
     "randn": "al.random.normal(size=shape)",
@@ -54,8 +60,10 @@ _FUNCTIONS = {
     "remat": "al.checkpoint",
     "repeat_interleave": "al.repeat",
     "right_shift": "al.bitwise_right_shift",
+    "select": "al.where",
     "shape": "x.shape",
     "sub": "al.subtract",
+    "trapz": "al.trapezoid",
     "unbind": "al.unstack",
     "unsqueeze": "al.expand_dims",
     "compile": "al.jit",
@@ -71,6 +79,7 @@ _METHODS = {
     "expand expand_as": "al.broadcast_to",
     "float half int type": "x.astype",
     "t": "x.T",
+    "tobytes": "x.numpy().tobytes()",
     "view": "x.reshape, or al.bitcast for another type",
 }
 
@@ -82,6 +91,14 @@ _RANDOM = {
     "randn standard_normal": "normal(size=shape)",
     "shuffle": "permutation",
 }
+
+_LINALG = {
+    "multi_dot": "al.einsum",
+    "lu lu_factor lu_solve": "solve",
+    "cho_solve": "solve_triangular",
+}
+
+_FFT = {f"{name}2": f"{name}n with axes=(-2, -1)" for name in ("fft", "ifft", "rfft", "irfft")}
 
 
 def _explainer(owner: str, hints: dict[str, str], *homes: str) -> Callable[..., NoReturn]:
@@ -104,10 +121,12 @@ def _module(suffix: str) -> Any:
 
 
 def register() -> None:
-    """Makes tensors, the namespace and `random` explain the names that they lack."""
+    """Makes tensors, the namespace and its modules explain the names that they lack."""
     inner = (".nn", ".linalg", ".random")
     for holder, missing in (
         (_module(""), _explainer("module 'alnico'", _FUNCTIONS, *inner)),
+        (_module(".linalg"), _explainer("module 'alnico.linalg'", _LINALG)),
+        (_module(".fft"), _explainer("module 'alnico.fft'", _FFT)),
         (_module(".random"), _explainer("module 'alnico.random'", _RANDOM)),
         (_module(".random").Generator, _explainer("a Generator", _RANDOM)),
         (Tensor, _explainer("a Tensor", _METHODS | _FUNCTIONS, "", ".nn", ".linalg")),

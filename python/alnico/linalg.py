@@ -112,12 +112,16 @@ def lstsq(
     return x[..., 0] if b.ndim == 1 else x, residuals, rank, svdvals(a)
 
 
-def pinv(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:
+def pinv(
+    x: TensorLike, /, rcond: TensorLike | None = None, *, rtol: TensorLike | None = None
+) -> Tensor:
     """The pseudo-inverse. Singular values of at most `rtol` times the largest count as 0.
 
-    By default that is the type's epsilon times the longer side.
+    By default that is the type's epsilon times the longer side. `rcond` is NumPy's older name.
     """
-    return apply("pinv", x, *given(rtol))
+    if rcond is not None and rtol is not None:
+        raise ValueError("pinv: expected either 'rcond' or 'rtol'")
+    return apply("pinv", x, *given(rcond, rtol))
 
 
 def matrix_rank(x: TensorLike, /, *, rtol: TensorLike | None = None) -> Tensor:

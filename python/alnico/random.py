@@ -174,7 +174,8 @@ def choice(
 
     # The first to arrive, of runners whose times are exponential with these rates.
     def earliest(u: Tensor) -> Tensor:
-        times = -apply("log1p", -u) / weights
+        times = apply("divide_no_nan", -apply("log1p", -u), weights)
+        times = apply("where", weights > 0, times, math.inf)
         return pick(reshape(argsort(times)[:wanted], shape))
 
     return _then(uniform(size=count, dtype=weights.dtype, state=state), earliest)

@@ -153,6 +153,21 @@ static void test_every_operation_survives(void) {
   }
 }
 
+static void test_linear_algebra(void) {
+  alnico_tensor* a = wrap((float[]){4, 2, 2, 5}, SHAPE(2, 2), 2);
+  alnico_tensor* b = wrap((float[]){8, 12}, SHAPE(2, 1), 2);
+  HOLDS(apply("solve", a, b, NULL), 1, 2);
+  HOLDS(apply("cholesky", a, NULL, NULL), 2, 0, 1, 2);
+  alnico_tensor* parts[2];
+  OK(alnico_apply(NULL, "eigh", LIST(wrap((float[]){3, 0, 0, 1}, SHAPE(2, 2), 2)), 1, NULL, parts,
+                  2));
+  HOLDS(parts[0], 1, 3);
+  HOLDS(parts[1], 0, 1, 1, 0);
+  for (int i = 0; i < 2; ++i) alnico_tensor_release(parts[i]);
+  alnico_tensor* negated = apply("negative", a, NULL, NULL);
+  FAILS(alnico_apply(NULL, "cholesky", &negated, 1, NULL, fresh(), 1), VALUE, "positive definite");
+}
+
 static void test_graphs_with_unknown_sizes(void) {
   alnico_graph* graph = new_graph();
   alnico_attrs* attrs;
@@ -479,6 +494,7 @@ int main(void) {
   test_read_only_storage();
   test_outputs_in_place_of_inputs();
   test_every_operation_survives();
+  test_linear_algebra();
   test_graphs_with_unknown_sizes();
   test_running_into_buffers();
   test_mnn_tensors_as_inputs_and_outputs();

@@ -1,6 +1,7 @@
 # The kernels need only the core, so they can be cross-compiled and tested without Python.
-add_executable(kernel_tests main.cpp test_decoding.cpp test_int8.cpp test_math.cpp
-                            test_os.cpp test_products.cpp test_rows.cpp test_sort.cpp)
+add_executable(kernel_tests main.cpp test_decoding.cpp test_factor64.cpp test_int8.cpp
+                            test_math.cpp test_os.cpp test_products.cpp test_rows.cpp
+                            test_sort.cpp)
 target_link_libraries(kernel_tests PRIVATE alnico_core alnico_cpu_kernels alnico_simd)
 
 if(TARGET alnico_simd_avx2)

@@ -298,3 +298,8 @@ def test_wrong_operands_are_named():
         al.add(x, "1")
     with pytest.raises(TypeError, match="unsupported operand"):
         al.asarray(x) + "1"
+
+
+def test_the_sign_of_a_complex_zero_is_positive():
+    zeros = np.array([complex(-0.0, 0.0), complex(0.0, -0.0)], "complex64")
+    check(lambda xp, z: (xp.real(xp.sign(z)), xp.imag(xp.sign(z))), zeros, exact=True)

@@ -42,6 +42,24 @@ CALLS = {
         MATRIX,
         VECTOR,
     ),
+    "without an axis": (
+        lambda xp, x: (xp.sort(x, None), xp.take_along_axis(x, xp.argsort(x, None), None)),
+        MATRIX,
+    ),
+    "angles": (lambda xp, x: (xp.deg2rad(x), xp.rad2deg(x), xp.ptp(x, 1), *divmod(x, 2)), MATRIX),
+    "trapezoid": (
+        lambda xp, x, v: (
+            xp.trapezoid(x, v),
+            xp.trapezoid(x, x * x, axis=0),
+            xp.trapezoid(v, dx=2),
+        ),
+        MATRIX,
+        VECTOR,
+    ),
+    "polynomials": (
+        lambda xp, v: (xp.polyval([2, -1, 0.5], v), xp.vander(v), xp.vander(v, 2, True)),
+        VECTOR,
+    ),
     "histogram": (lambda xp, x: xp.histogram(x, 5, density=True), CUBE),
 }
 
@@ -92,6 +110,34 @@ def test_closeness():
 def test_round_to_decimals():
     check(lambda xp, x: (xp.round(x, 2), xp.round(x * 100, -1)), sample((9,), "float64"))
     check(lambda xp, x: xp.round(x, -1), np.array([-25, -15, -14, 5, 15, 16, 25]))
+
+
+def test_positions():
+    def selections(xp, x):
+        return (
+            x[xp.triu_indices(3, 1, 4)],
+            x[xp.tril_indices(3)],
+            x[xp.diag_indices(3)],
+            x[xp.ix_([2, 0], [True, False, True, True])],
+            x * xp.tri(3, 4, 1, "float32"),
+            *xp.unravel_index(xp.argmax(x), x.shape),
+        )
+
+    check(selections, MATRIX)
+    check(lambda xp, x: (*xp.where(x > 0), xp.flatnonzero(x > 0)), MATRIX)
+    for bins in ([-2, 0, 1], [3, 1, 0]):
+        check(
+            lambda xp, x, bins=bins: (xp.digitize(x, bins), xp.digitize(x, bins, True)),
+            MATRIX.round(),
+        )
+    check_error(IndexError, lambda xp, i: xp.unravel_index(i, (2, 3)), np.array([6]))
+
+
+def test_lists_to_compare_with():
+    x = al.asarray([0.1, 2], al.float64)
+    assert al.allclose(x, [0.1, 2], 0, 0) and al.array_equal(x, (0.1, 2))
+    assert not al.allclose(x, [0.1, 3])
+    assert (round(x[1] + 0.6), round(x / 3, 1).tolist()) == (3, [0, 0.7])
 
 
 def test_counting():

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
+
+import numpy as np
 
 from alnico._core import Tensor, apply, as_tensor
 from alnico._tensor.inspection import finfo, isdtype, result_type
 from alnico._typing import TensorLike
+
+from .indexing import nonzero
+from .operands import given
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Unary = Callable[[TensorLike], Tensor]
@@ -146,6 +151,16 @@ def angle(x: TensorLike, /) -> Tensor:
     return atan2(imag(x), real(x))
 
 
+def deg2rad(x: TensorLike, /) -> Tensor:
+    """Degrees as radians."""
+    return multiply(x, math.pi / 180)
+
+
+def rad2deg(x: TensorLike, /) -> Tensor:
+    """Radians as degrees."""
+    return multiply(x, 180 / math.pi)
+
+
 def nan_to_num(
     x: TensorLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -167,6 +182,7 @@ def isclose(
     a: TensorLike, b: TensorLike, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or both are the same infinity."""
+    a, b = _unless_list(a), _unless_list(b)
     wide = result_type(a, b, "float32")
     x, y = (apply("astype", each, dtype=wide) for each in (a, b))
     close = equal(a, b) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
@@ -182,12 +198,26 @@ def allclose(
 
 def array_equal(a: TensorLike, b: TensorLike, /) -> Tensor:
     """Whether two tensors have the same shape and elements, as a bool scalar."""
+    a, b = _unless_list(a), _unless_list(b)
     return apply("all", equal(a, b) if as_tensor(a).shape == as_tensor(b).shape else False)
 
 
-def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor:
-    """`x1` where the condition is true, and `x2` elsewhere."""
-    return apply("where", condition, x1, x2)
+def _unless_list(x: Any) -> Any:
+    """What a result is compared with is often written out as a list."""
+    return as_tensor(np.asarray(x)) if isinstance(x, list | tuple) else x
+
+
+@overload
+def where(condition: TensorLike, x1: TensorLike, x2: TensorLike, /) -> Tensor: ...
+@overload
+def where(condition: TensorLike, /) -> tuple[Tensor, ...]: ...
+def where(
+    condition: TensorLike, x1: TensorLike | None = None, x2: TensorLike | None = None, /
+) -> Any:
+    """`x1` where the condition is true, and `x2` elsewhere. Without those, it is `nonzero`."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    return apply("where", condition, *given(x1, x2))
 
 
 def masked_fill(x: TensorLike, /, mask: TensorLike, value: TensorLike) -> Tensor:

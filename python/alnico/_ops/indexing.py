@@ -27,8 +27,9 @@ def gather_nd(x: TensorLike, indices: TensorLike, /, batch_dims: int = 0) -> Ten
     return apply("gather_nd", x, indices, batch_dims=batch_dims)
 
 
-def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int = -1) -> Tensor:
+def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:
     """Looks up each of `indices`, which has the rank of `x`, in its own line along an axis."""
+    x = apply("reshape", x, shape=-1) if axis is None else x
     return apply("take_along_axis", x, indices, axis=axis)
 
 

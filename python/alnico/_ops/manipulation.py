@@ -59,7 +59,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return apply("matrix_transpose", x)
 
 
-def moveaxis(x: TensorLike, source: Axes, destination: Axes, /) -> Tensor:
+def moveaxis(x: TensorLike, /, source: Axes, destination: Axes) -> Tensor:
     """A view with some axes moved to new positions, and the others in their order."""
     return apply("moveaxis", x, source=source, destination=destination)
 

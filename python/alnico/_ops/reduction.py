@@ -143,6 +143,11 @@ def nanmean(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = Fals
     return nansum(x, axis, keepdims=keepdims) / count
 
 
+def ptp(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    return max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
+
+
 def logsumexp(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     return apply("logsumexp", x, axes=axis, keepdims=keepdims)

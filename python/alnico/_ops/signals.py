@@ -1,4 +1,4 @@
-"""Interpolation and convolution of vectors."""
+"""Sampled functions: interpolation, integration, polynomials and convolution."""
 
 from typing import Any, Literal
 
@@ -7,9 +7,9 @@ from alnico._tensor.inspection import result_type
 from alnico._typing import TensorLike
 
 from .blocks import pad
-from .creation import asarray
+from .creation import arange, asarray, zeros_like
 from .elementwise import clip, conj, isnan, where
-from .manipulation import flip, unfold
+from .manipulation import diff, flip, moveaxis, unfold
 from .sorting import searchsorted
 
 _Mode = Literal["full", "same", "valid"]
@@ -43,6 +43,32 @@ def interp(
     if right is not None:
         y = where(at > knots[-1], right, y)
     return where(isnan(at), at, y)
+
+
+def trapezoid(
+    y: TensorLike, /, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1
+) -> Tensor:
+    """The integral along an axis by the trapezoidal rule, for samples at `x` or `dx` apart."""
+    heights, widths = moveaxis(y, axis, -1), dx
+    if x is not None:
+        points = asarray(x)
+        widths = diff(points if points.ndim == 1 else moveaxis(points, axis, -1))
+    return ((heights[..., 1:] * 0.5 + heights[..., :-1] * 0.5) * widths).sum(-1)
+
+
+def polyval(p: TensorLike, x: TensorLike, /) -> Tensor:
+    """The polynomial with the coefficients `p`, from the highest power down, at `x`."""
+    y = zeros_like(x)
+    for coefficient in asarray(p):
+        y = y * x + coefficient
+    return y
+
+
+def vander(x: TensorLike, /, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The first `N` powers of each element as a row, by default the highest first."""
+    x = apply("widen", _vector("vander", x))
+    powers = x[:, None] ** arange(x.shape[0] if N is None else N, dtype=x.dtype)
+    return powers if increasing else flip(powers, 1)
 
 
 def convolve(a: TensorLike, v: TensorLike, /, mode: _Mode = "full") -> Tensor:

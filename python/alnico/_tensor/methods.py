@@ -1,5 +1,6 @@
 """NumPy's methods, which are the namespace's functions with the tensor as their first argument."""
 
+import builtins
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -90,6 +91,14 @@ class Methods:
         """JAX's updates of a copy: `x.at[key].set(values)`, or `add`, `multiply`, `min`, `max`."""
         return At(self)
 
+    def __round__(self: Any, decimals: int | None = None, /) -> Any:
+        return (
+            builtins.round(self.item()) if decimals is None else elementwise.round(self, decimals)
+        )
+
+    def __divmod__(self: Any, other: TensorLike, /) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
     def __array_function__(
         self, function: Callable[..., Any], types: Any, args: tuple[Any, ...], kwargs: Any
     ) -> Any:
@@ -147,5 +156,5 @@ class At:
 def add_methods() -> None:
     """Makes the members of `Methods` those of `Tensor`."""
     for name, member in vars(Methods).items():
-        if name[0] != "_" or name == "__array_function__":
+        if name[0] != "_" or name in ("__array_function__", "__divmod__", "__round__"):
             setattr(Tensor, name, member)

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from alnico import _core
 from alnico._core import Tensor, as_tensor
 from alnico._ops.manipulation import broadcast_to, moveaxis
@@ -69,12 +71,12 @@ def vmap(
 
 def _axes(given: Any, structure: tree.Structure, name: str) -> Iterator[int | None]:
     """The axis of each leaf, from a tree that may stop short of the leaves."""
-    if given is None or isinstance(given, int):
+    if given is None or isinstance(given, int | np.integer):
         if isinstance(structure, tree.Branch):
             for child in structure.children:
                 yield from _axes(given, child, name)
         elif structure is None:
-            yield given
+            yield None if given is None else int(given)
         elif given is not None and (
             tree.is_number(structure.value) or isinstance(structure.value, tree.Structured)
         ):

@@ -27,8 +27,14 @@ void substitute(const Strided<T>& t, Triangle triangle, const Matrix<T>& b) {
   if (n <= kLeafRows) {
     for (int64_t step = 0; step < n; ++step) {
       const int64_t i = is_upper ? n - 1 - step : step, first_known = is_upper ? i + 1 : 0;
-      for (int64_t j = first_known; j < first_known + step; ++j)
-        axpy(b[i], -t(i, j), b[j], b.columns);
+      if (b.columns == 1) {
+        T rest = *b[i];
+        for (int64_t j = first_known; j < first_known + step; ++j) rest -= times(t(i, j), *b[j]);
+        *b[i] = rest;
+      } else {
+        for (int64_t j = first_known; j < first_known + step; ++j)
+          axpy(b[i], -t(i, j), b[j], b.columns);
+      }
       if (triangle != Triangle::unit_lower) divide(b[i], b.columns, t(i, i));
     }
     return;

@@ -55,7 +55,7 @@ T dot(const T* x, const T* y, int64_t length) {
 
 // y += factor * x
 template <class T>
-void axpy(T* y, T factor, const T* x, int64_t length) {
+[[gnu::always_inline]] inline void axpy(T* y, T factor, const T* x, int64_t length) {
   if constexpr (!Complex<T>) {
     if (length >= kShortVector) return simd().axpy64(y, factor, x, length);
   }
@@ -118,9 +118,9 @@ struct Matrix {
   }
 };
 
-// Copies, and converts. It goes square by square, so that a transposition stays in the cache.
+// It goes square by square, so that a transposition stays in the cache.
 template <class To, class From>
-[[gnu::noinline]] void assign(const Matrix<To>& target, const Strided<From>& source) {
+[[gnu::noinline]] void assign_large(const Matrix<To>& target, const Strided<From>& source) {
   constexpr int64_t kSide = 32;
   const bool is_plain = source.has_plain_rows();
   const int64_t width = is_plain ? target.columns : kSide;
@@ -138,10 +138,19 @@ template <class To, class From>
       }
     }
   };
-  if (target.rows <= kSide) return copy_rows(0, target.rows);
   parallel_for(ceil_div(target.rows, kSide), kSide * target.columns, [&](int64_t i, int64_t end) {
     for (; i < end; ++i) copy_rows(i * kSide, std::min((i + 1) * kSide, target.rows));
   });
+}
+
+// Copies, and converts.
+template <class To, class From>
+void assign(const Matrix<To>& target, const Strided<From>& source) {
+  constexpr int64_t kFewElements = 64;
+  if (target.rows * target.columns > kFewElements) return assign_large(target, source);
+  for (int64_t i = 0; i < target.rows; ++i) {
+    for (int64_t j = 0; j < target.columns; ++j) target[i][j] = convert<To>(source(i, j));
+  }
 }
 
 // A matrix with uninitialised memory of its own.
