@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from alnico import _core
 from alnico._core import DType, Tensor
 from alnico._typing import TensorLike
 
 from . import picture
-from .jobs import Handler, Listener, Milestones
+from .jobs import Handler, Milestones
 from .report import Profile, Spec, explanation, read_steps
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _Path = str | os.PathLike[str]
 
@@ -87,7 +89,7 @@ class Executable:
         signal: Milestones = (),
         borrow: bool = False,
         **named: Any,
-    ) -> Future[tuple[Tensor, ...]]:
+    ) -> "Future[tuple[Tensor, ...]]":
         """Queues a call, and returns the future of its results. Runs start in order, one at a time.
 
         Each handler is called once, on another thread, as `handler(results, error)`:
@@ -95,6 +97,8 @@ class Executable:
         starts once each `(event, value)` of `wait` is reached, and then signals those of `signal`,
         even if it fails. The inputs are copied now, or with `borrow`, read when it runs.
         """
+        from .futures import Listener
+
         listener = Listener(on_scheduled, on_completed, wait, signal)
         targets = self._take_targets(named)
         return listener.follow(self._compiled.call_async(inputs, named, targets, borrow, listener))

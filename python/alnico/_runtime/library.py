@@ -1,17 +1,17 @@
 """Where the package keeps what a C program needs."""
 
-from pathlib import Path
+import os
 
 from alnico import _core
 
-_PREFIX = Path(_core.__file__).parent
+_PREFIX = os.path.dirname(_core.__file__)
 
 
 def get_include() -> str:
     """The folder of `alnico.h` and `tensor_c.h`."""
-    return str(_PREFIX / "include" / "alnico")
+    return os.path.join(_PREFIX, "include", "alnico")
 
 
 def get_library_dir() -> str:
     """The folder of `libalnico`, with its CMake package in `cmake/alnico`, and `pkgconfig`."""
-    return str(_PREFIX / "lib")
+    return os.path.join(_PREFIX, "lib")

@@ -131,7 +131,7 @@ class Modules(Walk):
 
     def _form(self, x: Any) -> Form:
         # What another library's objects hold, such as a data loader's or a tokenizer's, is its own.
-        is_other = kind_of(x.__class__) is Kind.OTHER and not isinstance(x, objects.NAMESPACES)
+        is_other = kind_of(x.__class__) is Kind.OTHER and not objects.is_namespace(x.__class__)
         if is_other and id(x) not in self._roots and objects.is_library(type(x).__module__):
             return Static(x)
         return super()._form(x)

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from alnico import _core
 from alnico._core import Tensor
 from alnico._runtime import picture
 from alnico._runtime.executable import Executable, compile_options
-from alnico._runtime.jobs import Handler, Listener
+from alnico._runtime.jobs import Handler
 from alnico._tensor.dtypes import float32
 from alnico._typing import DTypeLike, SizeLike, TensorLike
 
 from .variable import Variable
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _RUN_CACHE_SIZE = 16
 
@@ -133,8 +135,10 @@ class Graph:
         *,
         on_completed: Handler | None = None,
         **options: Any,
-    ) -> Future[Executable]:
+    ) -> "Future[Executable]":
         """`compile` on another thread, which calls `on_completed(executable, error)` at its end."""
+        from alnico._runtime.futures import Listener
+
         listener = Listener(on_completed=on_completed, finish=Executable)
         function, names = self._extract(inputs, outputs)
         return listener.follow(

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import logging
 import sys
 import types
 from collections import OrderedDict
@@ -157,6 +156,8 @@ class Jitted(objects.Wrapper):
         self._retraces = self._retraces + 1 if signature == self._last_signature else 0
         self._last_signature = signature
         if self._retraces == _MAX_TRACES:
+            import logging
+
             logging.getLogger("alnico").warning(
                 "jit: %s was compiled %d times for the same shapes; a number, list or attribute "
                 "that it takes or captures keeps changing",

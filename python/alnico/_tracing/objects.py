@@ -1,6 +1,5 @@
 """Python's objects as `jit` sees them: what they hold, and whether that has changed."""
 
-import argparse
 import collections
 import enum
 import functools
@@ -46,9 +45,8 @@ class Wrapper:
 OPAQUE_PACKAGES = sys.stdlib_module_names | {"alnico", "numpy"}
 
 # The standard library's classes that only hold what users put into them.
-NAMESPACES = (
+_NAMESPACES = (
     types.SimpleNamespace,
-    argparse.Namespace,
     collections.UserDict,
     collections.UserList,
     collections.ChainMap,
@@ -64,7 +62,6 @@ _KINDS: list[tuple[Any, Kind]] = [
     (list | set | collections.deque | bytearray, Kind.SEQUENCE),
     (dict, Kind.DICT),
     (tree.Structured, Kind.MODULE),
-    (NAMESPACES, Kind.OTHER),
 ]
 
 
@@ -74,12 +71,19 @@ def kind_of(cls: type) -> Kind:
     for bases, kind in _KINDS:
         if issubclass(cls, bases):
             return kind
+    if is_namespace(cls):
+        return Kind.OTHER
     if hasattr(cls, "__dlpack__"):
         return Kind.TENSOR
     if hasattr(cls, "__dataclass_fields__"):
         return Kind.DATACLASS
     package = (cls.__module__ or "").partition(".")[0]
     return Kind.ATOM if package in OPAQUE_PACKAGES else Kind.OTHER
+
+
+def is_namespace(cls: type) -> bool:
+    """Whether it is one of `_NAMESPACES`, or that of `argparse`, which is slow to import."""
+    return issubclass(cls, (_NAMESPACES, getattr(sys.modules.get("argparse"), "Namespace", ())))
 
 
 def is_library(module: str) -> bool:
