@@ -262,7 +262,7 @@ def test_quantized_products_on_each_macos(version, bits):
         al.trim_cache()
         with stand_in.macos(version):
             before = stand_in.settled("dequantisations")
-            found = al.jit(function, optimization_level=0)(gpu(x), gpu(packed)).numpy()
+            found = al.jit(function)(gpu(x), gpu(packed)).numpy()
             assert stand_in.settled("dequantisations") - before == (version == 26)
         np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
 
