@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/normalization.h"
+#include "ops/padding.h"
 #include "ops/shape.h"
 #include "passes/match.h"
 #include "passes/passes.h"
@@ -83,6 +84,10 @@ bool is_identity(const Call& call) {
   if (op == &ops::astype) return call.attr("dtype").dtype() == call[0].dtype();
   if (op == &ops::reshape || op == &ops::broadcast_to)
     return call.attr("shape").dims() == call[0].shape();
+  if (op == &ops::pad || op == &ops::extend) {
+    const Dims none(call[0].rank());
+    return call.attr("before").dims() == none && call.attr("after").dims() == none;
+  }
   if (op == &ops::permute_dims) return std::ranges::is_sorted(call.attr("axes").integers());
   if (op == &ops::multiply || op == &ops::divide) {
     return Match::of(call[1]).scalar() == 1.0 && call[1].rank() <= call[0].rank();

@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+import alnico as al
 import alnico.onnx
 from alnico._weights.ggml import BLOCK_TYPES, LOOKUP_TYPES
 from onnx_models import assert_close, check, normal, parse, reference
@@ -208,6 +209,37 @@ def test_group_query_attention(variant, batch, count, past, capacity):
         ("y", "keys", "values"),
         **{"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1} | options,
     )
+
+
+def test_a_cache_in_variables_grows_in_place():
+    shape = 1, 2, 4096, 16
+    cache = np.zeros(shape, np.float32)
+    feeds = {"q": normal(1, 1, 64), "k": normal(1, 1, 32), "v": normal(1, 1, 32) + 1}
+    feeds |= {"pk": cache, "pv": cache, "last": np.int32([0]), "total": np.array(1, np.int32)}
+    options = {"num_heads": 4, "kv_num_heads": 2, "outputs": ("y", "keys", "values")}
+    model = node_model("GroupQueryAttention", feeds, **options)
+    imported, session = alnico.onnx.load(model), reference(model.SerializeToString())
+    keys, values = al.Variable(cache), al.Variable(cache)
+
+    def step(q, k, v, mask):
+        total = al.full((), mask.shape[0], dtype=al.int32)
+        y, *updated = imported(q, k, v, keys, values, total[None] - 1, total)
+        keys.assign(updated[0]), values.assign(updated[1])
+        return y
+
+    decoder = al.jit(step).compile(feeds["q"], feeds["k"], feeds["v"], al.Spec(("all",)))
+    for total in 1, 2, 3:
+        feeds |= {
+            "k": -feeds["k"],
+            "last": np.int32([total - 1]),
+            "total": np.array(total, np.int32),
+        }
+        inputs = feeds["q"], feeds["k"], feeds["v"], np.ones(total, np.float32)
+        want, feeds["pk"], feeds["pv"] = session.run(None, feeds)
+        assert_close(decoder(*inputs)[0], want)
+    assert_close(keys, feeds["pk"])
+    steps = decoder.profile(*inputs, repeats=1).steps
+    assert not [s for s in steps if s.name != "scatter" and al.Spec(shape) in s.results]
 
 
 MULTI_HEAD = {
