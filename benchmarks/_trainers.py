@@ -61,17 +61,42 @@ def pytorch() -> Library:
     )
 
 
-def resnet18(lib: Library, width: int = 64) -> Any:
-    nn, f = lib.nn, lib.functions
+def _unit(lib: Library) -> Any:
+    """The class of a convolution with its batch norm."""
 
-    class Unit(nn.Module):
+    class Unit(lib.nn.Module):
         def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
             super().__init__()
-            self.conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+            self.conv = lib.nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
             self.norm = lib.batch_norm(outputs)
 
         def __call__(self, x: Any) -> Any:
             return lib.run(self.norm, self.conv(x))
+
+    return Unit
+
+
+def _resnet(lib: Library, block: Callable[[int, int], Any], widths: list[int]) -> Any:
+    nn, f, Unit = lib.nn, lib.functions, _unit(lib)
+
+    class ResNet(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.stem = Unit(3, widths[0], 7, 2)
+            self.blocks = lib.module_list(list(map(block, widths, widths[1:])))
+            self.head = nn.Linear(widths[-1], VOCABULARY)
+
+        def __call__(self, x: Any) -> Any:
+            x = f.max_pool2d(f.relu(self.stem(x)), 3, 2, 1)
+            for block in self.blocks:
+                x = block(x)
+            return self.head(lib.mean(x, axis=(2, 3)))
+
+    return ResNet()
+
+
+def resnet18(lib: Library, width: int = 64) -> Any:
+    nn, f, Unit = lib.nn, lib.functions, _unit(lib)
 
     class Block(nn.Module):
         def __init__(self, inputs: int, outputs: int) -> None:
@@ -84,24 +109,38 @@ def resnet18(lib: Library, width: int = 64) -> Any:
             y = self.second(f.relu(self.first(x)))
             return f.relu(y + (self.shortcut(x) if self.shortcut else x))
 
-    class ResNet(nn.Module):
-        def __init__(self) -> None:
+    widths = [width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8)]
+    return _resnet(lib, Block, widths)
+
+
+def resnet50(lib: Library) -> Any:
+    nn, f, Unit = lib.nn, lib.functions, _unit(lib)
+
+    class Bottleneck(nn.Module):
+        def __init__(self, inputs: int, outputs: int) -> None:
             super().__init__()
-            widths = [width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8)]
-            self.stem = Unit(3, width, 7, 2)
-            self.blocks = lib.module_list(list(map(Block, widths, widths[1:])))
-            self.head = nn.Linear(widths[-1], VOCABULARY)
+            stride, inner = 2 if outputs == 2 * inputs else 1, outputs // 4
+            self.first, self.second = Unit(inputs, inner, 1, 1), Unit(inner, inner, 3, stride)
+            self.third = Unit(inner, outputs, 1, 1)
+            self.shortcut = Unit(inputs, outputs, 1, stride) if outputs != inputs else None
 
         def __call__(self, x: Any) -> Any:
-            x = f.max_pool2d(f.relu(self.stem(x)), 3, 2, 1)
-            for block in self.blocks:
-                x = block(x)
-            return self.head(lib.mean(x, axis=(2, 3)))
+            y = self.third(f.relu(self.second(f.relu(self.first(x)))))
+            return f.relu(y + (self.shortcut(x) if self.shortcut else x))
 
-    return ResNet()
+    return _resnet(lib, Bottleneck, [64, *[256] * 3, *[512] * 4, *[1024] * 6, *[2048] * 3])
 
 
-def transformer(lib: Library, width: int = 256, heads: int = 4, dropout: float = 0.0) -> Any:
+def transformer(
+    lib: Library,
+    width: int = 256,
+    heads: int = 4,
+    dropout: float = 0.0,
+    layers: int = 4,
+    vocabulary: int = VOCABULARY,
+    context: int = 128,
+    ties_embeddings: bool = False,
+) -> Any:
     nn, f = lib.nn, lib.functions
 
     class Block(nn.Module):
@@ -123,15 +162,18 @@ def transformer(lib: Library, width: int = 256, heads: int = 4, dropout: float =
     class Transformer(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.words, self.places = nn.Embedding(VOCABULARY, width), nn.Embedding(128, width)
-            self.blocks = lib.module_list([Block() for _ in range(4)])
-            self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, VOCABULARY)
+            self.words, self.places = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
+            self.blocks = lib.module_list([Block() for _ in range(layers)])
+            self.norm = nn.LayerNorm(width)
+            self.head = None if ties_embeddings else nn.Linear(width, vocabulary)
 
         def __call__(self, tokens: Any) -> Any:
             x = self.words(tokens) + self.places.weight[: tokens.shape[1]]
             for block in self.blocks:
                 x = block(x)
-            return lib.reshape(self.head(self.norm(x)), (-1, VOCABULARY))
+            x = self.norm(x)
+            logits = f.linear(x, self.words.weight) if ties_embeddings else self.head(x)
+            return lib.reshape(logits, (-1, vocabulary))
 
     return Transformer()
 

@@ -7,6 +7,7 @@
 #include "bindings/jobs.h"
 #include "bindings/tensor.h"
 #include "core/device_memory.h"
+#include "runtime/dry_run.h"
 #include "runtime/model_file.h"
 #include "runtime/package.h"
 
@@ -172,6 +173,9 @@ std::vector<Shape> to_shapes(const py::iterable& objects) {
 }  // namespace
 
 void bind_executable(py::module_& module) {
+  module.def("dry_run_on_cuda", [](const Executable& executable, int architecture) {
+    return describe(dry_run_on_cuda(executable, architecture));
+  });
   py::class_<CompileOptions>(module, "Options").def(py::init(&make_options));
   py::class_<Executable, std::shared_ptr<Executable>>(module, "Executable", without_constructor())
       .def("inputs", [](const Executable& self) { return describe(self.inputs()); })

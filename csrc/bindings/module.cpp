@@ -57,9 +57,6 @@ void bind_settings(py::module_& module) {
   module.def("require_device",
              [](py::handle name) { backend_for(parse_device(py::str(name).cast<std::string>())); });
   module.def("set_package_folders", set_package_folders);
-  module.def("compile_cuda_kernels", [](const Executable& executable, int architecture) {
-    compile_cuda_kernels(executable.original().graph, executable.options(), architecture);
-  });
   module.attr("MAX_RANK") = kMaxRank;
   module.attr("VERSION") = ALNICO_VERSION;
 }

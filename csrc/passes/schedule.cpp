@@ -27,6 +27,16 @@ std::vector<StepReport> Schedule::report(Device device) const {
   return reports;
 }
 
+void rewrite_phases(Schedule& schedule, FunctionRef<std::vector<Step>(std::vector<Step>)> rewrite) {
+  std::vector<Step>& steps = schedule.steps;
+  std::vector<Step> late(std::move_iterator(steps.begin() + schedule.commit_step),
+                         std::move_iterator(steps.end()));
+  steps.resize(schedule.commit_step);
+  steps = rewrite(std::move(steps));
+  schedule.commit_step = steps.size();
+  std::ranges::move(rewrite(std::move(late)), std::back_inserter(steps));
+}
+
 std::vector<LiveRange> live_ranges(const Schedule& schedule) {
   std::vector<LiveRange> ranges(schedule.buffers.size());
   const int last_abandonable = static_cast<int>(schedule.commit_step) - 1;

@@ -76,6 +76,9 @@ struct Schedule {
   std::vector<StepReport> report(Device device) const;
 };
 
+// Replaces the steps before the commit, and then those after it.
+void rewrite_phases(Schedule& schedule, FunctionRef<std::vector<Step>(std::vector<Step>)> rewrite);
+
 // The first and the last step that touch a buffer. What an `undo` needs lasts until the commit.
 struct LiveRange {
   static constexpr int kNever = -1;

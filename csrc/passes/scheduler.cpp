@@ -161,6 +161,7 @@ Schedule Scheduler::finish(Operands outputs, const std::map<int, int>& overwrite
   schedule_.commit_step = schedule_.steps.size();
   update_in_place(schedule_, overwrites, is_transactional_);
   donate_buffers(schedule_);
+  finish_steps(schedule_);
   return std::move(schedule_);
 }
 

@@ -81,6 +81,8 @@ class Scheduler {
   // reduction are the chain's results, in `shape`.
   virtual Operand lower_reduction(const Site& site, const Chain& terms, const Shape& shape) = 0;
   virtual Operands lower_kernel(Site& site) = 0;
+  // The last word on the steps, once it is known which buffers are shared.
+  virtual void finish_steps(Schedule&) {}
   // What reports call a node.
   virtual std::string label(const Node& node) const { return std::string(node.op->label); }
 

@@ -5,8 +5,6 @@
 #include "backends/cuda/backend.h"
 #include "backends/metal/backend.h"
 #include "core/device_memory.h"
-#include "passes/passes.h"
-#include "passes/stages.h"
 
 namespace alnico {
 
@@ -56,18 +54,6 @@ void trim_devices() {
 
 void set_package_folders(std::vector<std::string> folders) {
   cuda::set_package_folders(std::move(folders));
-}
-
-void compile_cuda_kernels(GraphPtr graph, CompileOptions options, int architecture) {
-  const auto backend = cuda::dry_backend(architecture);
-  options.device = {Device::Kind::cuda};
-  graph = specialize(*optimize(graph, *backend, options), {}, *backend, options);
-  const auto interrupts = [&](const Node& node) {
-    return interrupts_program(*graph, node, *backend, options);
-  };
-  for (const Stage& stage : split_into_stages(*graph, interrupts)) {
-    if (stage.kind == Stage::Kind::planned) backend->compile(stage.graph, options);
-  }
 }
 
 std::string cpu_instruction_set() { return cpu::simd().name; }

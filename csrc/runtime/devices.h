@@ -17,9 +17,6 @@ void trim_devices();
 
 // Folders that may hold NVIDIA's Python packages.
 void set_package_folders(std::vector<std::string> folders);
-// Compiles the CUDA kernels of a graph of known sizes, for an architecture such as 90. It needs no
-// GPU.
-void compile_cuda_kernels(GraphPtr graph, CompileOptions options, int architecture);
 
 // The instruction set whose kernels the CPU uses: "baseline", "avx2", "avx512" or "neon".
 // ALNICO_ISA forces a lower one.

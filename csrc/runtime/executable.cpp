@@ -47,12 +47,8 @@ Procedure make_procedure(const Function& function, const CompileOptions& options
   const ThreadChoice threads(options.threads);
   std::vector<bool> invariant(function.input_count(), false);
   invariant.resize(function.graph->inputs.size(), true);
-  std::map<int, int> overwrites;
-  int output = function.output_count();
-  for (int variable : function.assigned) {
-    const int input = overwrites[output++] = function.input_count() + variable;
-    invariant[input] = false;
-  }
+  std::map<int, int> overwrites = overwrites_of(function);
+  for (const auto& [output, input] : overwrites) invariant[input] = false;
   return Procedure::optimized(*function.graph, invariant, std::move(overwrites), options);
 }
 

@@ -60,27 +60,6 @@ GraphPtr with_constants_on(Device device, GraphPtr graph) {
   });
 }
 
-// The graph with these inputs marked as invariant, and these to be overwritten.
-GraphPtr with_signature(const Graph& graph, const std::vector<bool>& invariant,
-                        std::map<int, int> overwrites) {
-  const auto is_invariant = [&](ValueId id) { return graph.producer(id).is_constant; };
-  if (overwrites == graph.overwrites &&
-      std::ranges::equal(graph.inputs, invariant, {}, is_invariant))
-    return graph.shared_from_this();
-  const auto marked = std::make_shared<Graph>();
-  const Scope inside(*marked);
-  Values inputs;
-  for (ValueId id : graph.inputs) {
-    Attrs attrs = graph.producer(id).attrs;
-    attrs.set("invariant", static_cast<bool>(invariant[inputs.size()]));
-    marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
-  }
-  for (const Value& output : replay(graph, inputs, *marked, {}))
-    marked->outputs.push_back(marked->adopt(output).id());
-  marked->overwrites = std::move(overwrites);
-  return marked;
-}
-
 class StagedProgram final : public Program {
  public:
   StagedProgram(const Graph& graph, const CompileOptions& options) : procedure_(graph, options) {
@@ -133,6 +112,26 @@ Procedure::Procedure(const Graph& graph, const CompileOptions& options) {
       if (read_later.insert(position).second) planned->last_uses.push_back(position);
     }
   }
+}
+
+GraphPtr with_signature(const Graph& graph, const std::vector<bool>& invariant,
+                        std::map<int, int> overwrites) {
+  const auto is_invariant = [&](ValueId id) { return graph.producer(id).is_constant; };
+  if (overwrites == graph.overwrites &&
+      std::ranges::equal(graph.inputs, invariant, {}, is_invariant))
+    return graph.shared_from_this();
+  const auto marked = std::make_shared<Graph>();
+  const Scope inside(*marked);
+  Values inputs;
+  for (ValueId id : graph.inputs) {
+    Attrs attrs = graph.producer(id).attrs;
+    attrs.set("invariant", static_cast<bool>(invariant[inputs.size()]));
+    marked->inputs.push_back(inputs.emplace_back(ops::placeholder({}, attrs)).id());
+  }
+  for (const Value& output : replay(graph, inputs, *marked, {}))
+    marked->outputs.push_back(marked->adopt(output).id());
+  marked->overwrites = std::move(overwrites);
+  return marked;
 }
 
 Procedure Procedure::optimized(const Graph& graph, const std::vector<bool>& invariant,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/backend.h"
+#include "ir/function.h"
 #include "passes/stages.h"
 
 namespace alnico {
@@ -13,6 +14,18 @@ struct Report {
   // False if later steps depend on sizes that only running can tell.
   bool complete = true;
 };
+
+// For each output that is a variable's new value, the input that was its old one.
+inline std::map<int, int> overwrites_of(const Function& function) {
+  std::map<int, int> pairs;
+  int output = function.output_count();
+  for (int variable : function.assigned) pairs[output++] = function.input_count() + variable;
+  return pairs;
+}
+
+// The graph with these inputs marked as invariant, and these to be overwritten.
+GraphPtr with_signature(const Graph& graph, const std::vector<bool>& invariant,
+                        std::map<int, int> overwrites);
 
 // Runs one stage. Operands and results are contiguous, and the results are new.
 class Runner {

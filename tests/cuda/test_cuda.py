@@ -48,6 +48,55 @@ def test_random_graphs(seed):
     check_graph(seed, "cuda")
 
 
+@pytest.mark.parametrize("seed", range(100))
+def test_random_loops(seed):
+    """Elementwise work and reductions of one matrix, at sizes that cross every way of tiling it."""
+    random = np.random.default_rng(seed)
+    columns = int(random.choice([1, 3, 8, 40, 257, 768, 4096, 4104, 20_001, 40_000, 300_000]))
+    rows = int(random.choice([n for n in (1, 2, 7, 130, 1000, 9000, 70_001) if n * columns < 6e6]))
+    choices = random.integers(1 << 30, size=(random.integers(4, 12), 4)).tolist()
+
+    def program(xp, x, y):
+        values = [x, y.T]
+        for kind, first, second, way in choices:
+            a, b = values[-1 - first % 2], values[second % len(values)]
+            if kind % 2:
+                reduce = (xp.mean, xp.max, xp.min)[way % 3]
+                values.append(reduce(a, axis=(1, 1, 0, None)[way % 4], keepdims=True))
+            else:
+                values.append((a - b, a * xp.tanh(b), xp.maximum(a, b) + x)[way % 3])
+        return tuple(values[3::2] + values[-1:])
+
+    x = sample((rows, columns), "float32", -1, 1)
+    y = sample((columns, (1, 1, rows)[seed % 3]), "float32", -1, 1, seed=1)
+    found = al.jit(lambda x, y: program(al, x, y))(gpu(x), gpu(y))
+    for got, wanted in zip(found, program(np, x.astype(float), y.astype(float)), strict=True):
+        np.testing.assert_allclose(got.numpy(), wanted, rtol=0, atol=1e-5)
+
+
+def test_a_failed_run_takes_back_a_long_scatter():
+    table, rows = al.Variable(sample((300, 4))), sample((2000,), "int64", 0, 299)
+    step = al.jit(lambda i: table.assign(al.index_add(table, 0, i, al.ones((2000, 4)))), device="cuda")
+    wanted = table.numpy().copy()
+    np.add.at(wanted, rows, np.float32(1))
+    step(rows)
+    with pytest.raises(IndexError, match="index 300"):
+        step(rows + 1)
+    np.testing.assert_array_equal(table.numpy(), wanted)
+
+
+def test_an_optimiser_of_many_parameters_matches_the_cpu():
+    results = {}
+    for device in "cpu", "cuda":
+        parameters = [al.Variable(sample((n, 12 * n))) for n in range(1, 31)]
+        optimizer = al.optim.AdamW(parameters, 0.1)
+        step = al.jit(lambda: optimizer.minimize(sum(al.sum(x**2) for x in parameters)), device=device)
+        for _ in range(6):
+            step()
+        results[device] = np.concatenate([x.numpy().ravel() for x in parameters])
+    np.testing.assert_allclose(results["cuda"], results["cpu"], atol=1e-5)
+
+
 @pytest.mark.parametrize(
     "name", ["shapes from data", "inverses", "suppression", "offsets", "complex functions"]
 )

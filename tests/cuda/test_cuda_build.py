@@ -62,7 +62,7 @@ def cache(tmp_path, monkeypatch):
 
 def compile_kernels(name, architecture=90):
     function, arguments = CASES[name]
-    al._core.compile_cuda_kernels(al.jit(function).compile(*arguments)._compiled, architecture)
+    al._core.dry_run_on_cuda(al.jit(function).compile(*arguments)._compiled, architecture)
 
 
 def test_our_declarations_match_nvidias_headers():
@@ -108,7 +108,7 @@ def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
     program = """if True:
         import alnico as al
         exe = al.jit(al.exp).compile(al.Spec((4,)))
-        al._core.compile_cuda_kernels(exe._compiled, 90)
+        al._core.dry_run_on_cuda(exe._compiled, 90)
     """
     subprocess.run([sys.executable, "-c", program], check=True)
     names = {path.name for path in cache.iterdir()}

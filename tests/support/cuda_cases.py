@@ -1,5 +1,7 @@
 """Computations that between them use every kind of CUDA kernel, at sizes that cross its blocks."""
 
+import functools
+
 import numpy as np
 
 import alnico as al
@@ -287,6 +289,107 @@ def language_cases():
             yield f"normalized products {dtype}", normalized_products, x, w
 
 
+def reduced_rows_and_columns(x, w):
+    """Totals of rows that later work uses, beside totals of columns."""
+    x = al.astype(x, al.float32)
+    centered = x - al.mean(x, axis=-1, keepdims=True)
+    unit = centered / al.max(al.abs(centered), axis=-1, keepdims=True)
+    return unit * w, al.sum(unit * unit, axis=0), al.min(unit, axis=-1), al.sum(al.abs(x * w))
+
+
+def gradients_of(function, count):
+    """Those of a weighted sum of the result, for the first `count` arguments."""
+
+    def loss(*arguments):
+        y = al.astype(function(*arguments), al.float32)
+        return al.sum(y * al.cos(al.reshape(al.arange(y.size, dtype=al.float32), y.shape)))
+
+    gradient = al.grad(loss, tuple(range(count)))
+    return lambda *arguments: gradient(*arguments)
+
+
+def depthwise_layers(x, w, b):
+    options = {"groups": x.shape[1]}
+    return (
+        nn.relu(nn.conv2d(x, w, b, padding=(3, 2), **options) + x),
+        nn.conv2d(x, w[..., :3, :2], stride=2, dilation=(1, 2), padding=(0, 1), **options),
+        nn.conv1d(x[:, :3, 0], w[:3, :, 0], padding="same", groups=3),
+        nn.conv_transpose2d(x, w, padding=(1, 2), dilation=(2, 1), **options),
+    )
+
+
+def long_scatters(x, rows, values):
+    each = al.broadcast_to(rows[:, None], values.shape) // (al.arange(x.shape[1]) + 1)
+    return (
+        al.index_add(x, 0, rows, values),
+        al.scatter(x, 0, each, values),
+        al.scatter_reduce(x[:, 0], 0, rows % 3, values[:, 0], "amax"),
+    )
+
+
+def training_cases():
+    def unit(shape, dtype="float32", seed=0):
+        return sample(shape, dtype, -1, 1, seed)
+
+    # Rows in registers, in a stream, and in several blocks; in packs and as single elements.
+    for shape, dtype in [
+        ((700, 328), "bfloat16"),
+        ((9001, 7), "float32"),
+        ((130, 40_000), "float32"),
+        ((3, 70_001), "float32"),
+    ]:
+        yield f"rows and columns {shape} {dtype}", reduced_rows_and_columns, unit(shape, dtype), unit(shape[1:])
+    yield (
+        "norm gradients",
+        gradients_of(lambda x, w, b: nn.gelu(nn.layer_norm(x, 768, w, b)), 3),
+        unit((4, 100, 768)),
+        unit((768,)),
+        unit((768,), seed=1),
+    )
+    classes = np.where(np.arange(70) % 9, sample((70,), "int64", 0, 1999), -100)
+    yield "loss", lambda x, y: al.value_and_grad(nn.cross_entropy)(x, y), sample((70, 2000), "float16"), classes
+    yield (
+        "batch norm gradients",
+        gradients_of(lambda x, w: nn.batch_norm(nn.max_pool2d(x, 3, 2, 1), None, None, w, training=True), 2),
+        np.round(sample((6, 16, 37, 30)) * 4),
+        unit((16,)),
+    )
+    yield "lookups", lambda x, i: (al.exp(x[i]) + x[i[::-1]], x[:, i % 5]), unit((900, 100)), sample((800,), "int64", -900, 899)
+    yield (
+        "other orders",
+        lambda x, w: (al.exp(x.mT), al.ascontiguousarray(al.astype(x.mT, al.float64)), nn.batch_norm(x, None, None, w, training=True)),
+        unit((3, 50, 2000)),
+        unit((50,)),
+    )
+    yield "many alike", lambda x: tuple(al.exp(x[4 * n : 4 * n * n + 8]) for n in range(12)), unit((600,))
+    yield (
+        "long scatters",
+        long_scatters,
+        unit((300, 5)),
+        sample((5000,), "int64", -300, 299),
+        unit((5000, 5)),
+    )
+    for dtype, length in ("float16", 700), ("float32", 9000), ("int8", 100), ("int64", 2049):
+        keys = sample((3, length), dtype, -100, 100)
+        if dtype.startswith("float"):
+            keys[:, ::50], keys[:, 1::50], keys[:, 2::50] = np.nan, -0.0, 0.0
+        yield f"long sorts {dtype}", lambda x: (al.argsort(x, descending=True), al.sort(x)[:, :90], al.topk(x, 70)[1]), keys
+    for dtype in "float16", "float32":
+        yield f"depthwise {dtype}", depthwise_layers, unit((2, 12, 11, 19), dtype), unit((12, 1, 7, 5), dtype), unit((12,), dtype)
+
+    keeps = sample((2, 1, 70, 150), "bool") & (np.arange(70) != 3)[:, None]
+    for dtype, depth, width, mask, options in [
+        ("float16", 64, 64, (), {"is_causal": True}),
+        ("bfloat16", 128, 128, (unit((3, 1, 150), "bfloat16"),), {}),
+        ("float32", 32, 48, (keeps,), {}),
+    ]:
+        shapes = (2, 70, 3, depth), (2, 3, 150, depth), (2, 1, 150, width)
+        gradient = gradients_of(functools.partial(attend, **options), 3)
+        yield f"attention gradients {dtype}", gradient, *(unit(shape, dtype) + unit(shape, dtype, 1) for shape in shapes), *mask
+    yield "attention wide float32", attend, unit((1, 70, 2, 128)) * 2, unit((2, 300, 128)) * 2, unit((300, 128))
+    yield "attention of one query", attend, unit((2, 1, 3, 64)) * 4, unit((3, 3000, 64)), unit((2, 3, 3000, 32))
+
+
 CASES = {
-    name: (function, arguments) for name, function, *arguments in (*cases(), *language_cases())
+    name: (function, arguments) for name, function, *arguments in (*cases(), *language_cases(), *training_cases())
 }

@@ -1,7 +1,8 @@
 # NVIDIA's libraries are opened at run time, so this builds everywhere.
 alnico_layer(alnico_cuda .)
 alnico_layer(alnico_cuda_lower lower)
-foreach(layer alnico_cuda alnico_cuda_lower)
+alnico_layer(alnico_cuda_loops loops)
+foreach(layer alnico_cuda alnico_cuda_lower alnico_cuda_loops)
   target_include_directories(${layer} PRIVATE ${PROJECT_SOURCE_DIR}/third_party/nvidia)
 endforeach()
 

@@ -5,10 +5,13 @@
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/discovery.h"
 #include "backends/cuda/eager.h"
+#include "backends/cuda/lower/depthwise.h"
 #include "backends/cuda/program.h"
+#include "backends/cuda/replay.h"
 #include "core/device_memory.h"
 #include "ops/convolution.h"
 #include "ops/shape.h"
+#include "passes/arena.h"
 #include "passes/rewriter.h"
 
 namespace alnico::cuda {
@@ -19,17 +22,35 @@ class Planner : public Backend {
  public:
   bool supports(const Call& call) const final { return is_implemented(call); }
 
-  // cuDNN reads filters with their channels innermost, so those that keep are stored that way.
+  // Constant filters are stored in the order in which they are read.
   GraphPtr prepare(const Graph& graph, const CompileOptions&) const final {
     return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
       if (!node.is(ops::conv) || !graph.producer(node.inputs[1]).is_constant) return {};
       Call call = rewriter.translate(node);
-      const Shape order = channels_last(call[1].rank());
+      const Shape order = filter_order(call[1].shape(), call.attr("groups").dim());
       const Value stored = ops::copy({ops::permute_dims({call[1]}, {{"axes", order}})});
       call.inputs[1] = ops::permute_dims({stored}, {{"axes", ops::inverse_order(order)}});
       return emit(std::move(call));
     });
   }
+};
+
+// It can only describe itself.
+class DryProgram final : public Program {
+ public:
+  explicit DryProgram(const Schedule& schedule)
+      : steps_(schedule.report({Device::Kind::cuda})),
+        arena_bytes_(plan_arena(schedule, kArenaAlignment).bytes) {}
+
+  Tensors run(std::span<const Tensor>, std::span<double>) const override {
+    fail(ErrorKind::runtime, "there is no GPU");
+  }
+  std::vector<StepReport> steps() const override { return steps_; }
+  int64_t arena_bytes() const override { return arena_bytes_; }
+
+ private:
+  std::vector<StepReport> steps_;
+  int64_t arena_bytes_;
 };
 
 class DryBackend final : public Planner {
@@ -46,8 +67,8 @@ class DryBackend final : public Planner {
     for (const std::string* source : kernel_sources(schedule)) {
       if (std::ranges::count(sources, *source) == 0) sources.push_back(*source);
     }
-    compile_kernels(sources, architecture_);
-    return nullptr;
+    if (architecture_ > 0) compile_kernels(sources, architecture_);
+    return std::make_unique<DryProgram>(schedule);
   }
 
  private:

@@ -15,7 +15,7 @@ void trim();
 void set_package_folders(std::vector<std::string> folders);
 
 // The back end without a GPU: compiling with it runs NVRTC for an architecture, such as 90, on all
-// the kernels of a graph, and gives no program.
+// the kernels of a graph, unless that is 0. Its programs cannot run.
 std::unique_ptr<Backend> dry_backend(int architecture);
 
 }  // namespace alnico::cuda

@@ -20,6 +20,7 @@ struct KernelLaunch final : Work {
   int threads = 0;
   int64_t rounds = 1;  // It is launched this often in a row.
   bool may_fault = false;
+  bool is_elementwise = false;  // Then it asks only for its thread's number, and can join a batch.
 };
 
 // A call of a library, with the first element of each operand. The first call is never captured, so

@@ -3,6 +3,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/cuda/loops/batching.h"
+#include "backends/cuda/loops/code.h"
+#include "backends/cuda/loops/fusion.h"
 #include "core/device_memory.h"
 
 namespace alnico::cuda {
@@ -35,6 +38,7 @@ constexpr FusionRules kFusion = {
 Lowering::Lowering(Precision of_products) : Scheduler(kFusion), precision(of_products) {}
 
 Schedule Lowering::lower_graph(const Graph& graph, const CompileOptions& options) {
+  fuses_loops_ = options.optimization_level > 0;
   return schedule_graph(graph, options);
 }
 
@@ -63,18 +67,37 @@ Operand Lowering::add_tensor(const Tensor& tensor) {
 Step Lowering::lower_map(Chain chain, const Operand& target, bool) {
   Step step = map_step(*this, chain, target);
   step.kind = Step::Kind::elementwise;
+  if (fuses_loops_ && !chain.instructions.empty()) loop_results_.insert(target.buffer);
   return step;
 }
 
 Operand Lowering::lower_reduction(const Site& site, const Chain& terms, const Shape& shape) {
-  return add_reduction(*this, *find_implementation(site.op)->reduce, terms, shape,
-                       site.attrs["axes"].integers(), site.results[0].shape);
+  Loop loop(shape);
+  const int term = add_chain(*this, loop, terms);
+  const Operand out = add_reduction(
+      *this, std::move(loop), term, *find_implementation(site.op)->reduce,
+      site.attrs["axes"].integers(), leading_order(terms.inputs, shape, &Operand::layout));
+  return out.with(*out.layout.reshaped(site.results[0].shape));
 }
 
 Operands Lowering::lower_kernel(Site& site) {
   if (site.low && (*site.low != 0 || std::signbit(*site.low))) site.low.reset();
   site.high.reset();
   return find_implementation(site.op)->lower(*this, site);
+}
+
+void Lowering::finish_steps(Schedule& schedule) {
+  for (Step& step : schedule.steps) {
+    if (loop_of(step)) step.work = std::make_shared<Loop>(current_loop(step));
+  }
+  if (fuses_loops_) {
+    recompute_cheap_results(schedule);
+    merge_loops(schedule);
+  }
+  rewrite_phases(schedule, [&](std::vector<Step> steps) {
+    return with_loops_written(*this, std::move(steps));
+  });
+  if (fuses_loops_) batch_launches(schedule);
 }
 
 Operand Lowering::dense(const Operand& x, const Shape& order) {

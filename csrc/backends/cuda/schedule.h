@@ -1,8 +1,11 @@
 // CUDA's part in making a schedule: a launch for each step. It needs no GPU.
 #pragma once
 
+#include <unordered_set>
+
 #include "backends/cuda/context.h"
 #include "backends/cuda/launch.h"
+#include "backends/cuda/loops/loop.h"
 #include "core/arrangement.h"
 #include "ops/reduce_mode.h"
 #include "passes/scheduler.h"
@@ -23,10 +26,17 @@ class Lowering final : public Scheduler {
   // An operand in a dense layout with this order of axes, at an aligned address.
   Operand dense(const Operand& x, const Shape& order);
   Operand row_major(const Operand& x) { return dense(x, axis_range(0, x.layout.rank())); }
+  Operand in_channels_last(const Operand& x) { return dense(x, channels_last(x.layout.rank())); }
+  // A temporary for an image, which is channels-last too.
+  Operand new_image(DType dtype, const Shape& shape) {
+    return temporary(Layout::dense(dtype, shape, channels_last(shape.size())));
+  }
   // The element, if an operand is one number that the host knows. Kernels take those as arguments.
   std::optional<int64_t> immediate(const Operand& x) const;
   // Zeros, in any shape.
   Operand zeros(DType dtype, const Shape& shape);
+  // Whether an elementwise loop made an operand, so that a loop that reads it may fuse with that.
+  bool comes_from_loop(const Operand& x) const { return loop_results_.contains(x.buffer); }
 
   const Precision precision;
 
@@ -37,13 +47,24 @@ class Lowering final : public Scheduler {
   };
   std::unordered_map<int, RmsNorm> rms_norms;
 
+  // The attentions so far, from which their gradients can start.
+  struct Attention {
+    Operands inputs;
+    const Attrs* attrs;
+    Operand result, statistics;
+  };
+  std::vector<Attention> attentions;
+
  private:
   Step lower_map(Chain chain, const Operand& target, bool replaces_input) override;
   Operand lower_reduction(const Site& site, const Chain& terms, const Shape& shape) override;
   Operands lower_kernel(Site& site) override;
+  void finish_steps(Schedule& schedule) override;
   Operand add_tensor(const Tensor& tensor);
 
   int input_count_ = 0;
+  bool fuses_loops_ = false;
+  std::unordered_set<int> loop_results_;
 };
 
 // How the GPU runs one operation. It sets one of `lower`, `expression` and `reduce`.
@@ -63,6 +84,9 @@ struct Implementation {
 };
 
 inline bool is_not_half(const Call& call) { return !is_half(call[0].dtype()); }
+inline bool is_narrow_float(const Call& call) {
+  return is_half(call[0].dtype()) || call[0].dtype() == DType::float32;
+}
 
 // Define one of these as a global constant to register implementations.
 struct Registration {
@@ -75,11 +99,17 @@ bool is_implemented(const Call& call);
 // Where the buffer of an eager operand starts: at the aligned address below its storage.
 int64_t slack_bytes(const Tensor& tensor);
 
-// lower/elementwise.cpp and lower/reduction.cpp
+// lower/elementwise.cpp. The first two give the register of the result.
+int add_operand(const Lowering& lowering, Loop& loop, const Operand& x);
+int add_chain(const Lowering& lowering, Loop& loop, const Chain& chain);
 Step map_step(const Lowering& lowering, const Chain& chain, const Operand& target);
-Operand add_reduction(Lowering& lowering, ops::Reduce reduce, const Chain& chain,
-                      const Shape& shape, const Shape& axes, const Shape& result);
-// Its name in kernels/combine.cuh.
+
+// lower/reduction.cpp. It reduces a register along some axes, which the result keeps with length 1.
+// `order` is that of the terms in memory.
+Operand add_reduction(Lowering& lowering, Loop loop, int term, ops::Reduce reduce,
+                      const Shape& axes, const Shape& order);
+// Its name in kernels/combine.cuh, and an expression of the value that changes nothing.
 const char* combiner(ops::Reduce reduce);
+std::string identity(ops::Reduce reduce, DType dtype);
 
 }  // namespace alnico::cuda

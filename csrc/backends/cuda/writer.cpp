@@ -38,6 +38,13 @@ std::string call(std::string_view function, Texts parameters, Texts arguments) {
              join(arguments), ");\n");
 }
 
+std::string with_entry_point(const KernelLaunch& kernel, std::string_view parameter,
+                             std::string_view body) {
+  constexpr std::string_view kStart = "extern \"C\" __global__";
+  return cat(std::string_view(kernel.source).substr(0, kernel.source.rfind(kStart)), kStart,
+             " __launch_bounds__(", kernel.threads, ") void run(", parameter, ") { ", body, " }\n");
+}
+
 std::string Writer::line(const std::string& pointer, const Operand& x, int axis) {
   return cat("line(", pointer, ", ", number(x.layout.strides[axis]), ")");
 }
@@ -64,11 +71,14 @@ std::string Writer::number(int64_t value) {
   return cat("Index(", word(value), ")");
 }
 
+std::string Writer::element(int64_t bits, DType dtype) {
+  return cat("from_bits<", dtype, ">(", word(bits), ")");
+}
+
 std::string Writer::real(double value, DType dtype) {
-  return cat("from_bits<", dtype, ">(",
-             word(dtype == DType::float64 ? std::bit_cast<int64_t>(value)
-                                          : std::bit_cast<uint32_t>(static_cast<float>(value))),
-             ")");
+  return element(dtype == DType::float64 ? std::bit_cast<int64_t>(value)
+                                         : std::bit_cast<uint32_t>(static_cast<float>(value)),
+                 dtype);
 }
 
 std::string Writer::fault() {
@@ -100,39 +110,6 @@ std::string Writer::locator(const Walk& walk) {
   return code + "return offsets;\n}";
 }
 
-Writer::Evaluation Writer::evaluate(const Chain& chain, const std::vector<std::string>& at,
-                                    const std::vector<bool>& adjacent, int width) {
-  Evaluation code;
-  std::vector<DType> types;
-  for (size_t j = 0; j < chain.inputs.size(); ++j) {
-    const Operand& x = chain.inputs[j];
-    types.push_back(x.layout.dtype);
-    if (const auto bits = lowering_.immediate(x)) {
-      code.loads +=
-          cat("const auto v", j, " = from_bits<", x.layout.dtype, ">(", word(*bits), ");\n");
-    } else if (adjacent[j]) {
-      code.loads += cat("const auto v", j, " = load<", width, ">(", input(x), " + ", at[j], ");\n");
-    } else {
-      code.loads += cat("const auto v", j, " = ", input(x), "[", at[j], "];\n");
-    }
-    code.element += cat("const auto r", j, " = v", j, adjacent[j] ? ".at[k]" : "", ";\n");
-  }
-  for (const auto& [op, attrs, dtype, operands] : chain.instructions) {
-    code.element += cat(dtype, " r", types.size(), "; { ");
-    for (int n = 0; n < operands.size(); ++n) {
-      const std::string name(1, 'a' + n);
-      code.element += cat("const auto stored_", name, " = r", operands[n], "; const auto ", name,
-                          " = wide(stored_", name, "); ");
-    }
-    code.element +=
-        cat("r", types.size(), " = convert<", dtype, ">(",
-            find_implementation(*op)->expression(types[operands.back()], *attrs), "); }\n");
-    types.push_back(dtype);
-  }
-  code.element += cat("const auto r = r", types.size() - 1, ";\n");
-  return code;
-}
-
 Step Writer::for_each(int64_t positions, const std::string& body) {
   return launch(ceil_div(positions, kThreads), kThreads,
                 cat("if (i >= ", count(positions), ") return;\n", body));
@@ -154,16 +131,17 @@ Step Writer::launch(int64_t blocks, int threads, const std::string& body, double
   // Division is several times quicker in 32 bits.
   const bool is_small = std::max(largest_, blocks * threads) < INT32_MAX / 2;
   const bool has_complex = (operands + body).find("complex") != std::string::npos;
-  launch_.source =
-      cat(is_small ? "using Index = int; using Count = unsigned;\n"
-                   : "using Index = long long; using Count = unsigned long long;\n",
-          has_complex ? "#include \"complex.cuh\"\n" : "", "#include \"", header_, "\"\n",
-          "struct Arguments { void* operands[", slot, "]; struct Fault* fault; int64 words[",
-          launch_.numbers.size(), "], round; };\nextern \"C\" __global__ __launch_bounds__(",
-          threads, ") void run(const Arguments given) {\nconst Count i = thread_index();\n",
-          operands, "await_previous_kernel();\n", body, "}\n");
+  launch_.source = cat(is_small ? "using Index = int; using Count = unsigned;\n"
+                                : "using Index = long long; using Count = unsigned long long;\n",
+                       has_complex ? "#include \"complex.cuh\"\n" : "",
+                       "#include \"arguments.cuh\"\n#include \"", header_,
+                       "\"\nusing Arguments = KernelArguments<", slot, ", ", launch_.numbers.size(),
+                       ">;\n__forceinline__ void work(const Arguments& given, const Count i) {\n",
+                       operands, "await_previous_kernel();\n", body, "}\n");
   launch_.blocks = blocks;
   launch_.threads = threads;
+  launch_.source =
+      with_entry_point(launch_, "const Arguments given", "work(given, thread_index());");
   return {.inputs = std::move(inputs_),
           .outputs = std::move(outputs_),
           .work = std::make_shared<KernelLaunch>(std::move(launch_)),

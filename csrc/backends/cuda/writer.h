@@ -29,6 +29,10 @@ std::string call(std::string_view function, Texts parameters, Texts arguments);
 inline std::string braced(Texts items) { return cat("{", join(items), "}"); }
 inline std::string boolean(bool value) { return value ? "true" : "false"; }
 
+// A kernel's source with another entry point, which calls `work(given, i)` of the same file.
+std::string with_entry_point(const KernelLaunch& kernel, std::string_view parameter,
+                             std::string_view body);
+
 // In a kernel's body, `i` is the thread's number.
 class Writer {
  public:
@@ -47,19 +51,14 @@ class Writer {
   std::string number(int64_t value);  // An Index.
   std::string count(int64_t value) { return cat("Count(", number(value), ")"); }
   std::string real(double value, DType dtype = DType::float32);
+  std::string element(int64_t bits, DType dtype);
   std::string fault();
   // Has the kernel launched this often in a row, and gives the number of each launch.
   std::string round(int64_t rounds);
   // A function from a position of the walk to its `Offsets`.
   std::string locator(const Walk& walk);
 
-  // Code for the elements k of a chain's result, as `r`. `at[j]` is the offset of input j, which
-  // has `width` adjacent elements there if `adjacent[j]`, and otherwise one for all.
-  struct Evaluation {
-    std::string loads, element;
-  };
-  Evaluation evaluate(const Chain& chain, const std::vector<std::string>& at,
-                      const std::vector<bool>& adjacent, int width);
+  void mark_elementwise() { launch_.is_elementwise = true; }
 
   // The finished step, with a thread for each of `count` positions.
   Step for_each(int64_t count, const std::string& body);

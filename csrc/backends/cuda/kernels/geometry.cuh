@@ -24,6 +24,11 @@ template <int N>
 struct Offsets {
   Index of[N];
   Index operator[](int operand) const { return of[operand]; }
+  Offsets operator+(Offsets other) const {
+#pragma unroll
+    for (int k = 0; k < N; ++k) other.of[k] += of[k];
+    return other;
+  }
 };
 
 // Elements that lie `step` apart.

@@ -46,6 +46,8 @@ constexpr bool is_same = false;
 template <class A>
 constexpr bool is_same<A, A> = true;
 template <class T>
+constexpr bool is_null = is_same<T, decltype(nullptr)>;
+template <class T>
 constexpr bool is_half = is_same<T, float16> || is_same<T, bfloat16>;
 template <class T>
 constexpr bool is_float = is_same<T, float> || is_same<T, double>;

@@ -9,6 +9,7 @@ struct Causal {
 
   Index first_key(Index query) const { return max(start + query - window + 1, Index(0)); }
   Index end_key(Index query) const { return start + query + 1; }
+  Index first_query(Index key) const { return max(key - start, Index(0)); }
 };
 
 // For a start that data give. `far` is beyond any cache, and yet safe to add to.
@@ -22,4 +23,5 @@ struct Unrestricted {
 
   Index first_key(Index) const { return 0; }
   Index end_key(Index) const { return length; }
+  Index first_query(Index) const { return 0; }
 };

@@ -38,8 +38,7 @@ class RowShare {
   // Writes `f(x)` times the weight plus the bias, either of which may be nullptr.
   template <class F, class Weight, class Bias>
   void write(F f, Weight weight, Bias bias) const {
-    constexpr bool kHasWeight = !is_same<Weight, decltype(nullptr)>,
-                   kHasBias = !is_same<Bias, decltype(nullptr)>;
+    constexpr bool kHasWeight = !is_null<Weight>, kHasBias = !is_null<Bias>;
     for (Index at = first_; at < length_; at += kThreads * N) {
       auto pack = load<N>(x_ + at);
       Pack<T, N> weights, biases;

@@ -1,7 +1,17 @@
-// A stable merge sort of row-major lines. In each pass, every element finds its own place.
+// The order of elements, and what needs no more than comparing them.
 #pragma once
 
 #include "geometry.cuh"
+
+template <int kBytes>
+auto unsigned_of_size() {
+  if constexpr (kBytes == 1) return uint8();
+  if constexpr (kBytes == 2) return uint16();
+  if constexpr (kBytes == 4) return uint32();
+  if constexpr (kBytes == 8) return uint64();
+}
+template <int kBytes>
+using Unsigned = decltype(unsigned_of_size<kBytes>());
 
 // A strict order in which all NaNs are equal.
 template <bool kDescending, bool kNanFirst>
@@ -11,6 +21,21 @@ struct Order {
     const auto a = wide(p), b = wide(q);
     const bool by_nan = kNanFirst ? a != a && b == b : a == a && b != b;
     return (kDescending ? a > b : a < b) || by_nan;
+  }
+
+  // An unsigned integer that rises in this order.
+  template <class T>
+  static auto rank(T x) {
+    using Word = decltype(wrapping(Unsigned<sizeof(T)>()));
+    constexpr Word kSign = Word(1) << (8 * sizeof(T) - 1), kAll = kSign | (kSign - 1);
+    Word bits = bit_cast<Unsigned<sizeof(T)>>(x);
+    if constexpr (is_float<T> || is_half<T>) {
+      if (wide(x) != wide(x)) return kNanFirst ? Word(0) : kAll;
+      bits = bits > kSign ? bits ^ kAll : bits | kSign;  // -0 is like 0.
+    } else if constexpr (!is_same<T, bool> && is_signed<T>) {
+      bits ^= kSign;
+    }
+    return kDescending ? bits ^ kAll : bits;
   }
 
   // The first place in sorted[low, high) for `key`: before its equals, or after them.
@@ -28,28 +53,14 @@ struct Order {
   }
 };
 
-// The first pass sorts short runs, by counting the elements that precede each.
-template <class Order, class T>
-void sort_runs(const T* x, Index length, Index run, T* keys, int64* positions) {
+// Sorts short lines, by counting the elements that precede each. `positions` may be nullptr.
+template <class Order, class T, class Positions>
+void sort_by_counting(const T* x, Index length, T* keys, Positions positions) {
   const Index at = thread_index() % Count(length), start = thread_index() - at;
   const T *line = x + start, key = line[at];
-  Index place = at / run * run;
-  for (Index k = place, end = min(k + run, length); k < end; ++k)
+  Index place = 0;
+  for (Index k = 0; k < length; ++k)
     place += k < at ? !Order::precedes(key, line[k]) : Order::precedes(line[k], key);
   keys[start + place] = key;
-  positions[start + place] = at;
-}
-
-// Each later pass merges neighbouring runs.
-template <class Order, class T>
-void merge_runs(const T* x, const int64* origins, Index length, Index run, T* keys,
-                int64* positions) {
-  const Index at = thread_index() % Count(length), start = thread_index() - at;
-  const T *line = x + start, key = line[at];
-  const Index own = at / run * run, other = min((at / run ^ 1) * run, length);
-  const Index rank_in_other =
-      Order::search(line, other, min(other + run, length), key, other < own) - other;
-  const Index place = min(own, other) + (at - own) + rank_in_other;
-  keys[start + place] = key;
-  positions[start + place] = origins[start + at];
+  if constexpr (!is_null<Positions>) positions[start + place] = at;
 }

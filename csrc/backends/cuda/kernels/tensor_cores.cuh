@@ -1,4 +1,4 @@
-// The instructions behind products of half types on the tensor cores.
+// The instructions behind products on the tensor cores.
 //
 // A warp multiplies a 16x16 matrix by a 16x8 one. In each operand, a lane holds the rows `lane / 4`
 // and `lane / 4 + 8`, and in each group of 8 columns the pair that starts at `lane % 4 * 2`.
@@ -19,6 +19,34 @@ void multiply_add(float (&c)[4], const uint32 (&a)[4], uint32 b0, uint32 b1) {
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   }
+}
+
+// Float32 numbers as sums of two, of which the tensor cores take 11 bits each.
+template <int N>
+struct Halves {
+  uint32 high[N], low[N];
+
+  explicit Halves(const float (&x)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(high[i]) : "f"(x[i]));
+      low[i] = __float_as_uint(x[i] - __uint_as_float(high[i]));
+    }
+  }
+};
+
+// A 16x8 matrix by an 8x8 one. The products with a low half have a sum of their own.
+inline void multiply_add(float (&large)[4], float (&small)[4], const Halves<4>& a,
+                         const Halves<2>& b) {
+  const auto add = [](float (&c)[4], const uint32(&x)[4], const uint32(&y)[2]) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
+  };
+  add(small, a.low, b.high);
+  add(large, a.high, b.high);
+  add(small, a.high, b.low);
 }
 
 template <class T>

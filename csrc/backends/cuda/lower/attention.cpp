@@ -10,13 +10,15 @@
 namespace alnico::cuda {
 namespace {
 
-// As in kernels/attention.cuh and kernels/split_attention.cuh.
+// As in kernels/attention.cuh, attention_gradient.cuh and split_attention.cuh.
 constexpr int kThreads = 128, kQueriesPerTile = 64, kFeaturesPerLane = 8, kFewestKeys = 32,
-              kPartialFields = 2;
+              kPartialFields = 2, kSoftmaxFields = 2, kTermFields = 4;
 // With this many queries, a warp takes two tiles of them, which halves its reading of the keys.
 constexpr int64_t kLongQueries = 512, kManyQueries = 1 << 15;
 // With fewer tokens than this, the tensor cores' tiles would be nearly empty.
 constexpr int64_t kFewestTensorCoreTokens = 5;
+// Fewer keys than this do not repay the second kernel of a split.
+constexpr int64_t kFewestSplitKeys = 512;
 // The keys are split until there are this many blocks, and a block takes at most so many heads.
 constexpr int64_t kEnoughBlocks = 512, kMostHeadsPerBlock = 2;
 // Positions are clamped to this. It is beyond any cache that kernels take.
@@ -27,7 +29,8 @@ bool is_multiple_up_to(const Dim& size, int64_t step, int64_t most) {
 }
 
 bool suits_tensor_cores(DType dtype, const Dim& depth, const Dim& width) {
-  return is_half(dtype) && is_multiple_up_to(depth, 16, 128) && is_multiple_up_to(width, 16, 128);
+  return dtype != DType::float64 && is_multiple_up_to(depth, 16, 128) &&
+         is_multiple_up_to(width, 16, 128);
 }
 
 // With rows of adjacent elements that start at aligned addresses.
@@ -39,16 +42,20 @@ Operand with_aligned_rows(Lowering& lowering, const Operand& x) {
   return fits ? x : lowering.row_major(x);
 }
 
+Operand rows_like(Lowering& lowering, const Operand& model, const Shape& shape) {
+  return lowering.temporary(
+      Layout::dense(model.layout.dtype, shape, order_with_rows(model.layout, shape.size())));
+}
+
 // Views of the shape (heads..., rows, columns), with the same axes of heads.
 struct Heads {
   Operand q, k, v, out;
 
-  Heads(Lowering& lowering, const Site& site)
-      : q(with_aligned_rows(lowering, site.inputs[0])),
-        k(with_aligned_rows(lowering, site.inputs[1])),
-        v(with_aligned_rows(lowering, site.inputs[2])),
-        out(lowering.temporary(Layout::dense(q.layout.dtype, site.results[0].shape,
-                                             order_with_rows(q.layout, site.results[0].rank())))) {}
+  Heads(Lowering& lowering, const Operands& inputs, const Shape& result)
+      : q(with_aligned_rows(lowering, inputs[0])),
+        k(with_aligned_rows(lowering, inputs[1])),
+        v(with_aligned_rows(lowering, inputs[2])),
+        out(rows_like(lowering, q, result)) {}
 
   int row_axis() const { return out.layout.rank() - 2; }
   int64_t queries() const { return out.layout.shape[row_axis()]; }
@@ -68,52 +75,134 @@ struct Heads {
   }
 };
 
-// `reach` and `mask` are expressions, as in kernels/attention.cuh. They may read at[4], the offset
-// of a head in an operand with the strides `extra`.
-void add_tensor_core_attention(Lowering& lowering, Writer& w, const Heads& x, const Shape& extra,
-                               const Attrs& attrs, std::string_view zero_rows,
-                               const std::string& reach, const std::string& mask) {
+// The arguments with which the kernels learn of a mask. They find a head's offset in it at at[4].
+struct Masking {
+  Shape strides;
+  std::string masked = "score", is_kept = "true";
+
+  explicit Masking(Shape of_operand) : strides(std::move(of_operand)) {}
+  // `inputs` are those of `attention`.
+  Masking(Writer& w, const Heads& x, const Operands& inputs, const Attrs& attrs)
+      : strides(x.out.layout.rank(), 0) {
+    if (inputs.size() <= 3) return;
+    const Operand mask = x.broadcast(inputs[3], x.queries(), x.keys());
+    strides = mask.layout.strides;
+    const int64_t row_stride = strides[x.row_axis()];
+    const std::string pointer = w.input(mask),
+                      row = row_stride ? " + query * " + w.number(row_stride) : "";
+    const std::string element =
+        cat(pointer, "[at[4]", row, " + key * ", w.number(strides.back()), "]");
+    if (mask.layout.dtype == DType::bool_) {
+      masked = cat(element, " ? score : ", w.real(attrs["fill"].real()));
+      is_kept = element;
+    } else {
+      masked = cat("score + wide(", element, ")");
+    }
+  }
+
+  std::string mask_function() const {
+    return cat("[&](float score, auto at, Index query, Index key) { return ", masked, "; }");
+  }
+  std::string keep_function() const {
+    return cat("[&](auto at, Index query, Index key) { return ", is_kept, "; }");
+  }
+};
+
+std::string reach_of(Writer& w, const Heads& x, const Attrs& attrs) {
+  return attrs["causal"].flag() ? cat("Causal{0, ", w.number(x.queries()), "}")
+                                : cat("Unrestricted{", w.number(x.keys()), "}");
+}
+
+// `reach` is an expression, as in kernels/attention.cuh, which may read at[4] too.
+void add_tensor_core_attention(Lowering& lowering, Writer& w, const Heads& x,
+                               const Masking& masking, const Attrs& attrs,
+                               std::string_view zero_rows, const std::string& reach,
+                               const Operand* statistics) {
   const int axis = x.row_axis();
-  const Walk heads(
-      x.out.layout.shape, axis_range(0, axis),
-      {x.q.layout.strides, x.k.layout.strides, x.v.layout.strides, x.out.layout.strides, extra});
+  const Walk heads(x.out.layout.shape, axis_range(0, axis),
+                   {x.q.layout.strides, x.k.layout.strides, x.v.layout.strides,
+                    x.out.layout.strides, masking.strides});
   const bool is_long = x.queries() >= kLongQueries && heads.size() * x.queries() >= kManyQueries;
-  const int tiles = is_long && std::max(x.depth(), x.width()) <= 64 ? 2 : 1;
+  const int tiles =
+      is_long && is_half(x.q.layout.dtype) && std::max(x.depth(), x.width()) <= 64 ? 2 : 1;
   const std::string body =
       call("attention", {cat(x.depth()), cat(x.width()), cat(tiles), cat("ZeroRows::", zero_rows)},
            {w.input(x.q, axis), w.input(x.k, axis), w.input(x.v, axis), w.output(x.out, axis),
-            w.number(x.queries()), w.number(x.keys()), w.real(attrs["scale"].real()),
-            w.locator(heads), cat("[&](auto at) { return ", reach, "; }"),
-            cat("[&](float score, auto at, Index query, Index key) { return ", mask, "; }")});
+            statistics ? w.output(*statistics) : "nullptr", w.number(x.queries()),
+            w.number(x.keys()), w.real(attrs["scale"].real()), w.locator(heads),
+            cat("[&](auto at) { return ", reach, "; }"), masking.mask_function()});
   lowering.add(w.launch(heads.size() * ceil_div(x.queries(), kQueriesPerTile * tiles), kThreads,
                         body,
                         2.0 * heads.size() * x.queries() * x.keys() * (x.depth() + x.width())));
 }
 
-Operands lower_attention(Lowering& lowering, Site& site) {
-  Heads x(lowering, site);
-  x.broadcast_operands();
+// So many floats for each query of each head.
+Operand floats_per_query(Lowering& lowering, const Heads& x, int64_t count) {
+  return lowering.temporary(
+      Layout::contiguous(DType::float32, {x.out.layout.size() / x.width(), count}));
+}
+
+Lowering::Attention add_attention(Lowering& lowering, const Heads& x, const Operands& inputs,
+                                  const Attrs& attrs) {
+  const Operand statistics = floats_per_query(lowering, x, kSoftmaxFields);
   Writer w(lowering, "attention.cuh");
-  std::string masked = "score";
-  Shape mask_strides(x.out.layout.rank(), 0);
-  if (site.inputs.size() > 3) {
-    const Operand mask = x.broadcast(site.inputs[3], x.queries(), x.keys());
-    mask_strides = mask.layout.strides;
-    const int64_t row_stride = mask_strides[x.row_axis()];
-    const std::string pointer = w.input(mask),
-                      row = row_stride ? " + query * " + w.number(row_stride) : "";
-    const std::string element =
-        cat(pointer, "[at[4]", row, " + key * ", w.number(mask_strides.back()), "]");
-    masked = mask.layout.dtype == DType::bool_
-                 ? cat(element, " ? score : ", w.real(site.attrs["fill"].real()))
-                 : cat("score + wide(", element, ")");
+  const Masking masking(w, x, inputs, attrs);
+  add_tensor_core_attention(lowering, w, x, masking, attrs, attrs["zero_rows"].enumeration().name,
+                            reach_of(w, x, attrs), &statistics);
+  return lowering.attentions.emplace_back(Lowering::Attention{inputs, &attrs, x.out, statistics});
+}
+
+Operands lower_attention_gradient(Lowering& lowering, Site& site) {
+  const Operands inputs(site.inputs.begin(), site.inputs.end() - 1);
+  const Operand g = with_aligned_rows(lowering, site.inputs.back());
+  Heads x(lowering, inputs, g.layout.shape);
+  const Operand of_q = rows_like(lowering, x.q, site.results[0].shape),
+                of_k = rows_like(lowering, x.k, site.results[1].shape),
+                of_v = rows_like(lowering, x.v, site.results[2].shape);
+  if (x.queries() == 0 || x.keys() == 0) {
+    for (const Operand& out : {of_q, of_k, of_v})
+      lowering.add_copy(out, lowering.zeros(out.layout.dtype, out.layout.shape));
+    return {of_q, of_k, of_v};
   }
-  const std::string reach = site.attrs["causal"].flag()
-                                ? cat("Causal{0, ", w.number(x.queries()), "}")
-                                : cat("Unrestricted{", w.number(x.keys()), "}");
-  add_tensor_core_attention(lowering, w, x, mask_strides, site.attrs,
-                            site.attrs["zero_rows"].enumeration().name, reach, masked);
-  return {x.out};
+  x.broadcast_operands();
+
+  // The forward pass runs again only if this graph has not run it.
+  const auto earlier = std::ranges::find_if(lowering.attentions, [&](const auto& other) {
+    return other.inputs == inputs && *other.attrs == site.attrs;
+  });
+  const Lowering::Attention forward = earlier != lowering.attentions.end()
+                                          ? *earlier
+                                          : add_attention(lowering, x, inputs, site.attrs);
+  const Operand terms = floats_per_query(lowering, x, kTermFields);
+
+  // Adds one of the two kernels. `operands(writer)` gives its arguments between the cotangent and
+  // the lengths.
+  const int axis = x.row_axis();
+  const auto add_kernel = [&](std::string_view function, int64_t rows,
+                              FunctionRef<std::string(Writer&)> operands) {
+    Writer w(lowering, "attention_gradient.cuh");
+    const Masking masking(w, x, inputs, site.attrs);
+    const Walk heads(g.layout.shape, axis_range(0, axis),
+                     {x.q.layout.strides, x.k.layout.strides, x.v.layout.strides, g.layout.strides,
+                      masking.strides, forward.result.layout.strides, of_q.layout.strides,
+                      of_k.layout.strides, of_v.layout.strides});
+    const std::string body =
+        call(function, {cat(x.depth()), cat(x.width())},
+             {w.input(x.q, axis), w.input(x.k, axis), w.input(x.v, axis), w.input(g, axis),
+              operands(w), w.number(x.queries()), w.number(x.keys()),
+              w.real(site.attrs["scale"].real()), w.locator(heads), reach_of(w, x, site.attrs),
+              masking.mask_function(), masking.keep_function()});
+    lowering.add(w.launch(heads.size() * ceil_div(rows, kQueriesPerTile), kThreads, body,
+                          2.0 * heads.size() * x.queries() * x.keys() * (x.depth() + x.width())));
+  };
+  add_kernel("gradient_of_queries", x.queries(), [&](Writer& w) {
+    return join(Texts{w.input(forward.result, axis), w.input(forward.statistics),
+                      w.output(of_q, axis), w.output(terms)});
+  });
+  add_kernel("gradient_of_keys", x.keys(), [&](Writer& w) {
+    return join(Texts{w.input(terms), w.output(of_k, axis), w.output(of_v, axis)});
+  });
+  return {of_q, of_k, of_v};
 }
 
 // Cuts an axis in two, the inner of this size.
@@ -174,8 +263,33 @@ void add_split_attention(Lowering& lowering, Heads x, Operand starts, int64_t wi
                          merge.count(splits), merge.output(x.out), merge.locator(rows)})));
 }
 
+Operands lower_attention(Lowering& lowering, Site& site) {
+  Heads x(lowering, site.inputs, site.results[0].shape);
+  x.broadcast_operands();
+  const Operand result = x.out;
+  const bool is_plain = site.inputs.size() == 3 && !site.attrs["causal"].flag() &&
+                        site.attrs["zero_rows"].as<ZeroRows>() != ZeroRows::nan;
+  if (!is_plain || x.queries() >= kFewestTensorCoreTokens || x.keys() < kFewestSplitKeys ||
+      x.keys() > kFarPosition)
+    return {add_attention(lowering, x, site.inputs, site.attrs).result};
+
+  // It is attention over a cache, from a position beyond all the keys, with a group for each head.
+  const int axis = x.row_axis();
+  for (Operand* operand : {&x.q, &x.k, &x.v, &x.out}) {
+    operand->layout.shape.insert(axis, 1);
+    operand->layout.strides.insert(axis, 0);
+  }
+  const Operand start = lowering.temporary(Layout::contiguous(DType::int64, {}));
+  Loop fill({});
+  const int far = fill.compute(DType::int64, cat(kFarPosition), {});
+  lowering.add(map_step(std::move(fill), far, start));
+  add_split_attention(lowering, x, start.with(start.layout.broadcast_to(x.out.layout.shape)),
+                      2 * kFarPosition, site.attrs["scale"].real());
+  return {result};
+}
+
 Operands lower_cached_attention(Lowering& lowering, Site& site) {
-  Heads x(lowering, site);
+  Heads x(lowering, site.inputs, site.results[0].shape);
   const Operand result = x.out;
   // The heads of a group become an axis, along which the cache and the starts repeat.
   const int group_axis = x.row_axis() - 1;
@@ -198,13 +312,19 @@ Operands lower_cached_attention(Lowering& lowering, Site& site) {
   const std::string reach =
       cat("causal_from(",
           join(Texts{w.input(starts) + "[at[4]]", w.number(window), w.number(kFarPosition)}), ")");
-  add_tensor_core_attention(lowering, w, x, starts.layout.strides, site.attrs, "masked", reach,
-                            "score");
+  add_tensor_core_attention(lowering, w, x, Masking(starts.layout.strides), site.attrs, "masked",
+                            reach, nullptr);
   return {result};
 }
 
 bool accepts_attention(const Call& call) {
   return suits_tensor_cores(call[0].dtype(), call[0].size(-1), call[2].size(-1));
+}
+
+// Wider rows of float32 would not fit in registers.
+bool accepts_attention_gradient(const Call& call) {
+  return accepts_attention(call) &&
+         (is_half(call[0].dtype()) || (call[0].size(-1) + call[2].size(-1)).value() <= 128);
 }
 
 bool accepts_cached_attention(const Call& call) {
@@ -217,6 +337,8 @@ bool accepts_cached_attention(const Call& call) {
 
 const Registration attention_operations = {
     {ops::attention, {.accepts = accepts_attention, .lower = lower_attention}},
+    {ops::attention_gradient,
+     {.accepts = accepts_attention_gradient, .lower = lower_attention_gradient}},
     {ops::cached_attention, {.accepts = accepts_cached_attention, .lower = lower_cached_attention}},
 };
 

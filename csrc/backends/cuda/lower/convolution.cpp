@@ -2,7 +2,7 @@
 // ReLU.
 #include "ops/convolution.h"
 
-#include "backends/cuda/writer.h"
+#include "backends/cuda/lower/depthwise.h"
 
 namespace alnico::cuda {
 namespace {
@@ -123,8 +123,7 @@ class Convolution {
 Operand padded(Lowering& lowering, const Operand& x, const Shape& before, const Shape& after) {
   Shape shape = x.layout.shape;
   for (int axis = 0; axis < shape.size(); ++axis) shape[axis] += before[axis] + after[axis];
-  const Operand whole =
-      lowering.temporary(Layout::dense(x.layout.dtype, shape, channels_last(shape.size())));
+  const Operand whole = lowering.new_image(x.layout.dtype, shape);
   Operand inside = whole;
   for (int axis = 0; axis < shape.size(); ++axis)
     inside.layout = inside.layout.sliced(axis, before[axis], x.layout.shape[axis]);
@@ -143,18 +142,12 @@ Operand evenly_padded(Lowering& lowering, const Operand& x, const Shape& pads, i
     before[i + 2] = std::max<int64_t>(pads[i] - pads[i + axes], 0);
     after[i + 2] = std::max<int64_t>(pads[i + axes] - pads[i], 0);
   }
-  return before == none && after == none ? lowering.dense(x, channels_last(none.size()))
+  return before == none && after == none ? lowering.in_channels_last(x)
                                          : padded(lowering, x, before, after);
 }
 
-Operand in_channels_last(Lowering& lowering, const Operand& x) {
-  return lowering.dense(x, channels_last(x.layout.rank()));
-}
-
 Operand result_of(Lowering& lowering, const Site& site) {
-  const Layout& result = site.results[0];
-  return lowering.temporary(
-      Layout::dense(result.dtype, result.shape, channels_last(result.rank())));
+  return lowering.new_image(site.results[0].dtype, site.results[0].shape);
 }
 
 void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const Operand& x,
@@ -184,7 +177,7 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
               : wanted == Wanted::x ? Step{{filter, y}, {x}}
                                     : Step{{x, y}, {filter}};
   if (site.bias) step.inputs.push_back(lowering.row_major(*site.bias));
-  if (site.residual) step.inputs.push_back(in_channels_last(lowering, *site.residual));
+  if (site.residual) step.inputs.push_back(lowering.in_channels_last(*site.residual));
   const Layout& unpadded = wanted == Wanted::filter ? filter.layout : site.inputs[1].layout;
   step.flops = 2.0 * y.layout.size() * unpadded.size() / y.layout.shape[1];
   step.work = std::make_shared<LibraryCall>(
@@ -197,6 +190,7 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
 }
 
 Operands lower_forward(Lowering& lowering, Site& site) {
+  if (const auto result = try_depthwise(lowering, site)) return {*result};
   const Operand y = result_of(lowering, site);
   // Tensor cores take channels in groups.
   const bool uses_groups = is_half(y.layout.dtype) && site.attrs["groups"].integer() == 1;
@@ -216,13 +210,14 @@ Operands lower_forward(Lowering& lowering, Site& site) {
 }
 
 Operands lower_transposed(Lowering& lowering, Site& site) {
-  const Operand x = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[0]);
-  add_convolution(lowering, site, Wanted::x, x, in_channels_last(lowering, site.inputs[1]), y);
+  if (const auto result = try_transposed_depthwise(lowering, site)) return {*result};
+  const Operand x = result_of(lowering, site), y = lowering.in_channels_last(site.inputs[0]);
+  add_convolution(lowering, site, Wanted::x, x, lowering.in_channels_last(site.inputs[1]), y);
   return {x};
 }
 
 Operands lower_weight_gradient(Lowering& lowering, Site& site) {
-  const Operand filter = result_of(lowering, site), y = in_channels_last(lowering, site.inputs[1]);
+  const Operand filter = result_of(lowering, site), y = lowering.in_channels_last(site.inputs[1]);
   const Operand x = evenly_padded(lowering, site.inputs[0], site.attrs["pads"].integers(),
                                   site.inputs[0].layout.shape[1]);
   add_convolution(lowering, site, Wanted::filter, x, filter, y);
@@ -235,8 +230,8 @@ bool accepts(const Call& call) {
   const auto fits = [](const Dims& shape) {
     return !shape.contains(0) && !surely_less(INT32_MAX / 4, product(shape));
   };
-  return (is_half(call[0].dtype()) || call[0].dtype() == DType::float32) && fits(call[0].shape()) &&
-         fits(call[1].shape()) && fits(call.op->infer(canonical)[0].shape);
+  return is_narrow_float(call) && fits(call[0].shape()) && fits(call[1].shape()) &&
+         fits(call.op->infer(canonical)[0].shape);
 }
 
 // It must be the adjoint of a convolution that pads evenly.

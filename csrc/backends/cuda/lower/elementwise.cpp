@@ -1,6 +1,6 @@
 #include "ops/elementwise.h"
 
-#include "backends/cuda/writer.h"
+#include "backends/cuda/schedule.h"
 #include "ir/builtin.h"
 #include "ops/activation.h"
 #include "ops/random.h"
@@ -122,42 +122,30 @@ const Registration elementwise_operations = {
 
 }  // namespace
 
+int add_operand(const Lowering& lowering, Loop& loop, const Operand& x) {
+  const std::optional<int64_t> bits = lowering.immediate(x);
+  if (!bits) return loop.load(x);
+  return loop.add(
+      {.kind = Loop::Register::Kind::immediate, .dtype = x.layout.dtype, .bits = *bits});
+}
+
+int add_chain(const Lowering& lowering, Loop& loop, const Chain& chain) {
+  std::vector<int> registers;
+  for (const Operand& x : chain.inputs) registers.push_back(add_operand(lowering, loop, x));
+  for (const auto& [op, attrs, dtype, operands] : chain.instructions) {
+    const DType operand_type = chain.register_dtype(operands.back());
+    SmallVector<int, 3> own;
+    for (int operand : operands) own.push_back(registers[operand]);
+    registers.push_back(
+        loop.compute(dtype, find_implementation(*op)->expression(operand_type, *attrs), own));
+  }
+  return registers.back();
+}
+
 Step map_step(const Lowering& lowering, const Chain& chain, const Operand& target) {
-  const Layout& out = target.layout;
-  std::vector<Layout> layouts;
-  std::vector<Shape> strides;
-  for (const Operand& input : chain.inputs) layouts.push_back(input.layout.broadcast_to(out.shape));
-  layouts.push_back(out);
-  for (const Layout& layout : layouts) strides.push_back(layout.strides);
-  Walk walk(out.shape, out.memory_order(), strides);
-
-  // A thread takes several elements if every operand has them adjacent and aligned, or repeats one.
-  DType widest = out.dtype;
-  for (size_t k = 0; k < layouts.size(); ++k) {
-    if (walk.strides[k].back() != 0 && size_of(layouts[k].dtype) > size_of(widest))
-      widest = layouts[k].dtype;
-  }
-  int width = pack_width(widest, walk.lengths.back());
-  std::vector<bool> adjacent;
-  std::vector<std::string> at;
-  for (size_t k = 0; k < layouts.size(); ++k) {
-    const Shape& own = walk.strides[k];
-    const auto is_aligned = [&](int64_t elements) { return elements % width == 0; };
-    adjacent.push_back(own.back() != 0);
-    at.push_back(cat("at[", k, "]"));
-    if (adjacent[k] && !(own.back() == 1 && is_aligned(layouts[k].offset) &&
-                         std::all_of(own.begin(), own.end() - 1, is_aligned)))
-      width = 1;
-  }
-  walk.widen(width);
-
-  Writer w(lowering);
-  const std::string offsets = cat("const auto at = ", w.locator(walk), "(i);\n");
-  const auto [loads, element] = w.evaluate(chain, at, adjacent, width);
-  return w.for_each(walk.size(), cat(offsets, loads, "Pack<", out.dtype, ", ", width,
-                                     "> results;\n#pragma unroll\nfor (int k = 0; k < ", width,
-                                     "; ++k) {\n", element, "results.at[k] = r;\n}\nstore(",
-                                     w.output(target), " + ", at.back(), ", results);\n"));
+  Loop loop(target.layout.shape);
+  const int result = add_chain(lowering, loop, chain);
+  return map_step(std::move(loop), result, target);
 }
 
 }  // namespace alnico::cuda

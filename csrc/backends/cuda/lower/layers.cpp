@@ -1,7 +1,6 @@
-// Softmax, norms, rotary embeddings and max pooling.
+// Softmax, norms and rotary embeddings.
 #include "backends/cuda/writer.h"
 #include "ops/activation.h"
-#include "ops/convolution.h"
 #include "ops/decoding.h"
 #include "ops/normalization.h"
 #include "ops/norms.h"
@@ -12,10 +11,6 @@ namespace {
 constexpr int kRowsPerBlock = 4;
 // Rows this long get a block each, unless there are enough to fill the GPU with a warp for each.
 constexpr int64_t kLongRow = 1024, kEnoughRows = 2048;
-
-bool is_narrow_float(const Call& call) {
-  return is_half(call[0].dtype()) || call[0].dtype() == DType::float32;
-}
 
 // Calls a function of kernels/rows.cuh. `more(writer)` gives its arguments after the row's length.
 Operands add_rows(Lowering& lowering, const Site& site, std::string_view function,
@@ -85,28 +80,6 @@ bool accepts_norm(const Call& call) {
                                               [&](const Value& v) { return v.shape() == row; });
 }
 
-Operands lower_max_pool(Lowering& lowering, Site& site) {
-  const int axes = site.results[0].rank() - 2;
-  const Shape order = channels_last(axes + 2), &shape = site.results[0].shape;
-  const Operand x = lowering.dense(site.inputs[0], order),
-                out = lowering.temporary(Layout::dense(x.layout.dtype, shape, order));
-  const int width = pack_width(x.layout.dtype, shape[1]);
-  Writer w(lowering, "pool.cuh");
-  std::vector<std::string> windows;
-  for (int a = 0; a < axes; ++a) {
-    const auto setting = [&](const char* name) { return w.number(site.attrs[name].integers()[a]); };
-    windows.push_back(braced({w.number(shape[a + 2]), setting("kernel"), setting("strides"),
-                              setting("dilations"), setting("pads"),
-                              w.number(x.layout.shape[a + 2]), w.number(x.layout.strides[a + 2])}));
-  }
-  lowering.add(w.for_each(out.layout.size() / width,
-                          cat("const PoolAxis axes[] = {", join(windows), "};\n",
-                              call("max_pool", {cat(width)},
-                                   {w.input(x), w.output(out), w.count(shape[1] / width),
-                                    w.number(x.layout.strides[0]), "axes"}))));
-  return {out};
-}
-
 const Registration layers_operations = {
     {ops::softmax,
      {.accepts =
@@ -117,7 +90,6 @@ const Registration layers_operations = {
     {ops::layer_norm, {.accepts = accepts_norm, .lower = lower_norm}},
     {ops::rms_norm, {.accepts = accepts_norm, .lower = lower_rms_norm}},
     {ops::rotary_embedding, {.lower = lower_rotary_embedding}},
-    {ops::max_pool, {.accepts = is_narrow_float, .lower = lower_max_pool}},
 };
 
 }  // namespace

@@ -1,6 +1,4 @@
-// Operations that move, make or pick elements without looking at them.
-#include <bit>
-
+// Operations that move or make elements without looking at them.
 #include "backends/cuda/writer.h"
 #include "core/philox.h"
 #include "ops/arithmetic.h"
@@ -41,7 +39,9 @@ Operands lower_concat(Lowering& lowering, Site& site) {
 Operands lower_interleave(Lowering& lowering, Site& site) {
   const Operand out = like_largest(lowering, site);
   const Shape starts = site.attrs["starts"].integers(), steps = site.attrs["steps"].integers();
-  lowering.add_copy(out, lowering.zeros(out.layout.dtype, out.layout.shape));
+  int64_t gaps = out.layout.size();  // The parts never overlap.
+  for (const Operand& part : site.inputs) gaps -= part.layout.size();
+  if (gaps > 0) lowering.add_copy(out, lowering.zeros(out.layout.dtype, out.layout.shape));
   for (size_t i = 0; i < site.inputs.size(); ++i) {
     const Operand& part = site.inputs[i];
     if (part.layout.size() > 0)
@@ -65,97 +65,10 @@ Operands lower_slice_scatter(Lowering& lowering, Site& site) {
 
 Operands lower_iota(Lowering& lowering, Site& site) {
   const Operand out = lowering.temporary(site.results[0]);
-  Writer w(lowering);
-  lowering.add(w.for_each(out.layout.size(), cat(w.output(out), "[i] = i;")));
+  Loop loop(out.layout.shape);
+  const int result = loop.compute(out.layout.dtype, "a", {loop.position(0)});
+  lowering.add(map_step(std::move(loop), result, out));
   return {out};
-}
-
-// `indices` has the result's shape, and so has `strides`, which are those of x apart from the axis.
-Operands gather(Lowering& lowering, const Site& site, const Shape& strides,
-                const Operand& indices) {
-  const Operand &x = site.inputs[0], out = lowering.temporary(site.results[0]);
-  const int axis = site.attrs["axis"].integer();
-  const Walk walk(out.layout.shape, axis_range(0, out.layout.rank()),
-                  {strides, indices.layout.strides});
-  Writer w(lowering, "indexing.cuh");
-  lowering.add(
-      w.for_each(walk.size(), call("gather", {},
-                                   {w.input(x, axis), w.number(x.layout.shape[axis]),
-                                    w.input(indices), w.output(out), w.locator(walk), w.fault()})));
-  return {out};
-}
-
-Operands lower_take_along_axis(Lowering& lowering, Site& site) {
-  Shape strides = site.inputs[0].layout.strides;
-  strides[site.attrs["axis"].integer()] = 0;
-  return gather(lowering, site, strides, site.inputs[1]);
-}
-
-Operands lower_take(Lowering& lowering, Site& site) {
-  const Layout &x = site.inputs[0].layout, &indices = site.inputs[1].layout;
-  const int axis = site.attrs["axis"].integer();
-  Shape strides = x.strides.slice(0, axis), repeated(axis, 0);
-  strides.resize(axis + indices.rank(), 0);
-  strides.append(x.strides.slice(axis + 1, x.rank()));
-  repeated.append(indices.strides);
-  repeated.resize(strides.size(), 0);
-  return gather(
-      lowering, site, strides,
-      site.inputs[1].with({indices.dtype, site.results[0].shape, repeated, indices.offset}));
-}
-
-Operands lower_wrap_indices(Lowering& lowering, Site& site) {
-  const Operand indices = lowering.row_major(site.inputs[0]),
-                out = lowering.temporary(site.results[0]);
-  Writer w(lowering, "indexing.cuh");
-  lowering.add(w.for_each(
-      out.layout.size(),
-      call("wrap_indices", {},
-           {w.input(indices), w.number(site.attrs["size"].integer()), w.output(out), w.fault()})));
-  return {out};
-}
-
-Operands lower_scatter(Lowering& lowering, Site& site) {
-  constexpr int64_t kEnoughThreads = 1 << 15;
-  const Operand out = lowering.copied(site.inputs[0], site.results[0]);
-  const Operand &indices = site.inputs[1], &values = site.inputs[2];
-  if (indices.layout.size() == 0) return {out};
-  const bool saves = lowering.needs_undo(out);
-  const Operand saved =
-      saves ? lowering.temporary(Layout::contiguous(out.layout.dtype, indices.layout.shape))
-            : values;
-  const int axis = site.attrs["axis"].integer();
-  Shape lines = indices.layout.shape;
-  const int64_t length = std::exchange(lines[axis], 1), size = out.layout.shape[axis];
-  const Walk walk(
-      lines, axis_range(0, lines.size()),
-      {out.layout.strides, indices.layout.strides, values.layout.strides, saved.layout.strides});
-  const int64_t shares = std::bit_floor<uint64_t>(
-      std::clamp<int64_t>(kEnoughThreads / walk.size(), 1, std::min(length, size)));
-  const auto scatter_shape = [&](Writer& w) {
-    return braced({w.count(walk.size()), w.number(length), w.number(size), w.number(shares)});
-  };
-
-  Writer w(lowering, "indexing.cuh");
-  Step write = w.for_each(
-      walk.size() * shares,
-      call("scatter", {combiner(site.attrs["reduce"].as<ops::Reduce>())},
-           {w.output(out, axis), w.input(indices, axis), w.input(values, axis),
-            saves ? w.output(saved, axis) : "{}", scatter_shape(w), w.locator(walk), w.fault()}));
-  if (saves) {
-    Writer back(lowering, "indexing.cuh");
-    write.undo = std::make_shared<Step>(
-        back.for_each(walk.size() * shares,
-                      call("undo_scatter", {},
-                           {back.output(out, axis), back.input(indices, axis),
-                            back.input(saved, axis), scatter_shape(back), back.locator(walk)})));
-  }
-  lowering.add(std::move(write));
-  return {out};
-}
-
-bool can_scatter(const Call& call) {
-  return call.attr("reduce").as<ops::Reduce>() == ops::Reduce::none || !is_half(call[0].dtype());
 }
 
 Operands lower_random_bits(Lowering& lowering, Site& site) {
@@ -179,10 +92,6 @@ const Registration movement_operations = {
     {ops::interleave, {.lower = lower_interleave}},
     {ops::slice_scatter, {.lower = lower_slice_scatter}},
     {ops::iota, {.lower = lower_iota}},
-    {ops::take, {.lower = lower_take}},
-    {ops::take_along_axis, {.lower = lower_take_along_axis}},
-    {ops::wrap_indices, {.lower = lower_wrap_indices}},
-    {ops::scatter, {.accepts = can_scatter, .lower = lower_scatter}},
     {ops::random_bits, {.lower = lower_random_bits}},
 };
 
