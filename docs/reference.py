@@ -17,6 +17,7 @@ MODULES = [
     ".image",
     ".sparse",
     ".optim",
+    ".distributed",
     ".lm",
     ".onnx",
     ".onnx.backend",

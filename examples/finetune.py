@@ -2,11 +2,13 @@
 
 The model comes from transformers, and alnico trains it. Ctrl-C saves a checkpoint, and the same
 command goes on from there. The result is written for PyTorch, and as one .alnico file.
+Under mpiexec, each process takes a share of every batch.
 """
 
 import argparse
 import csv
 import hashlib
+import io
 import json
 import math
 import signal
@@ -23,6 +25,7 @@ import transformers
 from tqdm import tqdm
 
 import alnico as al
+import alnico.distributed as dist
 import alnico.torch
 from _common import positive, run
 
@@ -31,6 +34,7 @@ SAMPLE_FILE = Path(__file__).with_name("messages.csv")  # Model-written, and mod
 HELD_OUT_SHARE = 0.2
 WARMUP_SHARE = 0.1
 LENGTH_STEP = 8  # Batches are padded to a multiple of this, so that few sizes need a plan.
+NO_LABEL = -100  # The loss ignores it.
 RATE, LORA_RATE = 5e-5, 1e-3
 TOKENS, LABELS = al.Spec(("batch", "length"), al.int64), al.Spec(("batch",), al.int64)
 
@@ -100,7 +104,10 @@ class Data:
     def batch_of_step(self, step: int) -> tuple[np.ndarray, ...]:
         epoch, index = divmod(step, self.steps_per_epoch)
         order = np.random.default_rng([self.args.seed, epoch]).permutation(self.training)
-        return self.batch(order[index * self.args.batch :][: self.args.batch])
+        rows = order[index * self.args.batch :][: self.args.batch]
+        if dist.rank() < len(rows):
+            return self.batch(rows[dist.rank() :: dist.size()])
+        return *self.batch(rows[:1])[:2], np.array([NO_LABEL])
 
 
 def pretrained(args: argparse.Namespace, labels: list[str]) -> Any:
@@ -119,7 +126,7 @@ class Tuner:
     """The model in alnico, with its optimiser, compiled for batches of any size."""
 
     def __init__(self, module: Any, steps: int, args: argparse.Namespace) -> None:
-        al.random.seed(args.seed)
+        al.random.seed(args.seed + dist.rank())
         names = "input_ids", "attention_mask"
         self.net = net = alnico.torch.load(
             module,
@@ -136,17 +143,21 @@ class Tuner:
             )
             for variable in head:
                 variable.trainable = True
-        self.optimizer = optimizer = al.optim.AdamW(
+        adam = al.optim.AdamW(
             net,
             args.rate or (LORA_RATE if args.lora else RATE),
             schedule=al.optim.linear_schedule(steps, warmup=int(steps * WARMUP_SHARE)),
             max_grad_norm=1.0,
             loss_scale=2.0**16 if args.precision == "float16" else None,
         )
+        self.optimizer = optimizer = dist.DataParallel(adam)
 
         def step(input_ids: al.Tensor, attention_mask: al.Tensor, labels: al.Tensor) -> al.Tensor:
             logits = net(input_ids, attention_mask)[0]
-            return optimizer.minimize(al.nn.cross_entropy(logits, labels))
+            # The shares may differ in size, and every example must count the same.
+            mean_count = dist.all_reduce(al.sum(labels != NO_LABEL), "mean")
+            loss = al.nn.cross_entropy(logits, labels, reduction="sum") / mean_count
+            return dist.all_reduce(optimizer.minimize(loss), "mean")
 
         self.step = al.jit(step).compile(
             TOKENS, TOKENS, LABELS, device=args.device, precision=args.precision
@@ -185,21 +196,24 @@ def train(tuner: Tuner, data: Data, steps: int, checkpoint: Path) -> None:
     # Ctrl-C takes effect between steps, where the state is whole.
     interrupted = threading.Event()
     usual = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
-    with tqdm(initial=batches.item(), total=steps, unit=" steps", disable=None) as progress:
+    with tqdm(
+        initial=batches.item(), total=steps, unit=" steps", disable=bool(dist.rank()) or None
+    ) as progress:
         for index in range(batches.item(), steps):
             (loss,) = tuner.step(*data.batch_of_step(index))
             batches += 1
             progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
             progress.update()
             epoch, within = divmod(index + 1, data.steps_per_epoch)
-            if within == 0:
+            if within == 0 and dist.rank() == 0:
                 score = accuracy(classifier, data)
                 progress.write(
                     f"Epoch {epoch}: loss {loss.item():.3f}, held-out accuracy {score:.1%}"
                 )
                 sys.stdout.flush()
-            if interrupted.is_set():
-                al.save_checkpoint(checkpoint, *state)
+            if dist.all_reduce(int(interrupted.is_set()), "max"):
+                if dist.rank() == 0:
+                    al.save_checkpoint(checkpoint, *state)
                 progress.write(f"Stopped after step {index + 1}. Run the same command to go on.")
                 sys.exit(130)
     signal.signal(signal.SIGINT, usual)
@@ -223,6 +237,8 @@ def write_results(tuner: Tuner, module: Any, data: Data) -> None:
 def main(args: argparse.Namespace) -> None:
     transformers.logging.set_verbosity_error()  # It would report that the head is new.
     transformers.logging.disable_progress_bar()
+    if dist.rank() > 0:
+        sys.stdout = io.StringIO()  # It would only repeat the first rank.
     data = Data(args)
     args.output.mkdir(parents=True, exist_ok=True)
     print(f"{len(data.training)} examples to train on, {len(data.held_out)} held out")
@@ -230,8 +246,9 @@ def main(args: argparse.Namespace) -> None:
     module, steps = pretrained(args, data.labels), args.epochs * data.steps_per_epoch
     tuner, checkpoint = Tuner(module, steps, args), checkpoint_path(data)
     train(tuner, data, steps, checkpoint)
-    write_results(tuner, module, data)
-    checkpoint.unlink(missing_ok=True)
+    if dist.rank() == 0:
+        write_results(tuner, module, data)
+        checkpoint.unlink(missing_ok=True)
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -8,6 +8,7 @@ import stand_in
 HEAVY = {
     "distributed",
     "matplotlib",
+    "mpi4py",
     "nvidia",
     "onnxscript",
     "scipy",

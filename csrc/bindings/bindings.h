@@ -15,6 +15,7 @@ void bind_dtype(py::module_& module);
 void bind_size(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_exchange(py::module_& module);
+void bind_host_calls(py::module_& module);
 void bind_apply(py::module_& module);
 void bind_outline(py::module_&);
 void bind_graph(py::module_& module);

@@ -69,6 +69,7 @@ PYBIND11_MODULE(_core, module) {
   bind_size(module);
   bind_tensor(module);
   bind_exchange(module);
+  bind_host_calls(module);
   bind_apply(module);
   bind_graph(module);
   bind_control(module);

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,3 +76,21 @@ def test_files_as_spreadsheets_save_them(tmp_path):
     ]:
         with pytest.raises(ValueError, match=reason):
             read(text, encoding)
+
+
+@pytest.mark.torch_sweep
+def test_under_mpiexec_it_has_the_same_losses(tmp_path):
+    """The last batch is too small to give every rank a share."""
+    rows = finetune.SAMPLE_FILE.read_text().splitlines()[:12]
+    (tmp_path / "few.csv").write_text("\n".join(rows))
+    command = [
+        sys.executable,
+        finetune.__file__,
+        tmp_path / "few.csv",
+        "-o",
+        tmp_path,
+        "--epochs=2",
+    ]
+    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "2"]
+    alone, shared = (subprocess.check_output(x, text=True) for x in (command, launcher + command))
+    assert shared == alone and "Epoch 2: loss" in shared

@@ -1,0 +1,21 @@
+// Calling out of a graph, as the processes of a distributed job do to exchange their gradients.
+#pragma once
+
+#include <functional>
+
+#include "ir/op.h"
+
+namespace alnico::ops {
+
+// It changes contiguous host tensors in place, and must not keep them.
+using HostFunction = std::function<void(std::span<const Tensor>)>;
+
+// Gives the number by which `host_call` knows a function, for the life of the process.
+int64_t add_host_function(HostFunction function);
+HostFunction find_host_function(int64_t number);
+
+// operands...; function. Copies of the operands, as that function has left them. Like any node, it
+// may be folded or dropped, unless one operand is a variable and its result is assigned to that.
+extern const Op host_call;
+
+}  // namespace alnico::ops
