@@ -47,10 +47,8 @@ alnico_layer(alnico_ops ops)
 # Most of this layer runs once for each node of a graph, so only what eager calls lean on is
 # optimised for speed.
 target_compile_options(alnico_ops PRIVATE $<$<CONFIG:Release>:-Os>)
-if(CMAKE_BUILD_TYPE STREQUAL Release)
-  set_source_files_properties(ops/elementwise.cpp ops/joining.cpp ops/shape.cpp ops/subscript.cpp
-                              PROPERTIES COMPILE_OPTIONS -O2)
-endif()
+set_source_files_properties(ops/elementwise.cpp ops/joining.cpp ops/shape.cpp ops/subscript.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 alnico_layer(alnico_passes passes)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
