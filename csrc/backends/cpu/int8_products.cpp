@@ -125,7 +125,7 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
 
 GraphPtr store_int8_weights(const Graph& graph) {
   if (!contains(graph, ops::integer_matmul)) return graph.shared_from_this();
-  return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
+  const GraphPtr with_packed = rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     if (!node.is(ops::integer_matmul) || rewriter.uses(node.inputs[1]) != 1) return {};
     const Tensor *b = graph.constant(node.inputs[1]), *b_zero = graph.constant(node.inputs[3]);
     Call call = rewriter.translate(node);
@@ -141,6 +141,7 @@ GraphPtr store_int8_weights(const Graph& graph) {
         unpack_int8_op({as_node(stored)}, {{"shape", call[1].shape()}, {"dtype", b->dtype()}});
     return emit(std::move(call));
   });
+  return substitute(*with_packed, {});  // It still holds the originals, as dead nodes.
 }
 
 GraphPtr pack_int8_products(const Graph& graph) {
