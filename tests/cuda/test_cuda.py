@@ -76,7 +76,9 @@ def test_random_loops(seed):
 
 def test_a_failed_run_takes_back_a_long_scatter():
     table, rows = al.Variable(sample((300, 4))), sample((2000,), "int64", 0, 299)
-    step = al.jit(lambda i: table.assign(al.index_add(table, 0, i, al.ones((2000, 4)))), device="cuda")
+    step = al.jit(
+        lambda i: table.assign(al.index_add(table, 0, i, al.ones((2000, 4)))), device="cuda"
+    )
     wanted = table.numpy().copy()
     np.add.at(wanted, rows, np.float32(1))
     step(rows)
@@ -90,7 +92,9 @@ def test_an_optimiser_of_many_parameters_matches_the_cpu():
     for device in "cpu", "cuda":
         parameters = [al.Variable(sample((n, 12 * n))) for n in range(1, 31)]
         optimizer = al.optim.AdamW(parameters, 0.1)
-        step = al.jit(lambda: optimizer.minimize(sum(al.sum(x**2) for x in parameters)), device=device)
+        step = al.jit(
+            lambda: optimizer.minimize(sum(al.sum(x**2) for x in parameters)), device=device
+        )
         for _ in range(6):
             step()
         results[device] = np.concatenate([x.numpy().ravel() for x in parameters])

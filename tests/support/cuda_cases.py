@@ -338,7 +338,12 @@ def training_cases():
         ((130, 40_000), "float32"),
         ((3, 70_001), "float32"),
     ]:
-        yield f"rows and columns {shape} {dtype}", reduced_rows_and_columns, unit(shape, dtype), unit(shape[1:])
+        yield (
+            f"rows and columns {shape} {dtype}",
+            reduced_rows_and_columns,
+            unit(shape, dtype),
+            unit(shape[1:]),
+        )
     yield (
         "norm gradients",
         gradients_of(lambda x, w, b: nn.gelu(nn.layer_norm(x, 768, w, b)), 3),
@@ -347,21 +352,41 @@ def training_cases():
         unit((768,), seed=1),
     )
     classes = np.where(np.arange(70) % 9, sample((70,), "int64", 0, 1999), -100)
-    yield "loss", lambda x, y: al.value_and_grad(nn.cross_entropy)(x, y), sample((70, 2000), "float16"), classes
+    yield (
+        "loss",
+        lambda x, y: al.value_and_grad(nn.cross_entropy)(x, y),
+        sample((70, 2000), "float16"),
+        classes,
+    )
     yield (
         "batch norm gradients",
-        gradients_of(lambda x, w: nn.batch_norm(nn.max_pool2d(x, 3, 2, 1), None, None, w, training=True), 2),
+        gradients_of(
+            lambda x, w: nn.batch_norm(nn.max_pool2d(x, 3, 2, 1), None, None, w, training=True), 2
+        ),
         np.round(sample((6, 16, 37, 30)) * 4),
         unit((16,)),
     )
-    yield "lookups", lambda x, i: (al.exp(x[i]) + x[i[::-1]], x[:, i % 5]), unit((900, 100)), sample((800,), "int64", -900, 899)
+    yield (
+        "lookups",
+        lambda x, i: (al.exp(x[i]) + x[i[::-1]], x[:, i % 5]),
+        unit((900, 100)),
+        sample((800,), "int64", -900, 899),
+    )
     yield (
         "other orders",
-        lambda x, w: (al.exp(x.mT), al.ascontiguousarray(al.astype(x.mT, al.float64)), nn.batch_norm(x, None, None, w, training=True)),
+        lambda x, w: (
+            al.exp(x.mT),
+            al.ascontiguousarray(al.astype(x.mT, al.float64)),
+            nn.batch_norm(x, None, None, w, training=True),
+        ),
         unit((3, 50, 2000)),
         unit((50,)),
     )
-    yield "many alike", lambda x: tuple(al.exp(x[4 * n : 4 * n * n + 8]) for n in range(12)), unit((600,))
+    yield (
+        "many alike",
+        lambda x: tuple(al.exp(x[4 * n : 4 * n * n + 8]) for n in range(12)),
+        unit((600,)),
+    )
     yield (
         "long scatters",
         long_scatters,
@@ -373,9 +398,19 @@ def training_cases():
         keys = sample((3, length), dtype, -100, 100)
         if dtype.startswith("float"):
             keys[:, ::50], keys[:, 1::50], keys[:, 2::50] = np.nan, -0.0, 0.0
-        yield f"long sorts {dtype}", lambda x: (al.argsort(x, descending=True), al.sort(x)[:, :90], al.topk(x, 70)[1]), keys
+        yield (
+            f"long sorts {dtype}",
+            lambda x: (al.argsort(x, descending=True), al.sort(x)[:, :90], al.topk(x, 70)[1]),
+            keys,
+        )
     for dtype in "float16", "float32":
-        yield f"depthwise {dtype}", depthwise_layers, unit((2, 12, 11, 19), dtype), unit((12, 1, 7, 5), dtype), unit((12,), dtype)
+        yield (
+            f"depthwise {dtype}",
+            depthwise_layers,
+            unit((2, 12, 11, 19), dtype),
+            unit((12, 1, 7, 5), dtype),
+            unit((12,), dtype),
+        )
 
     keeps = sample((2, 1, 70, 150), "bool") & (np.arange(70) != 3)[:, None]
     for dtype, depth, width, mask, options in [
@@ -385,11 +420,29 @@ def training_cases():
     ]:
         shapes = (2, 70, 3, depth), (2, 3, 150, depth), (2, 1, 150, width)
         gradient = gradients_of(functools.partial(attend, **options), 3)
-        yield f"attention gradients {dtype}", gradient, *(unit(shape, dtype) + unit(shape, dtype, 1) for shape in shapes), *mask
-    yield "attention wide float32", attend, unit((1, 70, 2, 128)) * 2, unit((2, 300, 128)) * 2, unit((300, 128))
-    yield "attention of one query", attend, unit((2, 1, 3, 64)) * 4, unit((3, 3000, 64)), unit((2, 3, 3000, 32))
+        yield (
+            f"attention gradients {dtype}",
+            gradient,
+            *(unit(shape, dtype) + unit(shape, dtype, 1) for shape in shapes),
+            *mask,
+        )
+    yield (
+        "attention wide float32",
+        attend,
+        unit((1, 70, 2, 128)) * 2,
+        unit((2, 300, 128)) * 2,
+        unit((300, 128)),
+    )
+    yield (
+        "attention of one query",
+        attend,
+        unit((2, 1, 3, 64)) * 4,
+        unit((3, 3000, 64)),
+        unit((2, 3, 3000, 32)),
+    )
 
 
 CASES = {
-    name: (function, arguments) for name, function, *arguments in (*cases(), *language_cases(), *training_cases())
+    name: (function, arguments)
+    for name, function, *arguments in (*cases(), *language_cases(), *training_cases())
 }

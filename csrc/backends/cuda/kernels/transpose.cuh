@@ -5,7 +5,8 @@
 #include "combine.cuh"
 #include "geometry.cuh"
 
-// Rows are adjacent in x, and columns in the result. `locate` gives the offsets of a matrix in both.
+// Rows are adjacent in x, and columns in the result. `locate` gives the offsets of a matrix in
+// both.
 template <int kSide, class From, class To, class Locator, class Function>
 void transpose(Line<const From> x, Line<To> out, Index rows, Index columns, Locator locate,
                Function function) {

@@ -53,7 +53,8 @@ class LoopCode {
     const Access &source = *accesses[0], &target = *accesses[1];
     const int64_t rows = loop_.shape[axis], columns = loop_.shape.back();
     constexpr int kLargeSide = 64, kSmallSide = 32;
-    const bool is_large = std::min(rows, columns) > kSmallSide && size_of(source.operand.layout.dtype) <= 4;
+    const bool is_large =
+        std::min(rows, columns) > kSmallSide && size_of(source.operand.layout.dtype) <= 4;
     const int side = is_large ? kLargeSide : kSmallSide;
     Shape others = axis_range(0, loop_.shape.size() - 1);
     others.erase(axis);
@@ -69,12 +70,12 @@ class LoopCode {
     const auto line = [&](const std::string& first, int64_t step) {
       return cat("line(", first, ", ", writer_.number(step), ")");
     };
-    return writer_.launch(matrices.size() * ceil_div(rows, side) * ceil_div(columns, side), Writer::kThreads,
-                          call("transpose", {cat(side)},
-                               {line(pointer, source.strides.back()),
-                                line(writer_.output(target.operand), target.strides[axis]),
-                                writer_.number(rows), writer_.number(columns),
-                                writer_.locator(matrices), function}));
+    return writer_.launch(
+        matrices.size() * ceil_div(rows, side) * ceil_div(columns, side), Writer::kThreads,
+        call("transpose", {cat(side)},
+             {line(pointer, source.strides.back()),
+              line(writer_.output(target.operand), target.strides[axis]), writer_.number(rows),
+              writer_.number(columns), writer_.locator(matrices), function}));
   }
 
   // Each row takes a pass for each stage of its totals.
@@ -167,7 +168,8 @@ class LoopCode {
     const bool by_row = r.kind == row_total && !is_per_element(store) && tiling.tiles > 1;
     if (!by_row && !(r.kind == column_total && tiling.chunks > 1)) return store.access.operand;
 
-    const Shape shape = by_row ? Shape{loop_.rows(), tiling.tiles} : Shape{tiling.chunks, loop_.columns};
+    const Shape shape =
+        by_row ? Shape{loop_.rows(), tiling.tiles} : Shape{tiling.chunks, loop_.columns};
     Loop& sequel = sequels.try_emplace(r.kind, shape).first->second;
     sequel.columns = shape[1];
     const Operand parts = lowering_.temporary(Layout::contiguous(r.dtype, sequel.shape));

@@ -47,7 +47,8 @@ bool share_axes(Loop& a, Loop& b) {
 void follow_order(Loop& follower, const Loop& reduction) {
   const std::vector<const Access*> own = follower.accesses(), theirs = reduction.accesses();
   const auto is_dense_in = [](const Loop& loop, const Access* access) {
-    return access->operand.buffer >= 0 && std::ranges::all_of(access->strides, [](int64_t s) { return s > 0; }) &&
+    return access->operand.buffer >= 0 &&
+           std::ranges::all_of(access->strides, [](int64_t s) { return s > 0; }) &&
            is_dense({DType::bool_, loop.shape, access->strides});
   };
   for (const Access* model : theirs) {
@@ -57,7 +58,8 @@ void follow_order(Loop& follower, const Loop& reduction) {
     };
     if (!is_dense_in(reduction, model) || std::ranges::none_of(own, shares)) continue;
 
-    Loop in_memory(select(reduction.shape, Layout{DType::bool_, reduction.shape, model->strides}.memory_order()));
+    Loop in_memory(select(reduction.shape,
+                          Layout{DType::bool_, reduction.shape, model->strides}.memory_order()));
     if (!share_axes(follower, in_memory)) return;
     const Shape steps = Layout::contiguous(DType::bool_, follower.shape).strides;
     Shape order;
@@ -80,8 +82,10 @@ bool is_per_row(const Loop& small, const Loop& whole) {
 // One loop that does the work of both, in which the second takes the first's results from
 // registers. Its stores are the first's, and then the second's.
 std::optional<Loop> joined(Loop first, Loop second) {
-  if (first.size() == second.size() && first.columns && !second.columns) follow_order(second, first);
-  if (first.size() == second.size() && second.columns && !first.columns) follow_order(first, second);
+  if (first.size() == second.size() && first.columns && !second.columns)
+    follow_order(second, first);
+  if (first.size() == second.size() && second.columns && !first.columns)
+    follow_order(first, second);
   if (is_per_row(second, first)) second.repeat(first.columns);
   if (is_per_row(first, second)) first.repeat(second.columns);
   if (!share_axes(first, second)) return {};

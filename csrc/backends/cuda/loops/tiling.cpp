@@ -112,7 +112,8 @@ std::optional<Tiling> choose_tiling(const Loop& loop) {
                             std::max<int64_t>(Writer::kWarpSize, tiling.threads / most_slots));
     // A small matrix gives up lanes for slots, until one chunk has all its rows.
     const int64_t slots_for_all = power_of_two_for(ceil_div(rows, kMostForOneChunk));
-    if (rows * packs <= kFewestPacks * kEnoughThreads && slots_for_all * kFewestLanes <= tiling.threads)
+    if (rows * packs <= kFewestPacks * kEnoughThreads &&
+        slots_for_all * kFewestLanes <= tiling.threads)
       tiling.lanes = std::min(tiling.lanes, tiling.threads / slots_for_all);
     tiling.trips = 1;
     tiling.packs_per_tile = tiling.lanes;
