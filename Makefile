@@ -52,7 +52,8 @@ bench: .venv/build-tools
 	$(BIN)/python benchmarks/numerics.py
 	$(BIN)/python benchmarks/detection.py
 	$(BIN)/python benchmarks/refusals.py
-	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/python benchmarks/ranks.py
+	for name in gpu gpu_training gpu_sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 docs: install-for-tests
 	$(BIN)/python docs/reference.py
