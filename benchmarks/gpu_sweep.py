@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 import alnico as al
-from _sweep_cases import ALNICO, CASES, PYTORCH, Case, Operand
+from _gpu_cases import ALNICO, CASES, PYTORCH, Case, Operand
 from _timing import RATIO_COLUMNS, print_heading, print_row, ratio_row, seconds
 
 TARGET = 1.5
