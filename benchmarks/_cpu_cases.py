@@ -37,12 +37,12 @@ class Case(NamedTuple):
 
 @functools.cache
 def _jitted_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
-    return al.jit(al.grad(lambda x: al.sum(al.square(function(ALNICO, x)))))
+    return al.jit(al.grad(lambda x: al.sum(al.maximum(function(ALNICO, x), 0))))
 
 
 def _torch_gradient(function: Callable[..., Any], x: torch.Tensor) -> torch.Tensor:
     x = x.detach().requires_grad_()
-    return torch.autograd.grad(function(PYTORCH, x).square().sum(), x)[0]
+    return torch.autograd.grad(function(PYTORCH, x).relu().sum(), x)[0]
 
 
 def _torch_extreme(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -100,7 +100,11 @@ def _whole(dtype: str, *shape: int, low: int = 0, high: int = 100) -> Operand:
 
 
 def _case(
-    name: str, function: Callable[..., Any], *operands: Operand, numpy: bool = True, random: bool = False
+    name: str,
+    function: Callable[..., Any],
+    *operands: Operand,
+    numpy: bool = True,
+    random: bool = False,
 ) -> Case:
     if operands:
         shapes = ", ".join("x".join(map(str, x.shape)) for x in operands)
@@ -138,7 +142,9 @@ def _functions() -> Iterator[Case]:
         for name in "exp", "tanh", "sin", "abs", "sigmoid", "gelu", "relu":
             yield _named(name, _of(dtype, LONG), numpy=False)
     for name in "abs", "exp", "conj":
-        yield _case(name, lambda m, a, name=name: getattr(m, name)(a) + 1, _of("complex64", LONG // 4))
+        yield _case(
+            name, lambda m, a, name=name: getattr(m, name)(a) + 1, _of("complex64", LONG // 4)
+        )
 
 
 def _arithmetic() -> Iterator[Case]:
@@ -205,7 +211,7 @@ def _reductions() -> Iterator[Case]:
     for dtype in FLOATS:
         yield _named("mean", _of(dtype, 1024, 1024, low=0), axis=1)
         yield _named("var", _of(dtype, 1024, 1024), axis=1)
-    for name in "sum", "count_nonzero", "any", "all", "argmax":
+    for name in "sum", "count_nonzero", "any", "all":
         yield _named(name, _whole("bool", LONG, high=2))
     for axis in 0, 1:
         yield _named("any", _whole("bool", 1024, 1024, high=1), axis=axis)
@@ -220,10 +226,14 @@ def _reductions() -> Iterator[Case]:
     yield _named("nansum", x)
     for axis in 0, 1:
         yield _named("cumsum", x, axis=axis)
-        yield _case(f"softmax axis={axis}", lambda m, a, axis=axis: m.softmax(a, axis), x, numpy=False)
+        yield _case(
+            f"softmax axis={axis}", lambda m, a, axis=axis: m.softmax(a, axis), x, numpy=False
+        )
     yield _case("log_softmax", lambda m, a: m.log_softmax(a, -1), x, numpy=False)
     yield _case("logsumexp", lambda m, a: m.logsumexp(a, -1), x, numpy=False)
-    yield _case("softmax", lambda m, a: m.softmax(a, -1), _of("float32", LONG // 16, 10), numpy=False)
+    yield _case(
+        "softmax", lambda m, a: m.softmax(a, -1), _of("float32", LONG // 16, 10), numpy=False
+    )
     yield _case("softmax", lambda m, a: m.softmax(a, -1), _of("bfloat16", 1024, 1024), numpy=False)
     yield _named("cumsum", _whole("int32", LONG), axis=0)
 
@@ -279,12 +289,29 @@ def _movement() -> Iterator[Case]:
     yield _case("repeat", lambda m, a: m.repeat(a, 4), _of("float32", LONG // 4))
     yield _case("concat", lambda m, a: m.concat([a, a], axis=1), x)
     yield _case("stack of 1,000", lambda m, a: m.stack([a] * 1000), _of("float32", 64))
-    yield _case("stack of columns", lambda m, a: m.stack([a] * 3, axis=1), _of("float32", LONG // 4))
-    yield _case("rows by index", lambda m, a, i: a[i], _of("float32", 30_000, 64), _whole("int64", 8192, high=30_000))
-    yield _case("elements by index", lambda m, a, i: a[i], _of("float32", LONG), _whole("int64", LONG // 4, high=LONG))
+    yield _case(
+        "stack of columns", lambda m, a: m.stack([a] * 3, axis=1), _of("float32", LONG // 4)
+    )
+    yield _case(
+        "rows by index",
+        lambda m, a, i: a[i],
+        _of("float32", 30_000, 64),
+        _whole("int64", 8192, high=30_000),
+    )
+    yield _case(
+        "elements by index",
+        lambda m, a, i: a[i],
+        _of("float32", LONG),
+        _whole("int64", LONG // 4, high=LONG),
+    )
     yield _named("take_along_axis", x, _whole("int64", 1024, 256, high=1024), axis=1)
     yield _case("by mask", lambda m, a, mask: a[mask], x, _whole("bool", 1024, 1024, high=2))
-    yield _case("assign by mask", lambda m, a, mask: _assign(a, mask, 0), x, _whole("bool", 1024, 1024, high=2))
+    yield _case(
+        "assign by mask",
+        lambda m, a, mask: _assign(a, mask, 0),
+        x,
+        _whole("bool", 1024, 1024, high=2),
+    )
     yield _named("nonzero", _whole("bool", LONG, high=2))
     small = _of("float32", 16, 16)
     yield _case("a[3]", lambda m, a: a[3], small)
@@ -308,7 +335,11 @@ def _creation() -> Iterator[Case]:
 
 
 def _order() -> Iterator[Case]:
-    for x in _of("float32", LONG // 4), _of("float64", LONG // 4), _whole("int32", LONG // 4, high=1 << 30):
+    for x in (
+        _of("float32", LONG // 4),
+        _of("float64", LONG // 4),
+        _whole("int32", LONG // 4, high=1 << 30),
+    ):
         yield _named("sort", x)
         yield _named("argsort", x)
     yield _named("sort", _whole("int64", LONG // 4, high=1 << 40))
@@ -322,7 +353,11 @@ def _order() -> Iterator[Case]:
         x = _whole("int64", LONG // 4, high=high)
         yield _named("unique_counts", x)._replace(name=f"unique_counts (int64 below {high})")
     yield _named("bincount", _whole("int64", LONG // 4))
-    yield _case("searchsorted", lambda m, a: m.searchsorted(m.arange(1000), a), _whole("int64", LONG // 8, high=1000))
+    yield _case(
+        "searchsorted",
+        lambda m, a: m.searchsorted(m.arange(1000), a),
+        _whole("int64", LONG // 8, high=1000),
+    )
     yield _named("isin", _whole("int64", LONG // 8, high=1000), _whole("int64", 100, high=1000))
 
 
@@ -334,7 +369,7 @@ def _fourier() -> Iterator[Case]:
     for length in 400, 1024, 65536:
         yield _named("fft.fft", _of("complex128", LONG // 8 // length, length))
     yield _named("fft.irfft", _of("complex64", 256, 257))
-    yield _named("fft.fft2", _of("complex64", 512, 512))
+    yield _named("fft.fftn", _of("complex64", 512, 512))
 
 
 def _layers() -> Iterator[Case]:
@@ -349,7 +384,9 @@ def _layers() -> Iterator[Case]:
         ("group_norm", lambda m, a: m.group_norm(a, 8)),
     ]:
         yield _case(name, function, x, numpy=False)
-        yield _case(f"gradient of {name}", lambda m, a, f=function: m.gradient(f, a), x, numpy=False)
+        yield _case(
+            f"gradient of {name}", lambda m, a, f=function: m.gradient(f, a), x, numpy=False
+        )
 
 
 FAMILIES = {

@@ -55,9 +55,9 @@ def check(case: Case, ours: Any, theirs: Any) -> None:
         assert found.shape == wanted.shape, case.name
         if case.is_random:
             continue
-        difference = torch.from_dlpack(al.astype(found, al.complex128)) - wanted
-        limit = TOLERANCES.get(wanted.dtype, 0) * wanted.to(torch.complex128).norm()
-        assert difference.norm() <= limit, f"{case.name}: the results differ"
+        exact = wanted.to(torch.complex128)
+        error = (torch.from_dlpack(al.astype(found, al.complex128)) - exact).norm()
+        assert error <= TOLERANCES.get(wanted.dtype, 0) * exact.norm(), case.name
 
 
 def median_times(calls: list[Callable[[], Any]]) -> list[float]:

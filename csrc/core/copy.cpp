@@ -2,10 +2,12 @@
 
 #include <bit>
 #include <cstring>
+#include <tuple>
 
 #include "core/memory.h"
 #include "core/strided_loop.h"
 #include "core/threads.h"
+#include "core/widest.h"
 
 namespace alnico {
 namespace {
@@ -13,18 +15,34 @@ namespace {
 constexpr int64_t kBlock = 64;  // The side of a transposed block.
 constexpr int kWidest = 16;
 
+constexpr int kVectorBytes = 16;
+
+template <int Size>
+using WordOf = std::tuple_element_t<std::countr_zero<unsigned>(Size),
+                                    std::tuple<uint8_t, uint16_t, uint32_t, uint64_t, __int128>>;
+
+// With strides that are known, the compiler finds the shuffles.
+template <int Size, int SourceStride>
+void gather_evenly(std::byte* __restrict target, const std::byte* __restrict source,
+                   int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    WordOf<Size> element;
+    std::memcpy(&element, source + i * SourceStride * Size, Size);
+    std::memcpy(target + i * Size, &element, Size);
+  }
+}
+
 template <int Size>
 void copy_elements(std::byte* target, int64_t target_stride, const std::byte* source,
                    int64_t source_stride, int64_t count) {
-  if (target_stride == 1 && source_stride == 0) {
-    std::byte element[Size];
-    std::memcpy(element, source, Size);
-    for (int64_t i = 0; i < count; ++i) std::memcpy(target + i * Size, element, Size);
-    return;
+  if (target_stride == 1) {
+    if (source_stride == 0) return widest<gather_evenly<Size, 0>>()(target, source, count);
+    if (source_stride == -1) return widest<gather_evenly<Size, -1>>()(target, source, count);
+    if (source_stride == 2) return widest<gather_evenly<Size, 2>>()(target, source, count);
   }
-  for (int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i)
     std::memcpy(target + i * target_stride * Size, source + i * source_stride * Size, Size);
-  }
 }
 
 // A matrix whose rows are contiguous in the target, and its columns in the source.
@@ -36,28 +54,66 @@ struct CopyBlock {
   int64_t height, width;
 };
 
-void transpose_4x4(std::byte* target, int64_t row_bytes, const std::byte* source,
-                   int64_t column_bytes) {
-  using Quad = uint32_t __attribute__((vector_size(16)));
-  Quad q[4];
+// Interleaving the two halves of a square, log2(side) times, transposes it.
+template <int Size, size_t... I>
+void transpose_square(std::byte* target, int64_t row_bytes, const std::byte* source,
+                      int64_t column_bytes, std::index_sequence<I...>) {
+  constexpr int kSide = sizeof...(I);
+  typedef WordOf<Size> Line __attribute__((vector_size(kVectorBytes)));
+  Line lines[kSide];
+  (std::memcpy(&lines[I], source + int64_t{I} * column_bytes, sizeof(Line)), ...);
 #pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) std::memcpy(&q[i], source + i * column_bytes, sizeof(Quad));
-#pragma GCC unroll 2
-  for (int round = 0; round < 2; ++round) {
-    const Quad a = q[0], b = q[1], c = q[2], d = q[3];
-    q[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
-    q[1] = __builtin_shufflevector(a, c, 2, 6, 3, 7);
-    q[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
-    q[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
+  for (int round = 1; round < kSide; round *= 2) {
+    const Line before[] = {lines[I]...};
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide / 2; ++i) {
+      const Line a = before[i], b = before[i + kSide / 2];
+      lines[2 * i] = __builtin_shufflevector(a, b, (I / 2 + I % 2 * kSide)...);
+      lines[2 * i + 1] = __builtin_shufflevector(a, b, (kSide / 2 + I / 2 + I % 2 * kSide)...);
+    }
   }
+  (std::memcpy(target + int64_t{I} * row_bytes, &lines[I], sizeof(Line)), ...);
+}
+
+// Between the pixels of an image and its planes.
+template <int Size, int Channels, bool kSplits>
+void shuffle_channels(std::byte* __restrict target, const std::byte* __restrict source,
+                      int64_t plane_bytes, int64_t pixels) {
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
+  for (int64_t i = 0; i < pixels; ++i) {
 #pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) std::memcpy(target + i * row_bytes, &q[i], sizeof(Quad));
+    for (int c = 0; c < Channels; ++c) {
+      const int64_t in_plane = c * plane_bytes + i * Size, in_pixel = (i * Channels + c) * Size;
+      WordOf<Size> element;
+      std::memcpy(&element, source + (kSplits ? in_pixel : in_plane), Size);
+      std::memcpy(target + (kSplits ? in_plane : in_pixel), &element, Size);
+    }
+  }
+}
+
+template <int Size, int Channels>
+bool try_channels(const CopyBlock& b) {
+  if (b.height == Channels && b.column_bytes == Channels * Size) {
+    widest<shuffle_channels<Size, Channels, true>>()(b.target, b.source, b.row_bytes, b.width);
+  } else if (b.width == Channels && b.row_bytes == Channels * Size) {
+    widest<shuffle_channels<Size, Channels, false>>()(b.target, b.source, b.column_bytes, b.height);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 // Too many short runs cross a block for the processor to foresee them, so this prefetches `next`.
 template <int Size>
 void transpose_block(CopyBlock block, const CopyBlock& next) {
-  constexpr int kStep = Size == 4 ? 4 : 1, kStepsPerLine = kAlignment / (kStep * Size);
+  if constexpr (Size < kWidest) {
+    if (try_channels<Size, 2>(block) || try_channels<Size, 3>(block) ||
+        try_channels<Size, 4>(block))
+      return;
+  }
+  constexpr int kStep = kVectorBytes / Size, kStepsPerLine = kAlignment / kVectorBytes;
   const auto to = [&](int64_t i, int64_t j) {
     return block.target + i * block.row_bytes + j * Size;
   };
@@ -69,18 +125,19 @@ void transpose_block(CopyBlock block, const CopyBlock& next) {
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<intptr_t>(address) + lead), 0, 2);
   };
   const auto step = [&](int64_t i, int64_t j) {
-    if constexpr (kStep == 4) {
-      prefetch(to(i + (j >> 2 & 3), j), target_lead);
-      prefetch(from(i, j + (i >> 2 & 3)), source_lead);
-      transpose_4x4(to(i, j), block.row_bytes, from(i, j), block.column_bytes);
+    // The squares along a cache line share the work of fetching its rows.
+    for (int k = j / kStep % kStepsPerLine; k < kStep; k += kStepsPerLine)
+      prefetch(to(i + k, j), target_lead);
+    for (int k = i / kStep % kStepsPerLine; k < kStep; k += kStepsPerLine)
+      prefetch(from(i, j + k), source_lead);
+    if constexpr (kStep > 1) {
+      transpose_square<Size>(to(i, j), block.row_bytes, from(i, j), block.column_bytes,
+                             std::make_index_sequence<kStep>());
     } else {
-      if (((i + j) & (kStepsPerLine - 1)) == 0) {
-        prefetch(to(i, j), target_lead);
-        prefetch(from(i, j), source_lead);
-      }
       std::memcpy(to(i, j), from(i, j), Size);
     }
   };
+
   // Runs that lie far apart compete for the same sets of the cache, so each is finished at once.
   const int64_t height = block.height / kStep * kStep, width = block.width / kStep * kStep;
   if (std::abs(block.row_bytes) > std::abs(block.column_bytes)) {
@@ -175,20 +232,45 @@ void copy_run(std::byte* target, int64_t target_stride, const std::byte* source,
   copy_sized(target, target_stride, source, source_stride, count);
 }
 
+void copy_rows(StridedRows<std::byte> target, StridedRows<const std::byte> source, int64_t rows,
+               int64_t count, int size) {
+  constexpr int64_t kShortRun = 12, kCrossedRows = 512;  // As many rows stay in L1.
+  const auto copy_from = [&](int64_t row, int64_t column, int64_t target_stride,
+                             int64_t source_stride, int64_t length) {
+    copy_run(target.data + (row * target.row_stride + column * target.column_stride) * size,
+             target_stride,
+             source.data + (row * source.row_stride + column * source.column_stride) * size,
+             source_stride, length, size);
+  };
+  if (count > kShortRun || rows <= count) {
+    for (int64_t row = 0; row < rows; ++row)
+      copy_from(row, 0, target.column_stride, source.column_stride, count);
+    return;
+  }
+  for (int64_t top = 0; top < rows; top += kCrossedRows) {
+    for (int64_t column = 0; column < count; ++column)
+      copy_from(top, column, target.row_stride, source.row_stride,
+                std::min(kCrossedRows, rows - top));
+  }
+}
+
 void copy(const View& target, const View& source) {
-  if (target.size() == 0) return;
+  constexpr int64_t kFewElements = 4096;
+  const int64_t count = target.size();
+  const int size = size_of(target.dtype);
+  if (count == 0) return;
+  if (count <= kFewElements && target.is_contiguous() && source.is_contiguous())
+    return copy_run(target.data(), 1, source.data(), 1, count, size);
+
   const Shape order = target.memory_order();
   const Layout to = target.permuted(order), from = source.permuted(order);
   const StridedLoop<2> loop(to.shape, {&to.strides, &from.strides});
-  const auto& steps = loop.inner().strides;
-
   if (transpose(target, source, loop)) return;
-
-  const int size = size_of(target.dtype);
-  parallel_for(loop.size(), 1, [&](int64_t begin, int64_t end) {
-    loop.for_each_run(begin, end, [&](const auto& at, int64_t count) {
-      copy_run(target.data() + at[0] * size, steps[0], source.data() + at[1] * size, steps[1],
-               count, size);
+  const auto &down = loop.rows().strides, &across = loop.inner().strides;
+  parallel_for(count, 1, [&](int64_t begin, int64_t end) {
+    loop.for_each_block(begin, end, [&](const auto& at, int64_t rows, int64_t length) {
+      copy_rows({target.data() + at[0] * size, down[0], across[0]},
+                {source.data() + at[1] * size, down[1], across[1]}, rows, length, size);
     });
   });
 }

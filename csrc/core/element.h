@@ -75,9 +75,15 @@ To convert(From value) {
     }
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max())) return Limits::max();
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value == value ? static_cast<To>(value) : To{0};
+    // Without branches, so that loops over it vectorise. The largest integer may have no float.
+    constexpr From kLowest = Limits::min(), kHighest = static_cast<From>(Limits::max());
+    const From number = value == value ? value : 0, raised = number > kLowest ? number : kLowest;
+    if constexpr (Limits::digits <= std::numeric_limits<From>::digits) {
+      return static_cast<To>(raised < kHighest ? raised : kHighest);
+    } else {
+      const To inside = static_cast<To>(raised < kHighest ? raised : 0);
+      return raised < kHighest ? inside : Limits::max();
+    }
   } else {
     return static_cast<To>(value);
   }

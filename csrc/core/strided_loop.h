@@ -39,6 +39,8 @@ class StridedLoop {
   int64_t size() const { return size_; }
   const SmallVector<Axis, 4>& axes() const { return axes_; }
   const Axis& inner() const { return axes_.back(); }
+  // The axis outside that, if there is one.
+  const Axis& rows() const { return axes_[std::max(axes_.size() - 2, 0)]; }
 
   // The offset in each operand of the element at a row-major position.
   Offsets at(int64_t position) const {
@@ -75,6 +77,21 @@ class StridedLoop {
         row = 0;
       }
       column = 0;
+    }
+  }
+
+  // The same with `body(offsets, rows, count)`, for as many whole runs as follow along `rows()`.
+  template <class Body>
+  void for_each_block(int64_t begin, int64_t end, Body&& body) const {
+    if (begin < end && axes_.size() == 1) return body(at(begin), 1, end - begin);
+    while (begin < end) {
+      const int64_t length = inner().length, row = begin / length, column = begin - row * length;
+      const int64_t count = std::min(length - column, end - begin);
+      const int64_t height =
+          count < length ? 1
+                         : std::min((end - begin) / length, rows().length - row % rows().length);
+      body(at(begin), height, count);
+      begin += height * count;
     }
   }
 

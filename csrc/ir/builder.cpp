@@ -114,7 +114,7 @@ Values emit(Call call) {
     for (Value& input : call.inputs) {
       if (input.variable()) input = builder.read(input.variable());
     }
-    if (!op.infer) return op.decompose(call);
+    if (!op.infer) return builder.spell_out(call);
 
     Types results = op.infer(call);
     for (const Type& type : results) check_result(type);

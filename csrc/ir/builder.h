@@ -10,6 +10,8 @@ class Builder {
   // Takes a call that its shape rule has accepted. No input is a literal.
   virtual Values append(Call call, Types results) = 0;
 
+  // Takes a call of shorthand.
+  virtual Values spell_out(const Call& call) { return call.op->decompose(call); }
   // What a variable holds at this point.
   virtual Value read(const std::shared_ptr<Variable>& variable) = 0;
   // Stores a value of the variable's type, and returns one that stands for the assignment.

@@ -92,6 +92,9 @@ struct OpRecord {
 
   // Each element of the result depends only on the same element of the broadcast inputs.
   bool elementwise = false;
+  // Its decomposition is elementwise work and reductions, and gives no view of an operand. Eager
+  // calls may then run it as one fused program, as they do for an elementwise composite.
+  bool fuses = false;
   // The result's shape depends on data. The shape rule gives such sizes as `Dim::fresh()`.
   bool dynamic = false;
   // It turns a weight into the form that a kernel reads, so it is folded whatever its size.

@@ -40,6 +40,7 @@ OpRecord along_axis(std::string_view name, Values (*decompose)(const Call&),
           .infer = infer,
           .decompose = decompose,
           .gradient = gradient,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -158,6 +159,7 @@ const Op prelu({
       // Choosing the factor, and not the product, keeps 0 * inf out of the slopes' gradient.
       return {x * where({less({0, x}), 1, with_shape(call[1], shape)})};
     },
+    .fuses = true,
     .is_public = true,
 });
 

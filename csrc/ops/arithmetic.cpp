@@ -68,6 +68,7 @@ OpRecord nan_extreme(std::string_view name) {
           .inputs = {1},
           .attributes = {{"axes", integers, Attr()}, {"keepdims", flag, false}},
           .decompose = decompose,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -81,6 +82,7 @@ OpRecord nan_position(std::string_view name) {
           .inputs = {1},
           .attributes = {{"axis", integer, Attr()}, {"keepdims", flag, false}},
           .decompose = decompose,
+          .fuses = true,
           .is_public = true};
 }
 

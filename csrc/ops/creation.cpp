@@ -103,6 +103,7 @@ OpRecord triangle(std::string_view name) {
           .inputs = {1},
           .attributes = {{"k", integer, 0}},
           .decompose = decompose,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -136,6 +137,7 @@ const Op full({
     .decompose = [](const Call& call) -> Values {
       return {copy({broadcast_to({call[0]}, {{"shape", call.attr("shape")}})})};
     },
+    .fuses = true,
     .is_public = true,
 });
 
@@ -144,6 +146,7 @@ const Op arange({
     .inputs = {3},
     .attributes = {{"dtype", dtype, Attr()}},
     .decompose = decompose_arange,
+    .fuses = true,
     .is_public = true,
 });
 
@@ -152,6 +155,7 @@ const Op linspace({
     .inputs = {2},
     .attributes = {{"count", integer}, {"endpoint", flag, true}, {"dtype", dtype, Attr()}},
     .decompose = decompose_linspace,
+    .fuses = true,
     .is_public = true,
 });
 
@@ -167,6 +171,7 @@ const Op eye({
                                           call.attr("columns").dim(), call.attr("k"));
       return {cast(ones, call.attr("dtype").dtype())};
     },
+    .fuses = true,
     .is_public = true,
 });
 
@@ -188,6 +193,7 @@ const Op band_part({
       return {
           where({bitwise_and({within(-diagonal, call[1]), within(diagonal, call[2])}), x, false})};
     },
+    .fuses = true,
     .is_public = true,
 });
 

@@ -130,6 +130,13 @@ OpRecord shorthand(std::string_view name, int arity, Values (*decompose)(const C
   return {.name = name, .inputs = {arity}, .decompose = decompose, .is_public = true};
 }
 
+// Shorthand for several steps.
+OpRecord fused(std::string_view name, int arity, Values (*decompose)(const Call&)) {
+  OpRecord record = shorthand(name, arity, decompose);
+  record.fuses = true;
+  return record;
+}
+
 template <const Op& op>
 Values swapped(const Call& call) {
   return {op({call[1], call[0]})};
@@ -340,7 +347,7 @@ const Op any_real = shorthand("real", 1, [](const Call& call) -> Values {
 const Op any_imag = shorthand("imag", 1, [](const Call& call) -> Values {
   return is_complex(call[0]) ? Values{imag_part({call[0]})} : Values{copy({zeros_like(call[0])})};
 });
-const Op conj = shorthand("conj", 1, [](const Call& call) -> Values {
+const Op conj = fused("conj", 1, [](const Call& call) -> Values {
   const Value& x = call[0];
   return is_complex(x) ? Values{make_complex({real_part({x}), -imag_part({x})})} : identity(call);
 });
@@ -349,6 +356,6 @@ const Op where = primitive("where", 3, infer_where, [](const Backward& b) -> Val
   return {Value(), where({b[0], b.cotangent(), 0}), where({b[0], 0, b.cotangent()})};
 });
 const Op masked_fill = shorthand("masked_fill", 3, decompose_masked_fill);
-const Op clip = shorthand("clip", 3, decompose_clip);
+const Op clip = fused("clip", 3, decompose_clip);
 
 }  // namespace alnico::ops

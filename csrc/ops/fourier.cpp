@@ -17,6 +17,17 @@ constexpr EnumValue kNorms[] = {
 
 enum class Form { complex, from_real, to_real };
 
+DType part_type(DType complex) {
+  return complex == DType::complex64 ? DType::float32 : DType::float64;
+}
+
+// How many frequencies of a signal are not negative.
+Dim frequencies(const Dim& size) { return floor_div(size, 2) + 1; }
+
+void require_points(const Dim& size) {
+  if (surely_less(size, 1)) fail(ErrorKind::value, "expected at least 1 point, got ", size);
+}
+
 // Tells the graph the simplest form of a size that it could not work out itself.
 Value with_size(const Value& x, int axis, const Dim& size) {
   Dims shape = x.shape();
@@ -34,8 +45,7 @@ Value resized(const Value& x, int axis, const Dim& size) {
 }
 
 // The whole spectrum of a real signal of length `size`, from its non-negative frequencies.
-Value mirrored(const Value& x, int axis, const Dim& size) {
-  const Value half = resized(x, axis, floor_div(size, 2) + 1);
+Value mirrored(const Value& half, int axis, const Dim& size) {
   const Value rest =
       slice({half}, {{"axis", axis}, {"start", floor_div(size - 1, 2)}, {"stop", 0}, {"step", -1}});
   return with_size(concat({half, conj({rest})}, {{"axis", axis}}), axis, size);
@@ -67,7 +77,8 @@ Values decompose_fft(const Call& call) {
   const Shape axes = transformed_axes(call);
   if (form != Form::complex && axes.empty()) fail(ErrorKind::value, "expected at least one axis");
 
-  Value x = cast(call[0], promote(call[0].dtype(), DType::complex64));
+  const DType type = promote(call[0].dtype(), DType::complex64);
+  Value x = cast(call[0], form == Form::from_real ? part_type(type) : type);
   Dim count = 1;
   for (int step = 0; step < axes.size(); ++step) {
     // The halved axis comes first or last, so that the other transforms see only the half.
@@ -76,11 +87,12 @@ Values decompose_fft(const Call& call) {
     const bool mirrors = is_halved && form == Form::to_real;
     Dim size = call.attr("sizes").is_none() ? -1 : call.attr("sizes").dims()[i];
     if (size == -1) size = mirrors ? (x.size(axis) - 1) * 2 : x.size(axis);
-    if (surely_less(size, 1)) fail(ErrorKind::value, "expected at least 1 point, got ", size);
+    require_points(size);
 
-    x = dft({(mirrors ? mirrored : resized)(x, axis, size)},
-            {{"axis", axis}, {"inverse", call.attr("inverse")}});
-    if (is_halved) x = mirrors ? real_part({x}) : resized(x, axis, floor_div(size, 2) + 1);
+    Attrs attrs = {{"axis", axis}, {"inverse", call.attr("inverse")}};
+    if (mirrors) attrs.set("size", size);
+    const Op& transform = mirrors ? hermitian_dft : is_halved ? real_dft : dft;
+    x = transform({resized(x, axis, mirrors ? frequencies(size) : size)}, attrs);
     count = count * size;
   }
   return {axes.empty() ? copy({normalized(x, count, call)}) : normalized(x, count, call)};
@@ -106,14 +118,54 @@ const Op dft({
     .attributes = {{"axis", integer, -1}, {"inverse", flag, false}},
     .infer = [](Call& call) -> Types {
       const DType dtype = call.promote(kComplex);
-      if (call[0].size(call.axis(call[0].rank())) == 0) {
-        fail(ErrorKind::value, "expected at least 1 point, got 0");
-      }
+      require_points(call[0].size(call.axis(call[0].rank())));
       return {{dtype, call[0].shape()}};
     },
     .gradient = [](const Backward& call) -> Values {
       return {dft({call.cotangent()},
                   {{"axis", call.attr("axis")}, {"inverse", !call.attr("inverse").flag()}})};
+    },
+    .is_public = true,
+});
+
+const Op real_dft({
+    .name = "real_dft",
+    .inputs = {1},
+    .attributes = {{"axis", integer, -1}, {"inverse", flag, false}},
+    .infer = [](Call& call) -> Types {
+      Type result = {promote(call.promote(kFloat), DType::complex64), call[0].shape()};
+      call.inputs[0] = cast(call[0], part_type(result.dtype));
+      Dim& size = result.shape[call.axis(result.rank())];
+      require_points(size);
+      size = frequencies(size);
+      return {result};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const int axis = call.attr("axis").integer();
+      return {resized(dft({cast(call[0], promote(call[0].dtype(), DType::complex64))}, call.attrs),
+                      axis, frequencies(call[0].size(axis)))};
+    },
+    .is_public = true,
+});
+
+const Op hermitian_dft({
+    .name = "hermitian_dft",
+    .inputs = {1},
+    .attributes = {{"size", integer}, {"axis", integer, -1}, {"inverse", flag, false}},
+    .infer = [](Call& call) -> Types {
+      Type result = {part_type(call.promote(kComplex)), call[0].shape()};
+      const Dim& size = call.attr("size").dim();
+      require_points(size);
+      const Dim given = std::exchange(result.shape[call.axis(result.rank())], size);
+      if (surely_differ(given, frequencies(size)))
+        fail(ErrorKind::value, size, " points have ", frequencies(size), " frequencies, got ",
+             given);
+      return {result};
+    },
+    .decompose = [](const Call& call) -> Values {
+      const Value whole = mirrored(call[0], call.attr("axis").integer(), call.attr("size").dim());
+      return {real_part(
+          {dft({whole}, {{"axis", call.attr("axis")}, {"inverse", call.attr("inverse")}})})};
     },
     .is_public = true,
 });

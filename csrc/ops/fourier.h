@@ -7,6 +7,10 @@ namespace alnico::ops {
 
 // x (complex); axis, inverse. The unscaled transform, whose exponent is positive if `inverse`.
 extern const Op dft;
+// x (real); the same. The frequencies of that transform that are not negative.
+extern const Op real_dft;
+// Such a half; the same, and size, which is the length of the real result.
+extern const Op hermitian_dft;
 
 // Each takes x; sizes, axes, norm ("backward", "ortho" or "forward"), inverse. The signal is cut
 // or padded to `sizes`, in which -1 keeps an axis as it is. `axes` defaults to the last ones.

@@ -191,7 +191,8 @@ Value conform(const Value& values, const Type& target) {
     }
     result = squeeze({result}, {{"axes", axis_range(0, excess)}});
   }
-  return spread_to(result, target.shape);
+  return result.shape() == target.shape && !result.is_traced() ? result
+                                                               : spread_to(result, target.shape);
 }
 
 const Op take({

@@ -155,6 +155,14 @@ const Op stack({
     .attributes = {{"axis", integer, 0}},
     .decompose = [](const Call& call) -> Values {
       const DType type = call.common_dtype();
+      // Parts of one known shape are joined as they are, and the axis is then split.
+      const auto is_like_first = [&](const Value& x) { return x.shape() == call[0].shape(); };
+      const int axis = normalize_axis(call.attr("axis").integer(), call[0].rank() + 1);
+      if (axis < call[0].rank() && std::ranges::all_of(call.inputs, is_like_first)) {
+        Dims shape = call[0].shape();
+        shape.insert(axis, call.inputs.size());
+        return {with_shape(concat(call.inputs, {{"axis", axis}}), shape)};
+      }
       Values slices;
       for (const Value& x : call.inputs) {
         if (shapes_differ(x.shape(), call[0].shape())) {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "ops/arrange.h"
 #include "ops/convolution.h"
@@ -6,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/gradient.h"
 #include "ops/indexing.h"
+#include "ops/manipulation.h"
 #include "ops/reduction.h"
 #include "ops/window.h"
 
@@ -61,14 +63,59 @@ Values decompose_max_pool(const Call& call) {
       reduce_windows(max, pad_spatial(call[0], lowest, call.attr("pads").dims()), lowest, call)};
 }
 
-Values decompose_avg_pool(const Call& call) {
-  const Dims& pads = call.attr("pads").dims();
+// What each window's sum is divided by, for one channel.
+Value cell_counts(const Call& call) {
   Dims plane = call[0].shape();
   plane[0] = plane[1] = 1;
   const Value ones = full({1}, {{"shape", plane}, {"dtype", call[0].dtype()}});
-  const Value counted = pad_spatial(ones, call.attr("count_include_pad").flag(), pads);
-  return {reduce_windows(sum, pad_spatial(call[0], 0, pads), 0, call) /
-          reduce_windows(sum, counted, 0, call)};
+  const Value counted =
+      pad_spatial(ones, call.attr("count_include_pad").flag(), call.attr("pads").dims());
+  return reduce_windows(sum, counted, 0, call);
+}
+
+Values decompose_avg_pool(const Call& call) {
+  const Value padded = pad_spatial(call[0], 0, call.attr("pads").dims());
+  return {reduce_windows(sum, padded, 0, call) / cell_counts(call)};
+}
+
+// How many neighbouring cells along an axis always lie in the same windows.
+Dim shared_cells(const Dim& kernel, const Dim& stride, const Dim& dilation) {
+  if (dilation != 1) return 1;
+  if (kernel.known() && stride.known()) return std::gcd(kernel.value(), stride.value());
+  return kernel == stride ? kernel : 1;
+}
+
+// Each cell sums the shares of the windows that cover it. That is pooling again, over the shares
+// with zeros between them, and it is done once for all the cells that have the same windows.
+Values differentiate_avg_pool(const Backward& b) {
+  const DType wide = promote(b[0].dtype(), DType::float32);
+  const int rank = b[0].rank(), axes = rank - 2;
+  Value shares = cast(b.cotangent(), wide) / cell_counts({b.op, {cast(b[0], wide)}, b.attrs});
+  const Dims& dilations = b.attr("dilations").dims();
+  Dims repeats, kernel, reach, steps(2, 1), spread = shares.shape();
+  for (int i = 0; i < axes; ++i) {
+    const Dim &size = b.attr("kernel").dims()[i], &stride = b.attr("strides").dims()[i];
+    const Dim shared = repeats.emplace_back(shared_cells(size, stride, dilations[i]));
+    kernel.push_back(size == shared ? 1 : floor_div(size, shared));
+    steps.push_back(stride == shared ? 1 : floor_div(stride, shared));
+    reach.push_back((kernel[i] - 1) * dilations[i]);
+    spread[i + 2] = (spread[i + 2] - 1) * steps.back() + 1;
+  }
+  if (spread != shares.shape())
+    shares = interleave({shares}, {{"shape", spread}, {"starts", Dims(rank, 0)}, {"steps", steps}});
+  if (product(kernel) != 1) {
+    const Attrs full = {
+        {"kernel", kernel}, {"strides", 1}, {"dilations", dilations}, {"pads", reach}};
+    shares = avg_pool({shares}, full) * product(kernel);
+  }
+  Dims missing(rank);
+  for (int axis = 2; axis < rank; ++axis) {
+    if (repeats[axis - 2] != 1) shares = repeat({shares, repeats[axis - 2]}, {{"axis", axis}});
+    const Dim& before = b.attr("pads").dims()[axis - 2];
+    shares = between(shares, axis, before, before + b[0].size(axis));
+    missing[axis] = b[0].size(axis) - shares.size(axis);
+  }
+  return {with_shape(pad({shares, 0}, {{"before", Dims(rank)}, {"after", missing}}), b[0].shape())};
 }
 
 // Each window sends its cotangent to the first of its largest cells.
@@ -160,6 +207,7 @@ const Op avg_pool({
     .attributes = pool_attributes({{"count_include_pad", flag, true}}),
     .infer = [](Call& call) -> Types { return {{call.promote(kFloat), pool_shape(call)}}; },
     .decompose = decompose_avg_pool,
+    .gradient = differentiate_avg_pool,
     .is_public = true,
 });
 

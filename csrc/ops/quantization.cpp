@@ -154,6 +154,7 @@ const Op quantize({
     .attributes = {{"axis", integer, Attr()}, {"dtype", dtype, DType::int8}},
     .infer = infer_quantize,
     .decompose = decompose_quantize,
+    .fuses = true,
     .is_public = true,
 });
 
@@ -163,6 +164,7 @@ const Op dequantize({
     .attributes = {{"axis", integer, Attr()}, {"dtype", dtype, Attr()}},
     .infer = infer_dequantize,
     .decompose = decompose_dequantize,
+    .fuses = true,
     .is_public = true,
 });
 

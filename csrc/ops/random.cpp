@@ -235,6 +235,7 @@ OpRecord on_state(std::string_view name, int parameters, Values (*decompose)(con
           .inputs = {1 + parameters},
           .attributes = std::move(attributes),
           .decompose = decompose,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -272,8 +273,11 @@ const Op random_categorical =
     on_state("random_categorical", 1, decompose_categorical, {{"shape", integers, Attr()}});
 const Op random_split = on_state("random_split", 0, decompose_split_state, {{"count", integer}});
 
-const Op dropout(
-    {.name = "dropout", .inputs = {3}, .decompose = decompose_dropout, .is_public = true});
+const Op dropout({.name = "dropout",
+                  .inputs = {3},
+                  .decompose = decompose_dropout,
+                  .fuses = true,
+                  .is_public = true});
 
 const Op normal_quantile({
     .name = "normal_quantile",

@@ -58,6 +58,7 @@ OpRecord reduction(std::string_view name, Types (*infer)(Call&), Values (*decomp
           .infer = infer,
           .decompose = decompose,
           .gradient = gradient,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -128,6 +129,13 @@ Values decompose_deviation(const Call& call) {
   return {where({is_zero, 0, sqrt({where({is_zero, 1, square})})})};
 }
 
+Values decompose_wide_sum(const Call& call) {
+  const Attrs over = {{"axes", call.attr("axes")}, {"keepdims", call.attr("keepdims")}};
+  if (call[0].dtype() == DType::bool_ && call.attr("dtype").is_none())
+    return {count_nonzero({call[0]}, over)};
+  return {sum({widen({call[0]}, {{"dtype", call.attr("dtype")}})}, over)};
+}
+
 Types infer_truth(Call& call) {
   call.inputs[0] = cast(call[0], DType::bool_);
   return infer_reduction<kBool, true>(call);
@@ -170,6 +178,7 @@ OpRecord position(std::string_view name) {
           .attributes = {{"axis", integer, Attr()}, {"keepdims", flag, false}},
           .infer = infer_position,
           .decompose = decompose,
+          .fuses = true,
           .is_public = true};
 }
 
@@ -193,9 +202,18 @@ const Op standard_deviation = dispersion("std", decompose_deviation);
 const Op any = reduction("any", infer_truth, decompose_truth<max, false>);
 const Op all = reduction("all", infer_truth, decompose_truth<min, true>);
 const Op count_nonzero = reduction("count_nonzero", nullptr, [](const Call& call) -> Values {
-  return {sum({cast(cast(call[0], DType::bool_), DType::int64)}, call.attrs)};
+  // Narrower terms are summed sooner.
+  const DType type = surely_less(product(call[0].shape()), INT32_MAX) ? DType::int32 : DType::int64;
+  return {cast(sum({cast(cast(call[0], DType::bool_), type)}, call.attrs), DType::int64)};
 });
-
+const Op wide_sum = [] {
+  OpRecord record = reduction("wide_sum", nullptr, decompose_wide_sum);
+  record.attributes.push_back({"dtype", dtype, Attr()});
+  return record;
+}();
+const Op nansum = reduction("nansum", nullptr, [](const Call& call) -> Values {
+  return {wide_sum({where({isnan({call[0]}), false, call[0]})}, call.attrs)};
+});
 const Op argmax = position<max>("argmax");
 const Op argmin = position<min>("argmin");
 

@@ -12,6 +12,8 @@ extern const Op variance, standard_deviation;  // Also `correction`. Named "var"
 
 // These give bool, and int64.
 extern const Op any, all, count_nonzero;
+// The sum of what `widen` gives, which also takes its attribute; and that of all but NaN.
+extern const Op wide_sum, nansum;
 // x; axis (None to flatten), keepdims. The position of the first extreme, or of the first NaN.
 extern const Op argmax, argmin;
 

@@ -21,8 +21,9 @@ Value order_of(const Value& x) {
 // The runs of equal elements in a sorted vector.
 struct Runs {
   explicit Runs(const Value& sorted) {
-    const Value positions = positions_along(sorted, 0), previous = take({sorted, positions - 1});
-    is_start = bitwise_or({equal({positions, 0}), not_equal({sorted, previous})});
+    const Value changes = not_equal({between(sorted, 0, 1, {}), between(sorted, 0, {}, -1)});
+    const Dims before = {alnico::min(sorted.size(0), 1)};
+    is_start = with_shape(pad({changes, true}, {{"before", before}, {"after", 0}}), sorted.shape());
   }
 
   Value starts() const { return flatten(argwhere({is_start})); }

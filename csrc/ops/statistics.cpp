@@ -75,6 +75,7 @@ const Op logsumexp({
     .inputs = {1},
     .attributes = {{"axes", integers, Attr()}, {"keepdims", flag, false}},
     .decompose = decompose_logsumexp,
+    .fuses = true,
     .is_public = true,
 });
 

@@ -39,6 +39,34 @@ bool arrays_are_adjacent(std::span<const Subscript> key) {
   return runs == 1;
 }
 
+// A key of known integers and slices alone, on an eager tensor, needs no operations. Nothing for
+// any other key, or for one that those would refuse.
+std::optional<Layout> plain_view(const Value& x, std::span<const Subscript> key) {
+  if (!x.tensor() || x.is_literal() || current_scope()) return {};
+  Layout layout = x.tensor().layout();
+  int axis = 0;
+  for (const Subscript& entry : key) {
+    if (const Dim* index = std::get_if<Dim>(&entry); index && index->known()) {
+      const int64_t size = layout.shape[axis], at = index->value();
+      if (at < -size || at >= size) return {};
+      layout = layout.sliced(axis, at < 0 ? at + size : at, 1);
+      layout.shape.erase(axis);
+      layout.strides.erase(axis);
+    } else if (const Slice* range = std::get_if<Slice>(&entry); range && range->step.is_none()) {
+      const int64_t size = layout.shape[axis];
+      const auto bound = [&](const Attr& given, int64_t fallback) {
+        const int64_t at = given.is_none() ? fallback : given.integer();
+        return std::clamp<int64_t>(at < 0 ? at + size : at, 0, size);
+      };
+      const int64_t start = bound(range->start, 0);
+      layout = layout.sliced(axis++, start, std::max<int64_t>(bound(range->stop, size) - start, 0));
+    } else {
+      return {};
+    }
+  }
+  return layout;
+}
+
 // `shape` with `count` axes from `axis` on replaced by others.
 Dims spliced(const Dims& shape, int axis, int count, const Dims& others) {
   Dims result = shape.slice(0, axis);
@@ -51,6 +79,10 @@ Dims spliced(const Dims& shape, int axis, int count, const Dims& others) {
 
 Selection::Selection(const Value& x, std::span<const Subscript> key) : view_(x) {
   const int skipped = axes_skipped(x, key);
+  if (const auto layout = plain_view(x, key)) {
+    view_ = x.tensor().with(*layout);
+    return;
+  }
   int axis = 0;
   for (const Subscript& entry : key) {
     if (const Dim* index = std::get_if<Dim>(&entry)) {

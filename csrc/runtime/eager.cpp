@@ -4,6 +4,7 @@
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
+#include "runtime/eager_fusion.h"
 #include "runtime/procedure.h"
 
 namespace alnico {
@@ -67,11 +68,18 @@ class EagerBuilder final : public Builder {
     if (!backend.refusal(call, results).empty()) return run_on_host(std::move(call), device);
     if (!backend.supports(call)) {
       const bool falls_back = device != Device() && !can_expand(call);
-      return falls_back ? run_on_host(std::move(call), device) : expand(call, results);
+      if (falls_back) return run_on_host(std::move(call), device);
+      const auto expansion = [&](const Call& whole) { return expand(whole, results); };
+      return call.op->elementwise || call.op->fuses ? run_fused(call, expansion) : expansion(call);
     }
     Values values;
     for (Tensor& tensor : backend.evaluate(call, results)) values.emplace_back(std::move(tensor));
     return values;
+  }
+
+  Values spell_out(const Call& call) override {
+    const auto expansion = [](const Call& whole) { return whole.op->decompose(whole); };
+    return call.op->fuses ? run_fused(call, expansion) : expansion(call);
   }
 
   Value read(const std::shared_ptr<Variable>& variable) override { return variable->read(); }

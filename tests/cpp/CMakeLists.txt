@@ -5,7 +5,8 @@ add_executable(kernel_tests main.cpp test_decoding.cpp test_factor64.cpp test_in
 target_link_libraries(kernel_tests PRIVATE alnico_core alnico_cpu_kernels alnico_simd)
 
 if(TARGET alnico_simd_avx2)
-  alnico_table(simd table.cpp avx512_on_avx2 -mavx2 -mfma -DALNICO_WIDE_VECTORS -Wno-psabi)
+  alnico_table(simd table.cpp avx512_on_avx2 -mavx2 -mfma -DALNICO_WIDE_VECTORS -Wno-psabi
+               -DALNICO_TYPED_TABLE=typed_avx2)
   target_link_libraries(kernel_tests PRIVATE alnico_simd_avx512_on_avx2)
 endif()
 

@@ -64,8 +64,9 @@ TEST(reductions_over_any_axes) {
     const Tensor x = random_tensor(shape, random_order(3)),
                  out = random_tensor(kept, random_order(3));
     const bool sums = i % 2;
-    reduce(sums ? Reducer{simd().add, simd().sum} : Reducer{simd().minimum, simd().min}, identity,
-           std::array{x.view()}, shape, axes, out.view());
+    const Reducer sum = {simd().add, simd().typed->sum(DType::float32)},
+                  min = {simd().minimum, simd().typed->min(DType::float32)};
+    reduce(sums ? sum : min, identity, std::array{x.view()}, shape, axes, out.view());
     expect_close(out, sums ? 1e-5 : 0, [&](const Shape& start) {
       double result = sums ? 0 : HUGE_VAL;
       for_each_index(reduced, [&](const Shape& step) {
@@ -81,9 +82,9 @@ TEST(extremes_keep_nan_in_any_lane) {
   for (int64_t position = 0; position < 100; ++position) {
     const Tensor x = random_tensor({100});
     x.data<float>()[position] = NAN;
-    for (RowReduction extreme : {simd().max, simd().min}) {
+    for (ReductionFinder extreme : {simd().typed->max, simd().typed->min}) {
       float result = 0;
-      extreme(&result, x.data(), 1, 100);
+      extreme(DType::float32)(&result, x.data(), 1, 100);
       if (!std::isnan(result)) fail(ErrorKind::runtime, "lost the NaN at ", position);
     }
   }

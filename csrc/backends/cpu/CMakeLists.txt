@@ -2,9 +2,10 @@ alnico_layer(alnico_cpu .)
 alnico_layer(alnico_cpu_kernels kernels)
 alnico_layer(alnico_cpu_linalg linalg)
 alnico_layer(alnico_cpu_bind bind)
-# At -O2, GCC vectorises only loops that need no remainder.
-foreach(layer alnico_cpu_kernels alnico_cpu_linalg alnico_cpu_bind)
-  target_compile_options(${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+# At -O2, GCC vectorises only loops that need no remainder, and no choice between floats.
+foreach(layer alnico_core alnico_cpu_kernels alnico_cpu_linalg alnico_cpu_bind)
+  target_compile_options(${layer} PRIVATE
+                         $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -fno-trapping-math>)
 endforeach()
 
 # Builds a file of simd/ for one instruction set, as the table `<prefix>_<name>`. Further arguments
@@ -35,7 +36,7 @@ else()
   set(sets baseline)
 endif()
 set(flags_avx2 -mavx2 -mfma -mf16c)
-set(flags_avx512 -mavx512f -mavx512dq -mfma)
+set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mfma)
 
 add_library(alnico_simd INTERFACE)
 # Adds a file's table for each of the sets that follow.
@@ -46,13 +47,16 @@ function(alnico_tables prefix file)
   endforeach()
 endfunction()
 alnico_tables(simd table.cpp ${sets})
+alnico_tables(typed typed.cpp ${sets})
+foreach(set IN LISTS sets)
+  target_compile_definitions(alnico_simd_${set} PRIVATE ALNICO_TYPED_TABLE=typed_${set})
+endforeach()
 if(TARGET alnico_simd_avx2)
   # GCC's usual allocator moves the microkernel's sums between registers, and no issue slot is spare.
   target_compile_options(alnico_simd_avx2 PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fira-algorithm=priority>)
 endif()
 
 # Products of int8 have tables of their own, since the instructions for them came later.
-list(APPEND flags_avx512 -mavx512bw)
 set(flags_avx_vnni ${flags_avx2} -mavxvnni)
 set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
 set(flags_neon_dot $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>) # Every Mac has them.

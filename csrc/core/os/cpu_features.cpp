@@ -14,8 +14,8 @@ CpuFeatures detect() {
   CpuFeatures has;
 #if defined(__x86_64__)
   has.avx2_fma = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  has.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
-  has.avx512_bw = __builtin_cpu_supports("avx512bw");
+  has.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512bw");
   has.avx512_vnni = __builtin_cpu_supports("avx512vnni");
   has.avx512_bf16 = __builtin_cpu_supports("avx512bf16");
   has.is_intel = __builtin_cpu_is("intel");

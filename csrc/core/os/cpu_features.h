@@ -7,8 +7,7 @@ struct CpuFeatures {
   // x86-64. Each is set only if the system also saves the registers that it needs.
   bool avx2_fma = false;
   bool avx_vnni = false;
-  bool avx512 = false;  // F and DQ.
-  bool avx512_bw = false;
+  bool avx512 = false;  // F, BW and DQ.
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
   bool is_intel = false;

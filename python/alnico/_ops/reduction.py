@@ -13,7 +13,7 @@ def sum(
     keepdims: bool = False,
 ) -> Tensor:
     """The sum, in `dtype`: by default that of `x`, with bools and integers in 64 bits."""
-    return apply("sum", apply("widen", x, dtype=dtype), axes=axis, keepdims=keepdims)
+    return apply("wide_sum", x, axes=axis, keepdims=keepdims, dtype=dtype)
 
 
 def prod(
@@ -134,7 +134,7 @@ def nanargmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = Fal
 
 def nansum(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """The sum of the elements that are not NaN."""
-    return sum(apply("where", apply("isnan", x), False, x), axis, keepdims=keepdims)
+    return apply("nansum", x, axes=axis, keepdims=keepdims)
 
 
 def nanmean(x: TensorLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:

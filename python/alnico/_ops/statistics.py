@@ -110,7 +110,7 @@ def bincount(
     if not isdtype(x.dtype, ("bool", "integral")):
         raise TypeError(f"bincount: expected integers, got {x.dtype}")
     x = astype(x, int64)
-    if not is_traced(x) and apply("any", x < 0):
+    if not is_traced(x) and apply("min", x, allow_empty=True) < 0:
         raise ValueError("bincount: the numbers must not be negative")
     if length is None:
         largest = apply("maximum", apply("max", x, allow_empty=True), minlength - 1)
@@ -118,7 +118,8 @@ def bincount(
     terms = asarray(1) if weights is None else apply("expect_shape", weights, shape=x.shape)
     terms = apply("widen", terms)
     # As an index, a negative number would count from the end.
-    return index_add(zeros(length, terms.dtype), 0, where(x < 0, x - length, x), terms)
+    positions = where(x < 0, x - length, x) if is_traced(x) else x
+    return index_add(zeros(length, terms.dtype), 0, positions, terms)
 
 
 def histogram(

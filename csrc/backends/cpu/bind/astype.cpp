@@ -1,5 +1,4 @@
 #include "backends/cpu/bind/tiles.h"
-#include "backends/cpu/kernels/int8_matmul.h"
 #include "backends/cpu/kernels/simd.h"
 #include "ir/builtin.h"
 
@@ -13,15 +12,17 @@ struct Convert {
 
 TileFunction find_conversion(DType source, const Attrs& attrs) {
   const DType target = attrs["dtype"].dtype();
-  if (source == DType::float32 && target == DType::int8) return int8_kernels().to_int8;
-  if (source == DType::float32 && target == DType::uint8) return int8_kernels().to_uint8;
   if (is_half(source) && target == DType::float32) return stored_floats(source)->widen;
   if (source == DType::float32 && target == DType::float16 && simd().to_float16)
     return simd().to_float16;
-  if (source == DType::int32 && target == DType::float32) return int8_kernels().from_int32;
+  if (source == DType::bool_) source = DType::uint8;  // The same bytes, and they vectorise.
   return visit_dtype(source, [&]<class From>() {
-    return visit_dtype(target,
-                       []<class To>() -> TileFunction { return map_tile<From, Convert<To>>; });
+    return visit_dtype(target, []<class To>() -> TileFunction {
+      constexpr bool kIsCommon = !Complex<From> && !Complex<To> && !Half<From> &&
+                                 (!Half<To> || std::is_same_v<From, float>);
+      if constexpr (kIsCommon) return widest<map_tile<From, Convert<To>>>();
+      return map_tile<From, Convert<To>>;
+    });
   });
 }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "backends/cpu/bind/tiles.h"
+#include "ops/arithmetic.h"
 #include "ops/elementwise.h"
 
 namespace alnico::cpu {
@@ -46,6 +47,34 @@ bool shifts_out(T count) {
   return static_cast<std::make_unsigned_t<T>>(count) >= 8 * sizeof(T);
 }
 
+template <class T, bool kIsLeft>
+void shift_tile(void* out, const void* const* in, int64_t count) {
+  const T *x = static_cast<const T*>(in[0]), *counts = static_cast<const T*>(in[1]);
+  T* const results = static_cast<T*>(out);
+  // The mask tells the compiler that narrow lanes will do.
+  const auto shifted = [](T value, T by) -> T {
+    by &= 8 * sizeof(T) - 1;
+    return kIsLeft ? wrapping(value) << by : value >> by;
+  };
+  if (is_uniform(counts, count) && !shifts_out(counts[0])) {
+    const T by = counts[0];
+    for (int64_t i = 0; i < count; ++i) results[i] = shifted(x[i], by);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const T fill = kIsLeft ? 0 : -std::cmp_less(+x[i], 0);
+    results[i] = shifts_out(counts[i]) ? fill : shifted(x[i], counts[i]);
+  }
+}
+
+template <bool kIsLeft>
+TileFunction find_shift(DType dtype, const Attrs&) {
+  return visit_dtype(dtype, []<class T>() -> TileFunction {
+    if constexpr (is_kind(dtype_of<T>(), kInteger)) return widest<shift_tile<T, kIsLeft>>();
+    return nullptr;
+  });
+}
+
 // Stepping in float32 would round back to where it began.
 template <Half T>
 struct NextHalf {
@@ -66,32 +95,34 @@ TileFunction find_nextafter(DType dtype, const Attrs& attrs) {
 }
 
 const Registration elementary_operations = {
-    {ops::expm1, elementwise<kInexact, &Simd::expm1>([](auto x) { return exp_minus_one(x); })},
-    {ops::log1p, elementwise<kInexact, &Simd::log1p>([](auto x) { return log_one_plus(x); })},
-    {ops::log2, elementwise<kInexact, &Simd::log2>([](auto x) { return log_two(x); })},
-    {ops::log10, elementwise<kInexact, &Simd::log10>([](auto x) { return std::log10(x); })},
-    {ops::tan, elementwise<kInexact>([](auto x) { return std::tan(x); })},
-    {ops::asin, elementwise<kInexact>([](auto x) { return std::asin(x); })},
-    {ops::acos, elementwise<kInexact>([](auto x) { return std::acos(x); })},
-    {ops::atan, elementwise<kInexact>([](auto x) { return std::atan(x); })},
-    {ops::sinh, elementwise<kInexact>([](auto x) { return std::sinh(x); })},
-    {ops::cosh, elementwise<kInexact>([](auto x) { return std::cosh(x); })},
-    {ops::asinh, elementwise<kInexact>([](auto x) { return std::asinh(x); })},
-    {ops::acosh, elementwise<kInexact>([](auto x) { return std::acosh(x); })},
-    {ops::atanh, elementwise<kInexact>([](auto x) { return std::atanh(x); })},
+    {ops::exp2, elementwise<kFloat, &TypedKernels::exp2>([](auto x) { return std::exp2(x); })},
+    {ops::expm1, elementwise<kInexact, &Simd::expm1, &TypedKernels::expm1>(
+                     [](auto x) { return exp_minus_one(x); })},
+    {ops::log1p, elementwise<kInexact, &Simd::log1p, &TypedKernels::log1p>(
+                     [](auto x) { return log_one_plus(x); })},
+    {ops::log2,
+     elementwise<kInexact, &Simd::log2, &TypedKernels::log2>([](auto x) { return log_two(x); })},
+    {ops::log10, elementwise<kInexact, &Simd::log10, &TypedKernels::log10>(
+                     [](auto x) { return std::log10(x); })},
+    {ops::tan, elementwise<kInexact, &TypedKernels::tan>([](auto x) { return std::tan(x); })},
+    {ops::asin, elementwise<kInexact, &TypedKernels::asin>([](auto x) { return std::asin(x); })},
+    {ops::acos, elementwise<kInexact, &TypedKernels::acos>([](auto x) { return std::acos(x); })},
+    {ops::atan, elementwise<kInexact, &TypedKernels::atan>([](auto x) { return std::atan(x); })},
+    {ops::sinh, elementwise<kInexact, &TypedKernels::sinh>([](auto x) { return std::sinh(x); })},
+    {ops::cosh, elementwise<kInexact, &TypedKernels::cosh>([](auto x) { return std::cosh(x); })},
+    {ops::asinh, elementwise<kInexact, &TypedKernels::asinh>([](auto x) { return std::asinh(x); })},
+    {ops::acosh, elementwise<kInexact, &TypedKernels::acosh>([](auto x) { return std::acosh(x); })},
+    {ops::atanh, elementwise<kInexact, &TypedKernels::atanh>([](auto x) { return std::atanh(x); })},
 
-    {ops::atan2, elementwise<kFloat>([](auto a, auto b) { return std::atan2(a, b); })},
-    {ops::hypot, elementwise<kFloat>([](auto a, auto b) { return std::hypot(a, b); })},
+    {ops::atan2,
+     elementwise<kFloat, &TypedKernels::atan2>([](auto a, auto b) { return std::atan2(a, b); })},
+    {ops::hypot,
+     elementwise<kFloat, &TypedKernels::hypot>([](auto a, auto b) { return std::hypot(a, b); })},
     {ops::copysign, elementwise<kFloat>([](auto a, auto b) { return std::copysign(a, b); })},
     {ops::nextafter, {.tile = find_nextafter}},
 
-    {ops::bitwise_left_shift, elementwise<kInteger>([]<class T>(T x, T count) -> T {
-       return shifts_out(count) ? 0 : wrapping(x) << count;
-     })},
-    {ops::bitwise_right_shift, elementwise<kInteger>([]<class T>(T x, T count) -> T {
-       return shifts_out(count) ? -std::cmp_less(+x, 0) : x >> count;
-     })},
-
+    {ops::bitwise_left_shift, {.tile = find_shift<true>}},
+    {ops::bitwise_right_shift, {.tile = find_shift<false>}},
     {ops::real_part, elementwise<kComplex>([](auto x) { return x.real(); })},
     {ops::imag_part, elementwise<kComplex>([](auto x) { return x.imag(); })},
     {ops::make_complex, elementwise<kFloat>([](auto a, auto b) { return std::complex(a, b); })},

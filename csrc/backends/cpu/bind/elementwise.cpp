@@ -9,29 +9,6 @@
 namespace alnico::cpu {
 namespace {
 
-// Python's divmod. Where Python raises, this gives what NumPy does.
-template <class T>
-std::pair<T, T> divide_down(T a, T b) {
-  if constexpr (std::is_integral_v<T>) {
-    if (b == 0) return {0, 0};
-    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return {static_cast<T>(0 - wrapping(a)), 0};
-    const T quotient = a / b, rest = a % b;
-    if (rest == 0 || (rest > 0) == (b > 0)) return {quotient, rest};
-    return {quotient - 1, rest + b};
-  } else {
-    T rest = std::fmod(a, b);
-    // The Array API departs from Python here: with an infinity it is the floor of the quotient.
-    const bool is_plain = b != 0 && std::isfinite(a) && std::isfinite(b);
-    T quotient = is_plain ? std::round((a - rest) / b) : std::floor(a / b);
-    if (rest != 0 && (rest < 0) != (b < 0)) {
-      rest += b;
-      quotient -= is_plain;
-    }
-    return {quotient == 0 ? std::copysign(T{0}, a / b) : quotient,
-            rest == 0 ? std::copysign(T{0}, b) : rest};
-  }
-}
-
 template <class T>
 T power(T base, T exponent) {
   if constexpr (std::is_integral_v<T>) {
@@ -105,12 +82,60 @@ void where_tile(void* out, const void* const* in, int64_t count) {
 
 TileFunction find_where(DType dtype, const Attrs&) {
   switch (size_of(dtype)) {
-    case 1: return where_tile<uint8_t>;
-    case 2: return where_tile<uint16_t>;
-    case 4: return where_tile<uint32_t>;
-    case 8: return where_tile<uint64_t>;
+    case 1: return widest<where_tile<uint8_t>>();
+    case 2: return widest<where_tile<uint16_t>>();
+    case 4: return widest<where_tile<uint32_t>>();
+    case 8: return widest<where_tile<uint64_t>>();
     default: return where_tile<std::array<uint64_t, 2>>;
   }
+}
+
+// The standard's complex operators take care of infinities, and so do not vectorise. complex64 is
+// divided and measured in float64, whose range is wide enough for the squares.
+struct QuickProduct {
+  template <class T>
+  T operator()(T a, T b) const {
+    return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+  }
+};
+struct QuickQuotient {
+  std::complex<float> operator()(std::complex<double> a, std::complex<double> b) const {
+    const double scale = 1 / (b.real() * b.real() + b.imag() * b.imag());
+    return std::complex<float>(QuickProduct()(a, std::conj(b)) * scale);
+  }
+};
+struct QuickMagnitude {
+  float operator()(std::complex<double> x) const {
+    return std::sqrt(x.real() * x.real() + x.imag() * x.imag());
+  }
+};
+
+TileFunction find_complex_product(DType dtype) {
+  if (dtype == DType::complex64)
+    return widest<
+        map_tile_twice<std::complex<float>, QuickProduct, std::multiplies<std::complex<float>>>>();
+  if (dtype != DType::complex128) return nullptr;
+  return widest<
+      map_tile_twice<std::complex<double>, QuickProduct, std::multiplies<std::complex<double>>>>();
+}
+
+TileFunction find_complex_quotient(DType dtype) {
+  if (dtype != DType::complex64) return nullptr;
+  return widest<
+      map_tile_twice<std::complex<float>, QuickQuotient, std::divides<std::complex<float>>>>();
+}
+
+TileFunction find_magnitude(DType dtype) {
+  using Exact = decltype([](std::complex<float> x) { return std::abs(x); });
+  using ClearSign = decltype([](uint16_t bits) -> uint16_t { return bits & INT16_MAX; });
+  if (is_half(dtype)) return widest<map_tile<uint16_t, ClearSign>>();
+  if (dtype != DType::complex64) return nullptr;
+  return widest<map_tile_twice<std::complex<float>, QuickMagnitude, Exact>>();
+}
+
+TileFunction find_half_negative(DType dtype) {
+  using FlipSign = decltype([](uint16_t bits) -> uint16_t { return bits ^ INT16_MIN; });
+  return is_half(dtype) ? widest<map_tile<uint16_t, FlipSign>>() : nullptr;
 }
 
 TileFunction find_sigmoid(DType dtype, const Attrs&) {
@@ -129,11 +154,11 @@ const Registration elementwise_operations = {
     {ops::subtract, elementwise<kNumeric, &Simd::subtract>([]<class T>(T a, T b) {
        return static_cast<T>(wrapping(a) - wrapping(b));
      })},
-    {ops::multiply, elementwise<kAnyKind, &Simd::multiply>(scalar::multiply)},
-    {ops::divide, elementwise<kInexact, &Simd::divide>([](auto a, auto b) { return a / b; })},
-    {ops::floor_divide, elementwise<kReal>([](auto a, auto b) { return divide_down(a, b).first; })},
-    {ops::remainder, elementwise<kReal>([](auto a, auto b) { return divide_down(a, b).second; })},
-    {ops::pow, elementwise<kNumeric, &Simd::pow>([](auto a, auto b) { return power(a, b); })},
+    {ops::multiply, elementwise<kAnyKind, &Simd::multiply, find_complex_product>(scalar::multiply)},
+    {ops::divide, elementwise<kInexact, &Simd::divide, find_complex_quotient>(
+                      [](auto a, auto b) { return a / b; })},
+    {ops::pow, elementwise<kNumeric, &Simd::pow, &TypedKernels::pow>(
+                   [](auto a, auto b) { return power(a, b); })},
     {ops::maximum, elementwise<kOrdered, &Simd::maximum>(scalar::maximum)},
     {ops::minimum, elementwise<kOrdered, &Simd::minimum>(scalar::minimum)},
 
@@ -147,9 +172,12 @@ const Registration elementwise_operations = {
     {ops::bitwise_xor, elementwise<kIntegral>([]<class T>(T a, T b) -> T { return a ^ b; })},
     {ops::bitwise_invert, elementwise<kIntegral>([](auto x) { return inverted(x); })},
 
-    {ops::negative,
-     elementwise<kNumeric>([]<class T>(T x) { return static_cast<T>(-wrapping(x)); })},
-    {ops::abs, elementwise<kAnyKind>([](auto x) { return magnitude(x); })},
+    {ops::negative, elementwise<kNumeric, find_half_negative>(
+                        []<class T>(T x) { return static_cast<T>(-wrapping(x)); })},
+    {ops::abs, elementwise<kAnyKind, find_magnitude>([](auto x) { return magnitude(x); })},
+    {ops::sign, elementwise<kReal>([]<class T>(T x) -> T {
+       return x > 0 ? 1 : x == 0 ? 0 : x == x ? -1 : x;
+     })},
     {ops::floor, elementwise<kReal, &Simd::floor>(
                      [](auto x) { return rounded(x, [](auto y) { return std::floor(y); }); })},
     {ops::ceil, elementwise<kReal, &Simd::ceil>(
@@ -161,12 +189,17 @@ const Registration elementwise_operations = {
     {ops::isnan, elementwise<kAnyKind>([](auto x) { return x != x; })},
 
     {ops::sqrt, elementwise<kInexact, &Simd::sqrt>([](auto x) { return std::sqrt(x); })},
-    {ops::exp, elementwise<kInexact, &Simd::exp>(scalar::exp)},
-    {ops::log, elementwise<kInexact, &Simd::log>([](auto x) { return std::log(x); })},
-    {ops::tanh, elementwise<kInexact, &Simd::tanh>([](auto x) { return hyperbolic_tangent(x); })},
-    {ops::erf, elementwise<kFloat, &Simd::erf>([](auto x) { return std::erf(x); })},
-    {ops::sin, elementwise<kInexact, &Simd::sin>([](auto x) { return std::sin(x); })},
-    {ops::cos, elementwise<kInexact, &Simd::cos>([](auto x) { return std::cos(x); })},
+    {ops::exp, elementwise<kInexact, &Simd::exp, &TypedKernels::exp>(scalar::exp)},
+    {ops::log,
+     elementwise<kInexact, &Simd::log, &TypedKernels::log>([](auto x) { return std::log(x); })},
+    {ops::tanh, elementwise<kInexact, &Simd::tanh, &TypedKernels::tanh>(
+                    [](auto x) { return hyperbolic_tangent(x); })},
+    {ops::erf,
+     elementwise<kFloat, &Simd::erf, &TypedKernels::erf>([](auto x) { return std::erf(x); })},
+    {ops::sin,
+     elementwise<kInexact, &Simd::sin, &TypedKernels::sin>([](auto x) { return std::sin(x); })},
+    {ops::cos,
+     elementwise<kInexact, &Simd::cos, &TypedKernels::cos>([](auto x) { return std::cos(x); })},
 
     {ops::where, {.tile = find_where}},
     {ops::sigmoid, {.tile = find_sigmoid}},

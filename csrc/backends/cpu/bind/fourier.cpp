@@ -10,7 +10,11 @@ void run_dft(const Launch& l) {
   dft(l.inputs[0], l.attrs["axis"].integer(), l.attrs["inverse"].flag(), l.outputs[0]);
 }
 
-const Registration fourier_operations = {{ops::dft, {.run = run_dft}}};
+const Registration fourier_operations = {
+    {ops::dft, {.run = run_dft}},
+    {ops::real_dft, {.run = run_dft}},
+    {ops::hermitian_dft, {.run = run_dft}},
+};
 
 }  // namespace
 }  // namespace alnico::cpu

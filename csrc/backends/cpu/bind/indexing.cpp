@@ -17,6 +17,12 @@ void check_indices(const View& indices, int64_t length) {
   const StridedLoop<1> loop(distinct.shape, {&distinct.strides});
   const int64_t* data = indices.data<int64_t>();
   loop.for_each_run(0, loop.size(), [&](const auto& at, int64_t count) {
+    if (loop.inner().strides[0] == 1) {  // The extremes are quicker to find than a bad one.
+      int64_t low, high;
+      simd().typed->min(DType::int64)(&low, data + at[0], 1, count);
+      simd().typed->max(DType::int64)(&high, data + at[0], 1, count);
+      if (low >= -length && high < length) return;
+    }
     for (int64_t i = 0; i < count; ++i)
       checked_index(data[at[0] + i * loop.inner().strides[0]], length);
   });
@@ -32,6 +38,10 @@ struct Run {
 };
 using RunFunction = void (*)(const Run&);
 
+struct Read {
+  void operator()(const auto& indexed, auto& listed) const { listed = indexed; }
+};
+
 // Calls `F()(indexed element, listed element)` along a run.
 template <class T, class F>
 void pair_up(const Run& given) {
@@ -42,6 +52,7 @@ void pair_up(const Run& given) {
   };
   if (run.index_stride == 0 && run.indexed_stride == 1 && run.listed_stride == 1) {
     indexed += offset(0);
+    if constexpr (std::is_same_v<F, Read>) return void(std::copy_n(indexed, run.count, listed));
     for (int64_t i = 0; i < run.count; ++i) F()(indexed[i], listed[i]);
     return;
   }
@@ -49,9 +60,6 @@ void pair_up(const Run& given) {
     F()(indexed[offset(i) + i * run.indexed_stride], listed[i * run.listed_stride]);
 }
 
-struct Read {
-  void operator()(const auto& indexed, auto& listed) const { listed = indexed; }
-};
 struct Write {
   void operator()(auto& indexed, const auto& listed) const { indexed = listed; }
 };

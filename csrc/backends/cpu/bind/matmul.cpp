@@ -30,7 +30,16 @@ void run_matmul(const Launch& launch) {
   const View &a = launch.inputs[0], &b = launch.inputs[1], &out = launch.outputs[0];
   if (b.rank() > 1) return matmul(a, b, out, launch.epilogue);
   // A vector on the right would fill one column of each panel.
-  if (a.dtype != DType::float32 || a.rank() < 2 || !suits_gemv(a)) return sum_products(launch);
+  if (is_half(a.dtype)) return half_gemv(a, b, out);
+  if (a.rank() < 2 || is_kind(a.dtype, kInteger) || !suits_gemv(a)) return sum_products(launch);
+  if (a.dtype != DType::float32) {
+    const auto as_column = [](View x) {
+      x.shape.push_back(1);
+      x.strides.push_back(1);
+      return x;
+    };
+    return matmul(a, as_column(b), as_column(out), {});
+  }
   Shape swapped = axis_range(0, a.rank());
   std::swap(swapped[a.rank() - 2], swapped.back());
   gemv(b.with(b.broadcast_to({1, b.shape[0]})), a.with(a.permuted(swapped)),
@@ -46,7 +55,7 @@ bool is_wide(const Call& call) { return !is_half(call[0].dtype()); }
 
 const Registration matmul_operations = {
     {ops::matmul,
-     {.accepts = is_wide,
+     {.accepts = [](const Call& call) { return is_wide(call) || call[1].rank() == 1; },
       .run = run_matmul,
       .flops = flops,
       // With a vector on the right, the result has no axis of columns.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/element.h"
+#include "core/widest.h"
 
 namespace alnico::cpu {
 
@@ -26,20 +28,73 @@ void map_tile(void* out, const void* const* in, int64_t count) {
 template <class F, Kinds kinds>
 TileFunction find_tile(DType dtype) {
   return visit_dtype(dtype, []<class T>() -> TileFunction {
-    if constexpr (is_kind(dtype_of<T>(), kinds) && !Half<T>) return map_tile<T, F>;
+    if constexpr (is_kind(dtype_of<T>(), kinds) && !Half<T>) return widest<map_tile<T, F>>();
     return nullptr;
   });
 }
 
-// The kernel for a generic lambda without captures. `vectorized`, if given, takes over float32.
-template <Kinds kinds, TileFunction Simd::* vectorized = nullptr, class F>
+// A loop from a table of simd/, or null.
+inline TileFunction tuned_tile(TileFunction Simd::* of_float32, DType dtype) {
+  return dtype == DType::float32 ? simd().*of_float32 : nullptr;
+}
+inline TileFunction tuned_tile(TileFinder TypedKernels::* finder, DType dtype) {
+  return (simd().typed->*finder)(dtype);
+}
+inline TileFunction tuned_tile(TileFinder finder, DType dtype) { return finder(dtype); }
+
+// The kernel for a generic lambda without captures. The `tuned` loops take over the types that they
+// have.
+template <Kinds kinds, auto... tuned, class F>
 Kernel elementwise(F) {
   return {.tile = [](DType dtype, const Attrs&) {
-    if constexpr (vectorized != nullptr) {
-      if (dtype == DType::float32) return simd().*vectorized;
-    }
-    return find_tile<F, kinds>(dtype);
+    TileFunction found = nullptr;
+    ((found = found ? found : tuned_tile(tuned, dtype)), ...);
+    return found ? found : find_tile<F, kinds>(dtype);
   }};
+}
+
+// For a formula that vectorises, and gives NaN where it does not hold. `Exact` takes those
+// elements.
+template <class T, class Quick, class Exact>
+void map_tile_twice(void* out, const void* const* in, int64_t count) {
+  constexpr int64_t kPart = 256;
+  constexpr bool kIsUnary = std::is_invocable_v<Exact, T>;
+  const T *a = static_cast<const T*>(in[0]), *b = static_cast<const T*>(in[kIsUnary ? 0 : 1]);
+  const auto apply = [&](auto function, int64_t i) {
+    if constexpr (kIsUnary) {
+      return function(a[i]);
+    } else {
+      return function(a[i], b[i]);
+    }
+  };
+  using Result = decltype(apply(Exact(), 0));
+  using Real = decltype(std::real(Result()));
+  constexpr int kReals = sizeof(Result) / sizeof(Real);
+
+  Real reals[kPart * kReals];  // Apart from `out`, which may be an operand.
+  for (int64_t first = 0; first < count; first += kPart) {
+    const int64_t length = std::min(kPart, count - first);
+    const auto set = [&](int64_t i, Result x) {
+      reals[i * kReals] = std::real(x);
+      if constexpr (Complex<Result>) reals[i * kReals + 1] = x.imag();
+    };
+    for (int64_t i = 0; i < length; ++i) set(i, apply(Quick(), first + i));
+    int misses = 0;
+    for (int64_t i = 0; i < length * kReals; ++i) misses += reals[i] != reals[i];
+    for (int64_t i = 0; misses > 0 && i < length * kReals; ++i) {
+      if (reals[i] != reals[i]) set(i / kReals, apply(Exact(), first + i / kReals));
+    }
+    std::memcpy(static_cast<std::byte*>(out) + first * sizeof(Result), reals,
+                length * sizeof(Result));
+  }
+}
+
+// Whether an operand is one number, as it is if that was broadcast.
+template <class T>
+bool is_uniform(const T* x, int64_t count) {
+  T differences = 0;
+  for (int64_t i = 0; i < count; ++i) differences |= x[i] ^ x[0];
+  return count > 0 && differences == 0;
 }
 
 // Integer arithmetic happens in an unsigned type at least as wide as int, so that it wraps.

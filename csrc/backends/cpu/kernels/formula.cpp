@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/formula.h"
 
 #include <bit>
+#include <cstring>
 
 #include "core/threads.h"
 
@@ -110,23 +111,32 @@ Evaluator::Evaluator(const Formula& formula, const Sources& sources)
   }
 }
 
+// Null unless these elements of an input are adjacent.
+const void* Evaluator::in_place(int input, int64_t begin, int64_t count) const {
+  const auto& [data, loop, copy] = sources_.sources_[input];
+  const auto& run = loop.inner();
+  const bool is_one_run = loop.axes().size() == 1 || begin % run.length + count <= run.length;
+  if (run.strides[0] != 1 || !is_one_run) return nullptr;
+  return data + loop.at(begin)[0] * size_of(formula_.registers_[input].dtype);
+}
+
 const void* Evaluator::read(int input, int64_t begin, int64_t count) {
+  if (const void* elements = in_place(input, begin, count)) return elements;
   const auto& [data, loop, copy] = sources_.sources_[input];
   const int size = size_of(formula_.registers_[input].dtype);
-  const int64_t stride = loop.inner().strides[0];
   std::byte* next = tiles_[input];
-  if (stride == 1 &&
-      (loop.axes().size() == 1 || begin % loop.inner().length + count <= loop.inner().length)) {
-    return data + loop.at(begin)[0] * size;
-  }
   const bool is_repeat = repeats(loop, begin, count);
   const int64_t offset = is_repeat ? loop.at(begin)[0] : 0;
   if (is_repeat && offset == held_[input].offset && count <= held_[input].count) return next;
   held_[input] = {offset, is_repeat ? count : 0};
-  loop.for_each_run(begin, begin + count, [&](const auto& at, int64_t length) {
-    copy_run(next, 1, data + at[0] * size, stride, length, size);
-    next += length * size;
-  });
+
+  const auto gather = [&](const auto& at, int64_t rows, int64_t length) {
+    copy_rows({next, length, 1},
+              {data + at[0] * size, loop.rows().strides[0], loop.inner().strides[0]}, rows, length,
+              size);
+    next += rows * length * size;
+  };
+  loop.for_each_block(begin, begin + count, gather);
   return tiles_[input];
 }
 
@@ -146,6 +156,18 @@ const void* Evaluator::run(int64_t count, void* out) {
 const void* Evaluator::evaluate(int64_t begin, int64_t count, void* out) {
   for (int i = 0; i < sources_.sources_.size(); ++i) values_[i] = read(i, begin, count);
   return run(count, out);
+}
+
+const void* Evaluator::evaluate_span(int64_t begin, int64_t count, std::byte* scratch) {
+  const bool only_reads = formula_.registers_.size() == 1;
+  if (const void* elements = only_reads ? in_place(0, begin, count) : nullptr) return elements;
+  const int64_t tile = formula_.tile_length(), size = size_of(formula_.dtype());
+  for (int64_t done = 0; done < count; done += tile) {
+    const int64_t length = std::min(tile, count - done);
+    const void* results = evaluate(begin + done, length, scratch + done * size);
+    if (only_reads) std::memcpy(scratch + done * size, results, length * size);
+  }
+  return scratch;
 }
 
 void Evaluator::apply(float* values, int64_t count) {

@@ -75,10 +75,15 @@ class Evaluator {
   // The results at positions [begin, begin + count), at most a tile. They are written to `out` if
   // it is given and the formula has instructions, and otherwise last until the next call.
   const void* evaluate(int64_t begin, int64_t count, void* out = nullptr);
+  // The same for any count. An input that is the result is read in place if it can be, and
+  // otherwise the results go to `scratch`.
+  const void* evaluate_span(int64_t begin, int64_t count, std::byte* scratch);
+
   // Replaces `values` with the formula of them as its first input. All other inputs are scalars.
   void apply(float* values, int64_t count);
 
  private:
+  const void* in_place(int input, int64_t begin, int64_t count) const;
   const void* read(int input, int64_t begin, int64_t count);
   const void* run(int64_t count, void* out);
 

@@ -3,19 +3,19 @@
 #include <complex>
 #include <numbers>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/kernels/lines.h"
+#include "backends/cpu/kernels/simd.h"
 #include "core/memory.h"
 #include "core/threads.h"
+#include "core/widest.h"
 
 namespace alnico::cpu {
 namespace {
 
 using Point = std::complex<double>;
-
-// Beyond this, a prime factor's quadratic butterfly costs more than Bluestein's method.
-constexpr int kLargestRadix = 31;
 
 // Without the standard operator's checks for infinities.
 Point times(Point a, Point b) {
@@ -42,6 +42,7 @@ class Roots {
   }
 
   Point operator[](int64_t k) const { return buffer_.data<Point>()[k]; }
+  const double* parts() const { return buffer_.data<double>(); }
 
  private:
   Buffer buffer_;
@@ -58,84 +59,37 @@ std::optional<std::vector<int>> factorize(int64_t n) {
 }
 
 // Stockham's mixed-radix transform, whose passes alternate between two arrays and leave the result
-// in order.
+// in order. Like all below, it takes `width` interleaved lines at once.
 class Stockham {
  public:
   explicit Stockham(int64_t n) : n_(n), radices_(*factorize(n)), roots_(n) {}
 
   // Overwrites both arrays, and returns the one with the result.
-  Point* run(Point* x, Point* spare) const {
-    int64_t done = 1;
+  Point* run(Point* x, Point* spare, int64_t width) const {
+    int64_t parts = 1;
     for (int radix : radices_) {
-      switch (radix) {
-        case 2: pass<2>(spare, x, radix, done); break;
-        case 3: pass<3>(spare, x, radix, done); break;
-        case 4: pass<4>(spare, x, radix, done); break;
-        case 5: pass<5>(spare, x, radix, done); break;
-        default: pass<0>(spare, x, radix, done);
-      }
+      simd().typed->fft_pass({reinterpret_cast<double*>(spare), reinterpret_cast<double*>(x),
+                              parts * width, n_ / parts, radix, roots_.parts(), parts});
       std::swap(x, spare);
-      done *= radix;
+      parts *= radix;
     }
     return x;
   }
 
  private:
-  // Splits each of `done` interleaved transforms into `radix` shorter ones.
-  template <int Fixed>
-  void pass(Point* out, const Point* x, int any_radix, int64_t done) const {
-    const int radix = Fixed ? Fixed : any_radix;
-    const int64_t gap = n_ / radix;
-    Point unit[kLargestRadix], twiddles[kLargestRadix], a[kLargestRadix], b[kLargestRadix];
-    for (int k = 0; k < radix; ++k) unit[k] = roots_[k * gap];
-    for (int64_t first = 0; first < gap; first += done) {
-#pragma GCC unroll 5
-      for (int k = 1; k < radix; ++k) twiddles[k] = roots_[first * k];
-      for (int64_t i = 0; i < done; ++i) {
-#pragma GCC unroll 5
-        for (int k = 0; k < radix; ++k) a[k] = x[first + i + k * gap];
-        butterfly(b, a, radix, unit);
-        Point* target = out + first * radix + i;
-        target[0] = b[0];
-#pragma GCC unroll 5
-        for (int k = 1; k < radix; ++k) target[k * done] = times(b[k], twiddles[k]);
-      }
-    }
-  }
-
-  [[gnu::always_inline]] static void butterfly(Point* b, const Point* a, int radix,
-                                               const Point* unit) {
-    if (radix == 2) {
-      b[0] = a[0] + a[1];
-      b[1] = a[0] - a[1];
-    } else if (radix == 4) {
-      const Point even = a[0] + a[2], odd = a[1] + a[3], cosine = a[0] - a[2],
-                  sine = turned(a[1] - a[3]);
-      b[0] = even + odd;
-      b[1] = cosine + sine;
-      b[2] = even - odd;
-      b[3] = cosine - sine;
-    } else {  // Opposite frequencies share their products.
-      b[0] = a[0];
-#pragma GCC unroll 2
-      for (int k = 1; 2 * k < radix; ++k) {
-        Point cosine = a[0], sine = 0;
-#pragma GCC unroll 2
-        for (int j = 1, angle = k; 2 * j < radix; ++j, angle += angle + k < radix ? k : k - radix) {
-          cosine += (a[j] + a[radix - j]) * unit[angle].real();
-          sine += (a[j] - a[radix - j]) * unit[angle].imag();
-        }
-        b[0] += a[k] + a[radix - k];
-        b[k] = cosine - turned(sine);
-        b[radix - k] = cosine + turned(sine);
-      }
-    }
-  }
-
   int64_t n_;
   std::vector<int> radices_;
   Roots roots_;
 };
+
+// out[k] = conj(x[k]) * factors[k], along each line.
+void conjugate_times(Point* out, const Point* x, const Point* factors, int64_t count,
+                     int64_t width) {
+  for (int64_t k = 0; k < count; ++k) {
+    const Point factor = factors[k];
+    for (int64_t i = k * width; i < (k + 1) * width; ++i) out[i] = times(std::conj(x[i]), factor);
+  }
+}
 
 // The forward transform of any length. Bluestein's method turns an awkward one into a convolution
 // with a chirp, which transforms of a convenient length compute.
@@ -151,20 +105,23 @@ class Transform {
       filter[k] = filter[k == 0 ? 0 : room_ - k] =
           std::conj(chirp_[k]) / static_cast<double>(room_);
     }
-    const Point* spectrum = core_.run(filter.data(), spare.data());
-    response_.assign(spectrum, spectrum + room_);
+    const Point* spectrum = core_.run(filter.data(), spare.data(), 1);
+    for (int64_t k = 0; k < room_; ++k) response_.push_back(std::conj(spectrum[k]));
   }
 
-  // The points that each of the two arrays must have room for.
+  // The points of each line that each of the two arrays must have room for.
   int64_t room() const { return room_; }
 
-  Point* run(Point* x, Point* spare) const {
-    if (room_ == n_) return core_.run(x, spare);
-    for (int64_t k = 0; k < room_; ++k) x[k] = k < n_ ? times(x[k], chirp_[k]) : 0;
-    const Point* spectrum = core_.run(x, spare);
-    for (int64_t k = 0; k < room_; ++k) x[k] = std::conj(times(spectrum[k], response_[k]));
-    const Point* filtered = core_.run(x, spare);
-    for (int64_t k = 0; k < n_; ++k) x[k] = times(std::conj(filtered[k]), chirp_[k]);
+  Point* run(Point* x, Point* spare, int64_t width) const {
+    if (room_ == n_) return core_.run(x, spare, width);
+    const auto filter = [&](const Point* points, const std::vector<Point>& factors) {
+      widest<conjugate_times>()(x, points, factors.data(), std::ssize(factors), width);
+    };
+    for (Point& point : std::span(x, n_ * width)) point = std::conj(point);
+    filter(x, chirp_);
+    std::fill(x + n_ * width, x + room_ * width, 0);
+    filter(core_.run(x, spare, width), response_);
+    filter(core_.run(x, spare, width), chirp_);
     return x;
   }
 
@@ -183,33 +140,129 @@ class Transform {
   std::vector<Point> chirp_, response_;
 };
 
-// The inverse is the forward transform between two conjugations.
+// Elements that lie evenly apart.
 template <class T>
-void transform_lines(const Lines& lines, bool inverse) {
-  const Transform transform(lines.length);
-  const double sign = inverse ? -1 : 1;
-  parallel_for(lines.count(), 100 * transform.room(), [&](int64_t first, int64_t last) {
-    const Buffer buffer(checked_multiply(transform.room(), 2 * sizeof(Point)));
-    Point* points = buffer.data<Point>();
-    for (int64_t line = first; line < last; ++line) {
-      const T* x = lines.input<T>(line);
-      for (int64_t k = 0; k < lines.length; ++k, x += lines.input_stride)
-        points[k] = {x->real(), x->imag() * sign};
-      const Point* result = transform.run(points, points + transform.room());
-      T* out = lines.output<T>(line);
-      for (int64_t k = 0; k < lines.length; ++k) {
-        out[k * lines.output_stride] = T(result[k].real(), result[k].imag() * sign);
-      }
+struct Line {
+  T* first;
+  int64_t stride;
+
+  T& operator[](int64_t k) const { return first[k * stride]; }
+};
+
+// Transforms `length` points of each line, which `load(points, input line)` sets and
+// `store(output line, points)` takes.
+template <class In, class Out>
+void transform_lines(const Lines& lines, int64_t length, auto load, auto store) {
+  // Lines side by side fill the vectors in every pass, which pays while they stay in the caches.
+  constexpr int64_t kSideBySide = 4, kCachedPoints = 16 << 10;
+  const Transform transform(length);
+  const bool is_batched =
+      lines.count() >= kSideBySide && kSideBySide * transform.room() <= kCachedPoints;
+  const int64_t width = is_batched ? kSideBySide : 1,
+                room = checked_multiply(transform.room(), width);
+  parallel_for(ceil_div(lines.count(), width), 32 * room, [&](int64_t first, int64_t last) {
+    const Buffer buffer(checked_multiply(room, 2 * sizeof(Point)));
+    Point* const points = buffer.data<Point>();
+    for (int64_t line = first * width; line < last * width; line += width) {
+      const int64_t count = std::min(width, lines.count() - line);
+      if (count < width) std::fill_n(points, room, 0);
+      for (int64_t i = 0; i < count; ++i)
+        load(Line<Point>{points + i, width},
+             Line<const In>{lines.input<In>(line + i), lines.input_stride});
+      const Point* const results = transform.run(points, points + room, width);
+      for (int64_t i = 0; i < count; ++i)
+        store(Line<Out>{lines.output<Out>(line + i), lines.output_stride},
+              Line<const Point>{results + i, width});
     }
   });
+}
+
+// The inverse is the forward transform between two conjugations, which a `sign` of -1 makes.
+Point with_sign(Point x, double sign) { return {x.real(), x.imag() * sign}; }
+
+template <class T>
+void complex_to_complex(const Lines& lines, int64_t n, double sign) {
+  const auto copy = [=]<class To>(Line<To> to, auto from) {
+    for (int64_t k = 0; k < n; ++k) to[k] = To(with_sign(from[k], sign));
+  };
+  transform_lines<std::complex<T>, std::complex<T>>(lines, n, copy, copy);
+}
+
+// With an even length, the even and the odd elements are the two parts of a signal half as long.
+template <class T>
+void real_to_complex(const Lines& lines, int64_t n, double sign) {
+  using Out = std::complex<T>;
+  const int64_t half = n / 2;
+  if (n % 2) {
+    const auto load = [=](auto points, auto x) {
+      for (int64_t k = 0; k < n; ++k) points[k] = x[k];
+    };
+    return transform_lines<T, Out>(lines, n, load, [=](auto out, auto points) {
+      for (int64_t k = 0; k <= half; ++k) out[k] = Out(with_sign(points[k], sign));
+    });
+  }
+  const Roots roots(n);
+  const auto load = [=](auto points, auto x) {
+    for (int64_t k = 0; k < half; ++k) points[k] = {x[2 * k], x[2 * k + 1]};
+  };
+  transform_lines<T, Out>(lines, half, load, [=, &roots](auto out, auto points) {
+    out[0] = points[0].real() + points[0].imag();
+    out[half] = points[0].real() - points[0].imag();
+    for (int64_t k = 1; 2 * k <= half; ++k) {
+      const Point a = points[k] * 0.5, b = std::conj(points[half - k]) * 0.5;
+      const Point even = a + b, odd = times(turned(a - b), roots[k]);
+      out[half - k] = Out(with_sign(even - odd, -sign));
+      out[k] = Out(with_sign(even + odd, sign));
+    }
+  });
+}
+
+template <class T>
+void complex_to_real(const Lines& lines, int64_t n, double sign) {
+  using In = std::complex<T>;
+  const int64_t half = n / 2;
+  if (n % 2) {
+    const auto load = [=](auto points, auto x) {
+      points[0] = x[0].real();
+      for (int64_t k = 1; k <= half; ++k)
+        points[n - k] = std::conj(points[k] = with_sign(x[k], sign));
+    };
+    return transform_lines<In, T>(lines, n, load, [=](auto out, auto points) {
+      for (int64_t k = 0; k < n; ++k) out[k] = points[k].real();
+    });
+  }
+  const Roots roots(n);
+  const auto load = [=, &roots](auto points, auto x) {
+    const double constant = x[0].real(), alternating = x[half].real();
+    points[0] = {constant + alternating, constant - alternating};
+    for (int64_t k = 1; 2 * k <= half; ++k) {
+      const Point a = with_sign(x[k], sign), b = with_sign(x[half - k], -sign);
+      const Point even = a + b, odd = turned(times(a - b, roots[k]));
+      points[half - k] = std::conj(even + odd);
+      points[k] = even - odd;
+    }
+  };
+  transform_lines<In, T>(lines, half, load, [=](auto out, auto points) {
+    for (int64_t k = 0; k < half; ++k) {
+      out[2 * k] = points[k].real();
+      out[2 * k + 1] = points[k].imag();
+    }
+  });
+}
+
+template <class T>
+void transform_as(const View& x, int axis, double sign, const View& out) {
+  const Lines lines(x, out, axis);
+  if (x.dtype == out.dtype) return complex_to_complex<T>(lines, x.shape[axis], sign);
+  if (is_kind(x.dtype, kFloat)) return real_to_complex<T>(lines, x.shape[axis], sign);
+  complex_to_real<T>(lines, out.shape[axis], sign);
 }
 
 }  // namespace
 
 void dft(const View& x, int axis, bool inverse, const View& out) {
-  const Lines lines(x, out, axis);
-  x.dtype == DType::complex64 ? transform_lines<std::complex<float>>(lines, inverse)
-                              : transform_lines<Point>(lines, inverse);
+  const bool is_single = x.dtype == DType::complex64 || x.dtype == DType::float32;
+  (is_single ? transform_as<float> : transform_as<double>)(x, axis, inverse ? -1 : 1, out);
 }
 
 }  // namespace alnico::cpu

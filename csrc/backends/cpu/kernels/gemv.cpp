@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/gemv.h"
 
 #include "backends/cpu/kernels/simd.h"
+#include "core/half.h"
 #include "core/threads.h"
 
 namespace alnico::cpu {
@@ -88,6 +89,31 @@ void gemv(const View& a, const View& matrices, const Shape& batch, float* out,
     }
   };
   parallel_for(members.size() * spans, rows * depth * std::min(span, columns) / 2, run);
+}
+
+void half_gemv(const View& rows, const View& vector, const View& out) {
+  constexpr int64_t kRows = 64, kTerms = 4096;  // Of a task, and of a partial sum.
+  const Readable matrix = Readable::contiguous(rows), x = Readable::contiguous(vector);
+  const StoredFloats& kernels = *stored_floats(x.dtype);
+  const int64_t depth = x.size();
+  parallel_for(ceil_div(out.size(), kRows), kRows * depth / 2, [&](int64_t first, int64_t last) {
+    float widened[kTerms], partials[kRows];
+    for (int64_t top = first * kRows; top < last * kRows; top += kRows) {
+      const int64_t count = std::min(kRows, out.size() - top);
+      float sums[kRows] = {};
+      for (int64_t k = 0; k < depth; k += kTerms) {
+        const int64_t terms = std::min(kTerms, depth - k);
+        const void* part = x.data<uint16_t>() + k;
+        kernels.widen(widened, &part, terms);
+        kernels.dot({widened, 0, 1, matrix.data<uint16_t>() + top * depth + k, depth, count, terms,
+                     partials, 0});
+        for (int64_t i = 0; i < count; ++i) sums[i] += partials[i];
+      }
+      for (int64_t i = 0; i < count; ++i)
+        out.data<uint16_t>()[top + i] =
+            x.dtype == DType::float16 ? Float16(sums[i]).bits : BFloat16(sums[i]).bits;
+    }
+  });
 }
 
 }  // namespace alnico::cpu

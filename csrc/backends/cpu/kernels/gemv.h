@@ -14,4 +14,7 @@ inline constexpr int kGemvRows = 4;
 void gemv(const View& a, const View& matrices, const Shape& batch, float* out,
           const Epilogue& epilogue);
 
+// Rows of a half type times a vector of that type. They are widened in registers.
+void half_gemv(const View& rows, const View& vector, const View& out);
+
 }  // namespace alnico::cpu

@@ -55,7 +55,7 @@ std::vector<const Int8Kernels*> usable_int8_kernels() {
   if (simd().lanes < 8) return sets;
   sets.push_back(&int8_avx2);
   if (has.avx_vnni) sets.push_back(&int8_avx_vnni);
-  if (simd().lanes < 16 || !has.avx512_bw) return sets;
+  if (simd().lanes < 16) return sets;
   sets.push_back(&int8_avx512);
   if (has.avx512_vnni) sets.push_back(&int8_avx512_vnni);
 #endif

@@ -2,27 +2,19 @@
 
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/gemv.h"
+#include "backends/cpu/kernels/other_matmul.h"
 #include "backends/cpu/kernels/simd.h"
-#include "core/element.h"
 #include "core/threads.h"
 
 namespace alnico::cpu {
 namespace {
 
-constexpr int64_t kThinRows = 48, kLargeMatrix = 16 << 10;
+constexpr int64_t kThinRows = 48, kLongRow = 64, kLargeMatrix = 16 << 10;
 
 View with_axis(View view, int axis) {
   view.shape.insert(axis, 1);
   view.strides.insert(axis, 1);
   return view;
-}
-
-// The strides of a stack of matrices along broadcast batch axes.
-Shape batch_strides(const Layout& matrices, const Shape& batch) {
-  const int axes = matrices.rank() - 2;
-  return Layout{matrices.dtype, matrices.shape.slice(0, axes), matrices.strides.slice(0, axes)}
-      .broadcast_to(batch)
-      .strides;
 }
 
 // Multiplies the rows of `a`, over `row_axes` axes before the last, by each matrix: of `b`, which
@@ -66,8 +58,11 @@ View transposed(const View& matrix) { return matrix.with(matrix.permuted({1, 0})
 
 // Whether a @ b is quicker as (b.mT @ a.mT).mT, in which it is `b` that is read in place.
 bool is_better_flipped(const View& a, const View& b, const View& out) {
-  if (out.dtype != DType::float32 || b.rank() != 2 || b.shape[1] < kTileRows || b.size() == 0)
-    return false;
+  if (out.dtype != DType::float32 || b.rank() != 2 || b.size() == 0) return false;
+  // A few columns would leave most of each panel empty.
+  if (b.shape[1] < kTileRows)
+    return a.rank() == 2 && b.shape[1] <= kGemvRows && a.shape[1] >= kLongRow &&
+           a.size() >= kLargeMatrix && suits_gemv(a);
   // A few rows times a large transposed matrix, as in a linear layer.
   const int64_t rows = out.size() / b.shape[1];
   if (b.strides[0] == 1 && b.strides[1] != 1 && rows > kGemvRows && rows <= kThinRows &&
@@ -117,14 +112,18 @@ void matmul_float32(const View& a, const View& b, const Shape& batch, const View
                    epilogue);
 }
 
+bool has_finish(const Epilogue& epilogue) {
+  const auto [bias, residual, low, high] = epilogue.finish;
+  return bias || residual || low != TileEpilogue().low || high != TileEpilogue().high;
+}
+
 void matmul_flipped(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
   const int64_t columns = b.shape[1], rows = out.size() / columns;
   const Buffer buffer(out.bytes());
   const View flipped(Layout::contiguous(out.dtype, {columns, rows}), buffer.data());
   matmul_float32(Readable::spaced_rows(transposed(b)),
                  transposed(a.with(*a.reshaped({rows, b.shape[0]}))), {}, flipped, {});
-  const auto [bias, residual, low, high] = epilogue.finish;
-  if (!bias && !residual && low == TileEpilogue().low && high == TileEpilogue().high) {
+  if (!has_finish(epilogue)) {
     copy(out.with(*out.reshaped({rows, columns})), transposed(flipped));
   } else {
     const Readable sums = Readable::contiguous(transposed(flipped));
@@ -133,80 +132,6 @@ void matmul_flipped(const View& a, const View& b, const View& out, const Epilogu
                     epilogue.finish.at(0, at));
   }
   epilogue.activate(out.data<float>(), rows, columns, columns);
-}
-
-// Each task packs small panels of `b` as it goes, and runs a block of rows past each.
-void matmul_float64(const View& a, const View& b, const Shape& batch, const View& out) {
-  constexpr int64_t kRows = 32 * kTileRows, kColumns = 256, kDepth = 128, kWidestPanel = 32;
-  const int64_t rows = a.shape[a.rank() - 2], depth = a.shape.back(), columns = b.shape.back();
-  const int64_t a_stride = a.strides[a.rank() - 2], b_stride = b.strides[b.rank() - 2];
-  const int64_t width = simd().panel / 2, down = ceil_div(rows, kRows),
-                across = ceil_div(columns, kColumns);
-  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(b, batch);
-  const StridedLoop<2> members(batch, {&a_strides, &b_strides});
-  const auto run = [&](int64_t task) {
-    const int64_t member = task / (down * across), top = task / across % down * kRows,
-                  left = task % across * kColumns;
-    const int64_t bottom = std::min(top + kRows, rows), right = std::min(left + kColumns, columns);
-    const auto [a_offset, b_offset] = members.at(member);
-    double* const c = out.data<double>() + member * rows * columns;
-    for (int64_t row = top; row < bottom; ++row)
-      std::fill_n(c + row * columns + left, right - left, 0);
-    alignas(kAlignment) double panel[kDepth * kWidestPanel];
-    for (int64_t front = 0; front < depth; front += kDepth) {
-      const int64_t terms = std::min(kDepth, depth - front);
-      for (int64_t column = left; column < right; column += width) {
-        const int count = std::min(width, right - column);
-        const double* source =
-            b.data<double>() + b_offset + front * b_stride + column * b.strides.back();
-        if (count < width) std::fill_n(panel, terms * width, 0);
-        for (int64_t k = 0; k < terms; ++k) {
-          for (int j = 0; j < count; ++j)
-            panel[k * width + j] = source[k * b_stride + j * b.strides.back()];
-        }
-        for (int64_t row = top; row < bottom; row += kTileRows) {
-          simd().gemm64({a.data<double>() + a_offset + row * a_stride + front, panel,
-                         c + row * columns + column, a_stride, columns, terms,
-                         static_cast<int>(std::min<int64_t>(kTileRows, bottom - row)), count});
-        }
-      }
-    }
-  };
-  const int64_t cost = std::min(rows, kRows) * std::min(columns, kColumns) * depth / 4 + 1;
-  parallel_for(members.size() * down * across, cost, [&](int64_t first, int64_t last) {
-    for (int64_t task = first; task < last; ++task) run(task);
-  });
-}
-
-// Integers are computed unsigned, in which overflow wraps.
-template <class T>
-void matmul_plain(const View& a, const View& b, const Shape& batch, const View& out) {
-  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  constexpr int64_t kBlock = 256;  // Of columns, and of the terms in a partial sum.
-  const int64_t rows = a.shape[a.rank() - 2], depth = a.shape.back(), columns = b.shape.back();
-  const Shape a_strides = batch_strides(a, batch), b_strides = batch_strides(b, batch);
-  const StridedLoop<2> members(batch, {&a_strides, &b_strides});
-  parallel_for(members.size() * rows, depth * columns, [&](int64_t first, int64_t last) {
-    T partial[kBlock];
-    std::fill(out.data<T>() + first * columns, out.data<T>() + last * columns, T{});
-    for (int64_t left = 0; left < columns; left += kBlock) {
-      const int64_t width = std::min(kBlock, columns - left);
-      for (int64_t top = 0; top < depth; top += kBlock) {
-        for (int64_t row = first; row < last; ++row) {
-          const auto [a_offset, b_offset] = members.at(row / rows);
-          const T* x = a.data<T>() + a_offset + row % rows * a.strides[a.rank() - 2];
-          std::fill_n(partial, width, T{});
-          for (int64_t k = top; k < std::min(top + kBlock, depth); ++k) {
-            const T* y = b.data<T>() + b_offset + k * b.strides[b.rank() - 2] + left;
-            for (int64_t j = 0; j < width; ++j)
-              partial[j] = static_cast<T>(Wide(partial[j]) + Wide(x[k]) * Wide(y[j]));
-          }
-          T* z = out.data<T>() + row * columns + left;
-          for (int64_t j = 0; j < width; ++j) z[j] = static_cast<T>(Wide(z[j]) + Wide(partial[j]));
-        }
-      }
-    }
-  });
 }
 
 }  // namespace
@@ -219,18 +144,15 @@ void matmul_packed(const View& a, const float* b, const View& out, const Epilogu
 
 void matmul(const View& a, const View& b, const View& out, const Epilogue& epilogue) {
   if (a.rank() == 1) return matmul(with_axis(a, 0), b, with_axis(out, out.rank() - 1), epilogue);
+  if (is_tiny_product(a, b) && !has_finish(epilogue)) {
+    tiny_matmul(a, b, out);
+    return epilogue.activate(out.data<float>(), 1, out.size(), out.size());
+  }
+  if (is_kind(out.dtype, kComplex)) return complex_matmul(a, b, out);
   if (is_better_flipped(a, b, out)) return matmul_flipped(a, b, out, epilogue);
-  const Shape batch = out.shape.slice(0, out.rank() - 2);
-  const Readable left = Readable::spaced_rows(a);
-  if (out.dtype == DType::float32) return matmul_float32(left, b, batch, out, epilogue);
-  if (out.dtype == DType::float64) return matmul_float64(left, b, batch, out);
-  visit_dtype(out.dtype, [&]<class T>() {
-    if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
-      matmul_plain<std::make_unsigned_t<T>>(left, Readable::rows(b), batch, out);
-    } else if constexpr (!Half<T> && !std::is_same_v<T, bool> && !std::is_floating_point_v<T>) {
-      matmul_plain<T>(left, Readable::rows(b), batch, out);
-    }
-  });
+  if (out.dtype == DType::float64) return float64_matmul(a, b, out);
+  if (out.dtype != DType::float32) return integer_matmul(Readable::rows(a), Readable::rows(b), out);
+  matmul_float32(Readable::spaced_rows(a), b, out.shape.slice(0, out.rank() - 2), out, epilogue);
 }
 
 }  // namespace alnico::cpu

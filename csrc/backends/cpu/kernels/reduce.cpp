@@ -12,6 +12,9 @@ namespace {
 // Terms are reduced in chunks, and then the chunks' results in the same way. That shares one long
 // axis among threads and keeps sums accurate.
 constexpr int64_t kRowsPerChunk = 128;
+// The terms that are combined at once. It does not depend on the formula, so a fused reduction
+// gives the bits that an unfused one does.
+constexpr int64_t kSpanBytes = 8 << 10;
 constexpr int64_t kColumnsPerTask = 4096;
 constexpr int64_t kShortRow =
     8;  // Up to this length, combining whole tiles beats folding each row.
@@ -22,27 +25,28 @@ struct Terms {
   const Sources& sources;
   int64_t outer, length, inner;
 
-  // Narrow rows are stacked to fill a tile, and accumulated side by side.
-  int64_t stack() const { return std::max<int64_t>(formula.tile_length() / inner, 1); }
-  int64_t chunk_length() const {
-    return inner == 1 ? formula.tile_length() : kRowsPerChunk * stack();
-  }
+  int64_t span() const { return kSpanBytes / size_of(formula.dtype()); }
+  // Narrow rows are stacked, and accumulated side by side.
+  int64_t stack() const { return std::max<int64_t>(span() / 4 / inner, 1); }
+  int64_t chunk_length() const { return inner == 1 ? span() : kRowsPerChunk * stack(); }
 };
 
-// For inner == 1: each tile of a long row is a chunk, and short rows share a tile.
+// For inner == 1: each span of a long row is a chunk, and short rows share a span.
 void reduce_rows(const Reducer& reducer, const Terms& terms, int64_t chunks, std::byte* out) {
   const int size = size_of(terms.formula.dtype());
-  const int64_t tile = terms.formula.tile_length(), chunk_length = std::min(tile, terms.length);
+  const int64_t span = terms.span(), chunk_length = std::min(span, terms.length);
   parallel_for(terms.outer * chunks, chunk_length, [&](int64_t first, int64_t last) {
     Evaluator evaluator(terms.formula, terms.sources);
-    const int64_t rows_per_tile = tile / chunk_length;
+    alignas(kAlignment) std::byte scratch[kSpanBytes];
+    const int64_t rows_per_span = span / chunk_length;
     for (int64_t i = first, row = first / chunks, chunk = first % chunks; i < last;
-         i += rows_per_tile) {
-      const int64_t rows = std::min(rows_per_tile, last - i),
-                    length = std::min(tile, terms.length - chunk * tile);
-      reducer.rows(out + i * size,
-                   evaluator.evaluate(row * terms.length + chunk * tile, rows * length), rows,
-                   length);
+         i += rows_per_span) {
+      const int64_t rows = std::min(rows_per_span, last - i),
+                    length = std::min(span, terms.length - chunk * span);
+      reducer.rows(
+          out + i * size,
+          evaluator.evaluate_span(row * terms.length + chunk * span, rows * length, scratch), rows,
+          length);
       if (++chunk == chunks) {
         chunk = 0;
         row += rows;
@@ -53,19 +57,19 @@ void reduce_rows(const Reducer& reducer, const Terms& terms, int64_t chunks, std
 
 void reduce_columns(const Reducer& reducer, const Terms& terms, int64_t chunks, std::byte* out) {
   const int size = size_of(terms.formula.dtype());
-  const int64_t tile = terms.formula.tile_length(), spans = ceil_div(terms.inner, kColumnsPerTask);
+  const int64_t span = terms.span(), strips = ceil_div(terms.inner, kColumnsPerTask);
   const int64_t height = std::min(terms.length, terms.chunk_length()), stack = terms.stack();
   const auto combine = [&](std::byte* partial, const void* values, int64_t count, bool is_first) {
     if (is_first) return void(std::memcpy(partial, values, count * size));
     reducer.combine(partial, std::array<const void*, 2>{partial, values}.data(), count);
   };
   parallel_for(
-      terms.outer * chunks * spans, height * std::min(terms.inner, kColumnsPerTask),
+      terms.outer * chunks * strips, height * std::min(terms.inner, kColumnsPerTask),
       [&](int64_t first, int64_t last) {
         Evaluator evaluator(terms.formula, terms.sources);
-        alignas(kAlignment) std::byte stacked[Formula::kTileBytes];
+        alignas(kAlignment) std::byte stacked[kSpanBytes], scratch[kSpanBytes];
         for (int64_t task = first; task < last; ++task) {
-          const int64_t result = task / spans, left = task % spans * kColumnsPerTask,
+          const int64_t result = task / strips, left = task % strips * kColumnsPerTask,
                         top = result % chunks * height;
           const int64_t width = std::min(kColumnsPerTask, terms.inner - left),
                         rows = std::min(height, terms.length - top);
@@ -74,14 +78,17 @@ void reduce_columns(const Reducer& reducer, const Terms& terms, int64_t chunks, 
           std::byte* const partials = stack > 1 ? stacked : target;
           for (int64_t row = 0; row < rows; row += stack) {
             const int64_t end = std::min(stack, rows - row) * width;
-            for (int64_t i = 0; i < end; i += tile) {
-              const int64_t count = std::min(tile, end - i);
-              combine(partials + i * size, evaluator.evaluate(start + row * terms.inner + i, count),
-                      count, row == 0);
+            for (int64_t i = 0; i < end; i += span) {
+              const int64_t count = std::min(span, end - i);
+              combine(partials + i * size,
+                      evaluator.evaluate_span(start + row * terms.inner + i, count, scratch), count,
+                      row == 0);
             }
           }
-          for (int64_t row = 0; stack > 1 && row < std::min(stack, rows); ++row)
-            combine(target, stacked + row * width * size, width, row == 0);
+          if (stack == 1) continue;
+          for (int64_t high = std::min(stack, rows); high > 1; high -= high / 2)
+            combine(stacked, stacked + (high - high / 2) * width * size, high / 2 * width, false);
+          combine(target, stacked, width, true);
         }
       });
 }

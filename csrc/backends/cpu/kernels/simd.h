@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backends/cpu/simd/table.h"
+#include "backends/cpu/simd/typed.h"
 #include "core/dtype.h"
 
 namespace alnico::cpu {

@@ -2,6 +2,7 @@
 #include "backends/cpu/kernels/sort.h"
 
 #include <numeric>
+#include <vector>
 
 #include "backends/cpu/kernels/lines.h"
 #include "backends/cpu/kernels/readable.h"
@@ -121,6 +122,21 @@ void sort_long(Key* keys, int64_t count, int depth) {
   });
 }
 
+// Counts the keys, if they come from a range that is much shorter than they are many.
+template <class Key>
+bool try_counting(Key* keys, int64_t count) {
+  Key low, high;
+  simd().typed->min(dtype_of<Key>())(&low, keys, 1, count);
+  simd().typed->max(dtype_of<Key>())(&high, keys, 1, count);
+  const uint64_t range = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  if (range >= static_cast<uint64_t>(count / 8)) return false;
+  std::vector<int64_t> counts(range + 1);
+  for (int64_t i = 0; i < count; ++i) ++counts[keys[i] - low];
+  for (uint64_t i = 0; i <= range; ++i)
+    keys = std::fill_n(keys, counts[i], low + static_cast<Key>(i));
+  return true;
+}
+
 // Room to sort `length` keys.
 template <class Key>
 class Sorter {
@@ -137,6 +153,7 @@ class Sorter {
     if (length_ <= 4 || wanted * 256 <= length_) {
       std::partial_sort(keys(), keys() + wanted, keys() + length_);
     } else if (length_ > kNetworkKeys) {
+      if (try_counting(keys(), length_)) return keys();
       sort_long(keys(), length_, 2 * std::bit_width<uint64_t>(length_ / kNetworkKeys) + 8);
     } else {
       return run_network(keys(), length_);
@@ -242,14 +259,21 @@ void searchsorted(const View& sorted, const View& values, bool right, const View
   parallel_for(out.size(), kSortCost, [&](int64_t first, int64_t last) {
     visit_ordered(sorted.dtype, [&]<class T>() {
       const T *table = sorted.data<T>(), *x = sought.data<T>();
-      for (int64_t i = first; i < last; ++i) {
-        const auto key = to_key(x[i]);
-        int64_t low = 0;
+      // Several searches advance together, since each waits for its loads.
+      constexpr int kTogether = 8;
+      for (int64_t i = first; i < last; i += kTogether) {
+        KeyOf<T> keys[kTogether];
+        int64_t lows[kTogether] = {};
+        for (int k = 0; k < kTogether; ++k) keys[k] = to_key(x[std::min(i + k, last - 1)]);
         for (int64_t count = length; count > 0; count /= 2) {
-          const auto middle = to_key(table[(low + count / 2) * stride]);
-          low += (right ? middle <= key : middle < key) ? count - count / 2 : 0;
+#pragma GCC unroll 8
+          for (int k = 0; k < kTogether; ++k) {
+            const auto middle = to_key(table[(lows[k] + count / 2) * stride]);
+            const bool is_beyond = (middle < keys[k]) | (right & (middle == keys[k]));
+            lows[k] += (count - count / 2) & -int64_t{is_beyond};
+          }
         }
-        out.data<int64_t>()[i] = low;
+        std::copy_n(lows, std::min<int64_t>(kTogether, last - i), out.data<int64_t>() + i);
       }
     });
   });

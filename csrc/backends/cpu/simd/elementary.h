@@ -52,7 +52,7 @@ ALNICO_INLINE Vec for_each_lane(Lane lane) {
 // Takes the C library's result in the lanes for which the quick method does not hold.
 template <class Lane>
 ALNICO_INLINE Vec unless(Bits holds, Vec results, Lane library) {
-  if (across_lanes<add>(holds ? Vec{} : splat(1))[0] == 0) return results;
+  if (!any_lane(~holds)) return results;
   return for_each_lane([&](int i) { return holds[i] ? results[i] : library(i); });
 }
 
@@ -101,7 +101,7 @@ ALNICO_INLINE Vec log10(Vec x) {
 
 ALNICO_INLINE Vec pow(Vec x, Vec y) {
   const Bits is_square = y == 2.0f;
-  if (across_lanes<add>(is_square ? Vec{} : splat(1))[0] == 0) return x * x;
+  if (!any_lane(~is_square)) return x * x;
 
   const Vec size = abs(x);
   float exponents[kLanes];

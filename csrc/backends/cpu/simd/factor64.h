@@ -1,13 +1,11 @@
 // The float64 loops of factorisations, for the parts that are not matrix products.
 #pragma once
 
-#include "backends/cpu/simd/gemm64.h"
+#include "backends/cpu/simd/table.h"
+#include "backends/cpu/simd/vector64.h"
 
 namespace alnico::cpu {
 namespace {
-
-ALNICO_INLINE Vec64 load(const double* p) { return *reinterpret_cast<const UnalignedVec64*>(p); }
-ALNICO_INLINE void store(double* p, Vec64 x) { *reinterpret_cast<UnalignedVec64*>(p) = x; }
 
 double dot64(const double* x, const double* y, int64_t length) {
   Vec64 even = {}, odd = {};

@@ -2,26 +2,10 @@
 #pragma once
 
 #include "backends/cpu/simd/table.h"
-#include "backends/cpu/simd/vector.h"
+#include "backends/cpu/simd/vector64.h"
 
 namespace alnico::cpu {
 namespace {
-
-using Vec64 = double __attribute__((vector_size(4 * kLanes)));
-typedef double UnalignedVec64 __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
-constexpr int kLanes64 = kLanes / 2;
-
-ALNICO_INLINE Vec64 fma(Vec64 a, Vec64 b, Vec64 c) {
-#if defined(__AVX512F__)
-  return _mm512_fmadd_pd(a, b, c);
-#elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
-  return _mm256_fmadd_pd(a, b, c);
-#elif defined(__aarch64__)
-  return vfmaq_f64(c, a, b);
-#else
-  return a * b + c;
-#endif
-}
 
 void gemm64(const GemmTile64& tile) {
   Vec64 sums[kTileRows][kPanelVectors] = {};

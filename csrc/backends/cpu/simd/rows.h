@@ -46,24 +46,6 @@ ALNICO_INLINE Vec fold(int64_t length, float identity, Term term) {
   return across_lanes<combine>(total);
 }
 
-// A single stream outruns the hardware's prefetcher, which stops at the end of each page.
-ALNICO_INLINE void prefetch_ahead(const float* p) {
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(p) + 2048));
-}
-
-// `Sign` is that of the identity, which is an infinity unless it is 0.
-template <Vec (*combine)(Vec, Vec), int Sign>
-[[gnu::flatten]] void reduce_rows(void* out, const void* in, int64_t rows, int64_t length) {
-  constexpr float kIdentity = Sign == 0 ? 0 : Sign * kInfinity;
-  for (int64_t r = 0; r < rows; ++r) {
-    const float* x = static_cast<const float*>(in) + r * length;
-    static_cast<float*>(out)[r] = fold<combine>(length, kIdentity, [&](int64_t i, int64_t lanes) {
-      prefetch_ahead(x + i);
-      return load(x + i, lanes, kIdentity);
-    })[0];
-  }
-}
-
 // The peak passes over a NaN, which reaches the whole row through the sum instead.
 [[gnu::flatten]] void softmax(float* out, const float* x, int64_t length) {
   const Vec peak = fold<at_least>(

@@ -1,4 +1,5 @@
-// The build defines ALNICO_SIMD_TABLE and ALNICO_SIMD_NAME for each instruction set.
+// The build defines ALNICO_SIMD_TABLE, ALNICO_SIMD_NAME and ALNICO_TYPED_TABLE for each instruction
+// set.
 #include "backends/cpu/simd/table.h"
 
 #include "backends/cpu/simd/attention.h"
@@ -19,8 +20,11 @@
 
 namespace alnico::cpu {
 
+extern const TypedKernels ALNICO_TYPED_TABLE;
+
 extern constinit const Simd ALNICO_SIMD_TABLE = {
     .name = ALNICO_SIMD_NAME,
+    .typed = &ALNICO_TYPED_TABLE,
     .lanes = kLanes,
     .panel = kPanelVectors * kLanes,
     .depth_block = kDepthBlock,
@@ -81,9 +85,6 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .sin = unary<sinusoid<false>>,
     .cos = unary<sinusoid<true>>,
     .pow = binary<pow>,
-    .sum = reduce_rows<add, 0>,
-    .max = reduce_rows<maximum, -1>,
-    .min = reduce_rows<minimum, 1>,
     .sort32 = SortingNetwork<int32_t>::sort,
     .sort64 = SortingNetwork<int64_t>::sort,
     .philox = philox,

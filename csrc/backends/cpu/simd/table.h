@@ -134,8 +134,11 @@ struct SoftmaxState {
 inline constexpr int64_t kSoftmaxColumns = 1024;
 inline constexpr int64_t kMinSortKeys = 32;
 
+struct TypedKernels;
+
 struct Simd {
   const char* name;
+  const TypedKernels* typed;
   int lanes;
   int panel;        // The most columns that the matrix microkernel handles at once.
   int depth_block;  // The rows of a panel to work through before moving to the next tile.
@@ -201,7 +204,6 @@ struct Simd {
   TileFunction add, subtract, multiply, divide, maximum, minimum;
   TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh, gelu_slope, gelu_tanh_slope;
   TileFunction round, floor, ceil, trunc, expm1, log1p, log2, log10, sin, cos, pow;
-  RowReduction sum, max, min;
 
   // These use up `keys`. `count` is a power of two, and at least kMinSortKeys.
   void (*sort32)(int32_t* out, int32_t* keys, int64_t count);

@@ -67,6 +67,9 @@ ALNICO_INLINE Vec load(const float* p, int64_t count, float rest = 0) {
   if (count >= kLanes) return load(p);
 #if defined(__AVX512F__)
   return _mm512_mask_loadu_ps(splat(rest), static_cast<__mmask16>((1u << count) - 1), p);
+#elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
+  const Bits is_inside = lane_numbers(kLaneList) < static_cast<int>(count);
+  return is_inside ? Vec(_mm256_maskload_ps(p, __m256i(is_inside))) : splat(rest);
 #else
   Vec x = splat(rest);
   for (int i = 0; i < count; ++i) x[i] = p[i];
@@ -89,6 +92,11 @@ ALNICO_INLINE void for_each_vector(int64_t length, Body body) {
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) body(i, kLanes);
   if (i < length) body(i, length - i);
+}
+
+// A single stream outruns the hardware's prefetcher, which stops at the end of each page.
+ALNICO_INLINE void prefetch_ahead(const void* p) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(p) + 2048));
 }
 
 // a * b + c, with one rounding where the instruction set has it.
@@ -130,8 +138,24 @@ ALNICO_INLINE Vec maximum(Vec a, Vec b) { return b != b ? b : at_least(a, b); }
 ALNICO_INLINE Vec minimum(Vec a, Vec b) { return b != b ? b : at_most(a, b); }
 ALNICO_INLINE Vec add(Vec a, Vec b) { return a + b; }
 
-template <int Distance, int... I>
-ALNICO_INLINE Vec swap_lanes(Vec x, LaneList<I...>) {
+// For the result of comparing vectors of any type.
+template <class Mask>
+ALNICO_INLINE bool any_lane(Mask mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask));
+#elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
+  return _mm256_movemask_epi8(__m256i(mask));
+#else
+  using Words64 = uint64_t __attribute__((vector_size(sizeof(Vec))));
+  uint64_t any = 0;
+  ALNICO_UNROLL
+  for (int i = 0; i < kLanes / 2; ++i) any |= Words64(mask)[i];
+  return any;
+#endif
+}
+
+template <int Distance, class Vector, int... I>
+ALNICO_INLINE Vector swap_lanes(Vector x, LaneList<I...>) {
   return __builtin_shufflevector(x, x, (I ^ Distance)...);
 }
 
