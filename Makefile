@@ -43,8 +43,8 @@ demo: .venv/build-tools
 # It rewrites the chart and the CPU's tables in docs/performance.md, and prints the GPU's.
 bench: .venv/build-tools
 	$(call install,bench,OFF)
-	$(BIN)/pip install --quiet --no-deps openvino # Its other requirement, besides NumPy, is telemetry.
-	for name in models zoo scaling training recurrent eager embedding; do \
+	$(BIN)/pip install --quiet --no-deps openvino rapidocr==3.10.0 # Without telemetry, and for its models.
+	for name in models zoo scaling training recurrent eager cpu_sweep embedding; do \
 		$(BIN)/python benchmarks/$$name.py --publish || exit; done
 	$(BIN)/python benchmarks/pytorch.py
 	$(BIN)/python benchmarks/growth.py

@@ -83,6 +83,35 @@ def resnet50_path() -> Path:
     return path
 
 
+def statically_quantized(source: Path, inputs: dict[str, np.ndarray]) -> Path:
+    """A model as ONNX Runtime's `quantize_static` writes it, calibrated on one set of inputs.
+
+    The weights have 7 bits, since its products saturate with more on CPUs that lack VNNI.
+    """
+    from onnxruntime import quantization
+
+    class Calibration(quantization.CalibrationDataReader):
+        samples = iter([inputs])
+
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(self.samples, None)
+
+    path = source.with_suffix(".int8.onnx")
+    if not path.exists():
+        partial = path.with_suffix(f".{os.getpid()}.partial.onnx")
+        quantization.quant_pre_process(source, partial, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            partial,
+            partial,
+            Calibration(),
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+        partial.replace(path)
+    return path
+
+
 def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
     """MiniLM's inputs. Each sentence after the first ends in more padding."""
     lengths = np.maximum(length - 3 * np.arange(batch), 1)

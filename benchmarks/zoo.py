@@ -5,6 +5,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from importlib.metadata import files
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,18 @@ import numpy as np
 import alnico as al
 import alnico.onnx  # So that importing it is not timed.
 from _engines import ENGINES, Model, load_openvino
-from _exports import EXPORTERS, SOURCES, Feeds, exported, gpt2_feeds
-from _networks import LIGHT_NETWORKS, assert_similar, light_network, minilm_path, tokens
+from _exports import EXPORTERS, SOURCES, Feeds, Source, exported, gpt2_feeds
+from _mobile import seeded
+from _networks import (
+    LIGHT_NETWORKS,
+    assert_similar,
+    images,
+    light_network,
+    minilm_path,
+    resnet50_path,
+    statically_quantized,
+    tokens,
+)
 from _page import add_publish_option, report
 from _race import COLUMNS, assert_close, caption, race
 from _timing import PAUSE_SECONDS, THREADS, parse_rows
@@ -38,10 +49,36 @@ def export(name: str, exporter: str) -> tuple[Path, dict[str, Feeds]]:
     return exported(name, exporter), {f"{a}x{b}": source.feeds(a, b) for a, b in source.sizes}
 
 
+def mobile(name: str, side: int) -> tuple[Path, dict[str, Feeds]]:
+    source = Source(
+        functools.partial(seeded, name), SOURCES["mobilenet"].feeds, {}, ((1, side),) * 2
+    )
+    return exported(name, "torchscript", source), {f"1x{side}": source.feeds(1, side)}
+
+
+def ocr(task: str, *shape: int) -> tuple[Path, dict[str, Feeds]]:
+    """One of the models that come with RapidOCR."""
+    (path,) = (x.locate() for x in files("rapidocr") or () if x.match(f"*_{task}_*.onnx"))
+    pixels = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+    return Path(path), {"x".join(map(str, shape)): {"x": pixels}}
+
+
+def static_int8(case: Case) -> tuple[Path, dict[str, Feeds]]:
+    path, sizes = case()
+    return statically_quantized(path, next(iter(sizes.values()))), sizes
+
+
 CASES: dict[str, Case] = {
     **{name: functools.partial(light, name) for name in LIGHT_NETWORKS},
     "minilm-int8": quantized,
     **{f"{n}-{e}": functools.partial(export, n, e) for n in SOURCES for e in EXPORTERS},
+    "mobilenet-v3": functools.partial(mobile, "mobilenet-v3", 224),
+    "efficientnet": functools.partial(mobile, "efficientnet", 224),
+    "yolo": functools.partial(mobile, "yolo", 640),
+    "ocr-detector": functools.partial(ocr, "det", 1, 3, 736, 736),
+    "ocr-recogniser": functools.partial(ocr, "rec", 6, 3, 48, 320),
+    "resnet50-int8": lambda: static_int8(lambda: (resnet50_path(), {"1x224": images(1)})),
+    "mobilenet-int8": lambda: static_int8(functools.partial(export, "mobilenet", "torchscript")),
 }
 
 
@@ -77,7 +114,7 @@ def measure(name: str, args: argparse.Namespace) -> Iterator[list[str]]:
     )
     start_ratio = f"{mine / peer:.2f}x"
     models = ours, theirs, load_openvino(path, args.threads)
-    check = assert_similar if name == "minilm-int8" else assert_close
+    check = assert_similar if name.endswith("int8") else assert_close
     for size, feeds in sizes.items():
         cells, _ = race(models, feeds, check, rounds=args.rounds, block_seconds=0.2)
         yield [f"{name}, {size}", *cells, start_ratio if feeds is first else ""]

@@ -23,7 +23,8 @@ std::vector<AttrSpec> attention_attributes() {
   return {{"scale", real, Attr()},
           {"causal", flag, false},
           {"fill", real, -HUGE_VAL},
-          enum_attribute("zero_rows", kZeroRows, ZeroRows::masked)};
+          enum_attribute("zero_rows", kZeroRows, ZeroRows::masked),
+          {"round_activations", flag, false}};
 }
 
 Types infer_attention(Call& call) {

@@ -10,7 +10,8 @@ namespace alnico::ops {
 // softmax(scale * query @ key.mT + mask) @ value. The batch axes broadcast. Where a bool mask is
 // false the score is `fill`, and `causal` hides from query i the keys after i. The scale defaults
 // to 1 / sqrt(E). `zero_rows` names the rows whose weights become 0 in place of NaN: "masked"
-// (every score is -inf), "nan" (all of them) or "none".
+// (every score is -inf), "nan" (all of them) or "none". With `round_activations`, a back end
+// may multiply in a narrower type.
 extern const Op attention;
 
 // query, key, value, a mask to add, and then a bool mask; the same attributes. Only passes make it.

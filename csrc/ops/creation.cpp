@@ -88,8 +88,10 @@ Values decompose_linspace(const Call& call) {
 // Compares each column of a matrix with the one in which its row meets diagonal k.
 Value against_diagonal(const Op& relation, const Dim& rows, const Dim& columns, const Attr& k) {
   const Dim offset = k.dim().known() ? std::clamp(k.integer(), -kLongest, kLongest) : k.dim();
-  const Value diagonal = expand_dims({counting(rows) + offset}, {{"axes", 1}});
-  return relation({counting(columns), diagonal});
+  // Narrower positions are compared sooner. Those beyond the matrix all compare alike.
+  const DType type = surely_less(columns, INT32_MAX) ? DType::int32 : DType::int64;
+  const Value diagonal = cast(clip({counting(rows) + offset, -1, columns}), type);
+  return relation({cast(counting(columns), type), with_axes(diagonal, {1})});
 }
 
 template <const Op& relation>

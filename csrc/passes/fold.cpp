@@ -2,6 +2,7 @@
 #include "core/interning.h"
 #include "core/interrupt.h"
 #include "ir/builtin.h"
+#include "ops/quantization.h"
 #include "ops/quantized_matrix.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
@@ -51,7 +52,10 @@ bool is_worth_folding(const Graph& graph, const Node& node, const Call& call, Fo
     return x.tensor().layout().bytes() > std::max(kVastBytes, x.tensor().storage()->bytes);
   };
   if (std::ranges::any_of(call.inputs, is_vast)) return false;
-  if (extent == Folding::small) return bytes <= kSmallBytes;
+  // A back end may convolve in integers, so it must see those of a filter.
+  const bool is_filter =
+      node.is(ops::dequantize) && call[0].rank() > 2 && call[0].tensor().size() > 1;
+  if (extent == Folding::small) return bytes <= kSmallBytes && !is_filter;
   int64_t source_bytes = 0;
   for (const Value& input : call.inputs)
     source_bytes += input.tensor().layout().without_repeats().bytes();

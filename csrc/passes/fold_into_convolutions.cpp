@@ -1,5 +1,6 @@
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
+#include "ops/quantization.h"
 #include "ops/shape.h"
 #include "passes/match.h"
 #include "passes/passes.h"
@@ -48,7 +49,9 @@ GraphPtr fold_into_convolutions(const Graph& graph) {
     const DType dtype = root.type().dtype;
     if (!is_kind(dtype, kFloat) || is_half(dtype))
       return {};  // Scaled half weights would lose bits.
-    if (root.is(ops::conv) && root[1].node().is_constant)
+    // Quantised operands stay as they are, for a back end that convolves in integers.
+    if (root.is(ops::conv) && root[1].node().is_constant &&
+        !(root[0].is(ops::dequantize) && root[1].is(ops::dequantize)))
       affines.emplace(root.id, Affine{rewriter.translate(node), {}});
 
     const bool commutes = root.is(ops::add) || root.is(ops::multiply);

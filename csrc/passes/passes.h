@@ -27,15 +27,15 @@ bool is_compact(const Graph& graph, const Node& node);
 // Removes identities and common subexpressions, and merges neighbouring views.
 GraphPtr simplify(const Graph& graph);
 
-// Replaces the exported spellings of layer norm, RMS norm, rotary embedding, GELU and softmax with
-// those operations.
+// Replaces the exported spellings of layer norm, RMS norm, rotary embedding, GELU, SiLU and softmax
+// with those operations.
 GraphPtr recognize_layers(const Graph& graph);
 GraphPtr recognize_attention(const Graph& graph, const Backend& backend);
 
 // Replaces a product with a constant that `dequantize` expands by a `quantized_matmul`. Products
 // and lookups that use all of a `quantized_take` go to its codes too.
 GraphPtr recognize_quantized_weights(const Graph& graph);
-// Lets quantised products round their activations.
+// Lets quantised products and attention round their activations.
 GraphPtr round_activations(const Graph& graph);
 
 // Folds the per-channel scales and shifts that follow a convolution, such as a batch norm, into

@@ -2,6 +2,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/arrange.h"
+#include "ops/attention.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -134,9 +135,13 @@ GraphPtr recognize_quantized_weights(const Graph& graph) {
 }
 
 GraphPtr round_activations(const Graph& graph) {
-  if (!contains(graph, ops::quantized_matmul)) return graph.shared_from_this();
+  const auto can_round = [](const Node& node) {
+    return node.is(ops::quantized_matmul) || node.is(ops::attention) ||
+           node.is(ops::biased_attention);
+  };
+  if (std::ranges::none_of(graph.nodes(), can_round)) return graph.shared_from_this();
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
-    if (!node.is(ops::quantized_matmul)) return {};
+    if (!can_round(node)) return {};
     Call call = rewriter.translate(node);
     call.attrs.set("round_activations", true);
     return emit(std::move(call));

@@ -191,6 +191,19 @@ Value match_rotary_by_features(Rewriter& rewriter, const Match& root) {
   });
 }
 
+// x * sigmoid(x), or x * hardsigmoid(x) with the usual slope.
+Value match_self_gate(Rewriter& rewriter, const Match& root) {
+  if (root.type().dtype != DType::float32) return {};
+  return root.either(ops::multiply, [&](const Match& x, const Match& gate) -> Value {
+    const bool is_hard = gate.is(ops::hardsigmoid) &&
+                         static_cast<float>(gate.attr("alpha").real()) == 1.0f / 6 &&
+                         gate.attr("beta").real() == 0.5;
+    if (!(is_hard || gate.is(ops::sigmoid)) || gate[0] != x || rewriter.uses(gate.id) != 1)
+      return {};
+    return (is_hard ? ops::hardswish : ops::silu)({rewriter[x.id]});
+  });
+}
+
 }  // namespace
 
 GraphPtr recognize_layers(const Graph& graph) {
@@ -201,6 +214,7 @@ GraphPtr recognize_layers(const Graph& graph) {
     if (!node.op->elementwise) return {};
     if (const Value rotary = match_rotary_by_features(rewriter, root)) return {rotary};
     if (const Value gelu = match_gelu(rewriter, root)) return {gelu};
+    if (const Value gated = match_self_gate(rewriter, root)) return {gated};
     if (const Value softmax = match_softmax(rewriter, root)) return {softmax};
     // A shorter match made earlier becomes dead once a longer one covers it.
     for (int operands = 3; operands > 0; --operands) {

@@ -1,6 +1,7 @@
 #include <cstdio>
 #include <vector>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
 #include "testing.h"
@@ -54,6 +55,14 @@ void for_each_index(const Shape& shape, FunctionRef<void(const Shape&)> visit) {
   }
 }
 
+void with_amx(FunctionRef<void()> check) {
+  for (const cpu::AmxKernels* kernels : cpu::usable_amx()) {
+    cpu::force_amx(kernels);
+    check();
+  }
+  cpu::force_amx(nullptr);
+}
+
 void expect_close(const Tensor& actual, double tolerance,
                   FunctionRef<double(const Shape&)> expected) {
   std::vector<double> wanted;
@@ -88,6 +97,7 @@ int main() {
     cpu::force_simd(*set);
     for (const auto& [name, body] : testing::tests()) {
       testing::generator.seed(1);
+      cpu::force_amx(nullptr);
       try {
         body();
         ++passed;

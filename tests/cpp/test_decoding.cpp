@@ -41,9 +41,23 @@ TEST(half_weights) {
     const Tensor x = random_tensor({rows, depth}), weights = random_tensor({columns, depth}),
                  out = random_tensor({rows, columns});
     const Tensor stored = rounded_to(i % 2 ? DType::float16 : DType::bfloat16, weights);
-    cpu::half_matmul(x.view(), stored.view(), out.view(), {});
+    cpu::half_matmul(x.view(), stored.view(), false, out.view(), {});
     expect_product(out, x, weights);
   }
+}
+
+// Both operands are exact in bfloat16 here.
+TEST(half_weights_on_matrix_units) {
+  with_amx([] {
+    for (int64_t depth : {1, 45, 1101}) {
+      const Tensor x = random_tensor({pick(32, 70), depth}),
+                   weights = random_tensor({pick(1, 70), depth}),
+                   out = random_tensor({x.shape()[0], weights.shape()[0]});
+      rounded_to(DType::bfloat16, x);
+      cpu::half_matmul(x.view(), rounded_to(DType::bfloat16, weights).view(), true, out.view(), {});
+      expect_product(out, x, weights);
+    }
+  });
 }
 
 // Activations that rounding to int8 leaves as they are: each 16 are integers that reach 127.

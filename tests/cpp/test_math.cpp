@@ -88,6 +88,10 @@ TEST(sigmoid_is_accurate) {
   expect_accurate(simd().sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3, FLT_MIN);
 }
 
+TEST(silu_is_accurate) {
+  expect_accurate(simd().silu, [](double x) { return x / (1 + std::exp(-x)); }, 3, 100 * FLT_MIN);
+}
+
 // Far to the left, GELU is a small difference of numbers near 1, so its error is absolute.
 TEST(gelu_is_accurate) {
   expect_accurate(

@@ -213,18 +213,17 @@ TEST(convolution_in_narrow_groups) {
   }
 }
 
-// With the CPU's instruction if it has one, and otherwise emulated.
-TEST(bf16_products) {
+void check_bf16_products() {
   const auto pairs_of = [](const Tensor& x, int axis) {
     Shape shape = x.shape();
     shape[axis] = ceil_div(shape[axis], 2);
-    const Tensor pairs = random_tensor(shape, with_innermost(axis, 2));
+    const Tensor pairs = random_tensor(shape, bf16_order(x.layout(), axis));
     round_to_bf16(x.view(), axis, pairs.view());
     return pairs;
   };
   const auto rounded = [](float x) -> double { return static_cast<float>(BFloat16(x)); };
   for (int64_t depth : {1, 2, 7, 32, 33, 63, 1101}) {
-    const Tensor a = random_tensor({pick(1, 14), depth}), b = random_tensor({depth, pick(1, 70)});
+    const Tensor a = random_tensor({pick(1, 50), depth}), b = random_tensor({depth, pick(1, 70)});
     a.data<float>()[0] = 1 + 0x1p-8f, b.data<float>()[0] = 1 + 0x3p-8f;  // Ties.
     const Tensor out = random_tensor({a.shape()[0], b.shape()[1]});
     const Tensor packed = random_tensor({packed_size(ceil_div(depth, 2), b.shape()[1])});
@@ -239,6 +238,12 @@ TEST(bf16_products) {
       return finish.apply(sum, i);
     });
   }
+}
+
+// With the CPU's instruction if it has one, and otherwise emulated.
+TEST(bf16_products) {
+  check_bf16_products();
+  with_amx([] { check_bf16_products(); });
 }
 
 TEST(pairs_keep_special_values) {

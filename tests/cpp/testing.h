@@ -31,6 +31,10 @@ Tensor random_tensor(const Shape& shape);
 float at(const Tensor& tensor, const Shape& index);
 void for_each_index(const Shape& shape, FunctionRef<void(const Shape&)> visit);
 
+// Runs a check with the emulated matrix units, and with real ones if there are any. Elsewhere the
+// tests use neither.
+void with_amx(FunctionRef<void()> check);
+
 // Checks each element to `tolerance` times the largest expected one.
 void expect_close(const Tensor& actual, double tolerance,
                   FunctionRef<double(const Shape&)> expected);

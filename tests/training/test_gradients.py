@@ -205,6 +205,19 @@ def test_pooling(name, options):
 
 
 @pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": (4, 6), "strides": (2, 3), "pads": (1, 0, 2, 3), "count_include_pad": False},
+        {"kernel": (2, 1), "strides": (3, 4)},
+        {"kernel": 2, "strides": (2, 1), "dilations": (2, 3), "ceil_mode": True},
+        {"kernel": (9, 7), "ceil_mode": True},
+    ],
+)
+def test_average_pooling_with_gaps_and_overlaps(options):
+    check_gradient(lambda a: apply("avg_pool", a, **options) ** 2, x(1, 1, 6, 7))
+
+
+@pytest.mark.parametrize(
     ("ours", "theirs"),
     [
         (nn.relu, lambda t, a: t.relu(a)),

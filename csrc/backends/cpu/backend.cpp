@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/program.h"
+#include "backends/cpu/requantization.h"
 #include "core/arrangement.h"
 #include "ops/decoding.h"
 #include "ops/quantized_matrix.h"
@@ -89,7 +90,7 @@ class CpuBackend final : public Backend {
     };
     const GraphPtr widened = std::ranges::any_of(graph.nodes(), widens) ? rewrite(graph, rule)
                                                                         : graph.shared_from_this();
-    return pack_weights(*pack_int8_products(*widened), may_round(options));
+    return pack_weights(*fuse_requantization(*pack_int8_products(*widened)), may_round(options));
   }
 
   GraphPtr store_weights(GraphPtr graph, const CompileOptions& options) const override {

@@ -1,10 +1,11 @@
 #include "backends/cpu/int8_products.h"
 
-#include "backends/cpu/kernel.h"
-#include "backends/cpu/kernels/int8_matmul.h"
+#include "backends/cpu/int8_ops.h"
+#include "backends/cpu/kernels/int8_layers.h"
 #include "backends/cpu/packing.h"
 #include "core/device_memory.h"
 #include "ops/arrange.h"
+#include "ops/convolution.h"
 #include "ops/elementwise.h"
 #include "ops/linalg.h"
 #include "ops/quantization.h"
@@ -17,60 +18,6 @@ namespace {
 
 // The deepest product whose sums surely fit in int32.
 constexpr int64_t kMaxDepth = INT32_MAX / (255 * 255);
-
-// b, its zero points
-const Op pack_int8_op({
-    .name = "pack_int8",
-    .inputs = {2},
-    .infer = [](Call& call) -> Types {
-      return {
-          {DType::int32,
-           {packed_int8_size(int8_kernels(), call[0].size(0).value(), call[0].size(1).value())}}};
-    },
-    .is_packing = true,
-});
-
-// packed; shape and dtype, which are those of b
-const Op unpack_int8_op({
-    .name = "unpack_int8",
-    .inputs = {1},
-    .attributes = {{"shape", Attr::Kind::integers}, {"dtype", Attr::Kind::dtype}},
-    .infer = [](Call& call) -> Types {
-      return {{call.attr("dtype").dtype(), call.attr("shape").dims()}};
-    },
-    .is_packing = true,
-});
-
-// a, its zero point, packed; shape, which is that of b
-const Op int8_matmul_op({
-    .name = "packed_integer_matmul",
-    .inputs = {3},
-    .attributes = {{"shape", Attr::Kind::integers}},
-    .infer = [](Call& call) -> Types {
-      return {{DType::int32, ops::matmul_shape(call[0].shape(), call.attr("shape").dims())}};
-    },
-    .label = "integer_matmul",
-});
-
-const Registration int8_operations = {
-    {pack_int8_op,
-     {.run =
-          [](const Launch& l) {
-            pack_int8(int8_kernels(), l.outputs[0].data<int32_t>(), l.inputs[0], l.inputs[1]);
-          }}},
-    {unpack_int8_op,
-     {.run =
-          [](const Launch& l) {
-            unpack_int8(int8_kernels(), l.inputs[0].data<int32_t>(), l.outputs[0]);
-          }}},
-    {int8_matmul_op,
-     {.run =
-          [](const Launch& l) {
-            int8_matmul(int8_kernels(), l.inputs[0], *l.inputs[1].data<int32_t>(),
-                        l.inputs[2].data<int32_t>(), l.outputs[0]);
-          },
-      .flops = [](Views inputs, const Attrs&) { return 2.0 * inputs[0].shape.back(); }}},
-};
 
 bool is_scalar(const Value& x) { return product(x.shape()) == 1; }
 bool is_byte(const Value& x) { return x.dtype() == DType::int8 || x.dtype() == DType::uint8; }
@@ -89,7 +36,8 @@ bool suits_kernel(const Value& a, const Value& b, const Value& a_zero, const Val
 }
 
 Value packed(const Value& b, const Value& b_zero) {
-  return pack_int8_op({b, ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)})});
+  return pack_int8_op(
+      {ops::with_axes(b, {0}), ops::spread_to(by_column(cast(b_zero, DType::int32)), {b.size(1)})});
 }
 
 // Null if the kernel does not take these operands.
@@ -119,6 +67,51 @@ Value multiply_dequantized(Rewriter& rewriter, const Match& a, Match b) {
   if (!sums) return {};
   const auto scale = [](const Value& x) { return by_column(cast(x, DType::float32)); };
   return cast(sums, DType::float32) * (scale(left[1]) * scale(right[1]));
+}
+
+// The weights as the kernels read them. `zeros` has an int32 for each output.
+Value packed_filter(const Value& weights, const Value& zeros, int64_t groups, bool is_depthwise) {
+  const Shape filter = to_shape(weights.shape());
+  const int64_t depth = element_count(filter.slice(1, filter.size()));
+  const Value rows = ops::in_order(weights, channels_last(filter.size()));
+  const Value stack =
+      ops::in_order(ops::with_shape(rows, {groups, filter[0] / groups, depth}), {0, 2, 1});
+  if (!is_depthwise) return pack_int8_op({stack, zeros});
+  const Value by_tap = ops::in_order(ops::with_shape(rows, {filter[0], depth}), {1, 0});
+  return pack_rows_op({cast(by_tap, DType::float32) - cast(zeros, DType::float32)});
+}
+
+// conv(dequantize(x), dequantize(weights)), or null if the kernels do not take it.
+Value convolve_dequantized(Rewriter& rewriter, const Match& root) {
+  // With fewer outputs in a group, most of each panel would be empty.
+  constexpr int64_t kFewestOutputs = 8;
+  if (!root[0].is(ops::dequantize) || !root[1].is(ops::dequantize) || !root[1].node().is_constant)
+    return {};
+  const Call x = rewriter.translate(root[0].node()), weights = rewriter.translate(root[1].node());
+  Attrs attrs = rewriter.translate(root.node()).attrs;
+  const Shape filter = to_shape(weights[0].shape());
+  const int64_t groups = attrs["groups"].integer(), outputs = filter[0];
+  const int64_t depth = element_count(filter.slice(1, filter.size()));
+  const bool is_depthwise =
+      groups > 1 && outputs == groups && filter[1] == 1 && depth <= kMostDepthwiseTaps;
+  const auto is_by_output = [&](const Value& grid) {
+    return is_scalar(grid) || (grid.size(0) == outputs && product(grid.shape()) == outputs);
+  };
+  const bool are_bytes = is_byte(x[0]) && x[2].dtype() == x[0].dtype() && is_byte(weights[0]) &&
+                         weights[2].dtype() == weights[0].dtype();
+  if (!are_bytes || !is_scalar(x[1]) || !is_scalar(x[2]) || !is_by_output(weights[1]) ||
+      !is_by_output(weights[2]) || depth == 0 || depth > kMaxDepth ||
+      !(is_depthwise || groups == 1 || outputs / groups >= kFewestOutputs))
+    return {};
+
+  const Value zeros = ops::spread_to(by_column(cast(weights[2], DType::int32)), {outputs});
+  attrs.set("shape", filter);
+  const Value sums = int8_conv_op(
+      {x[0], cast(x[2], DType::int32), packed_filter(weights[0], zeros, groups, is_depthwise)},
+      attrs);
+  const DType type = root.type().dtype;
+  const Value scales = by_column(cast(x[1], type)) * by_column(cast(weights[1], type));
+  return cast(sums, type) * ops::along(scales, 1, sums.rank());
 }
 
 }  // namespace
@@ -155,6 +148,8 @@ GraphPtr pack_int8_products(const Graph& graph) {
       result = multiply_int8(call[0], call[1], call[2], call[3]);
     } else if (root.is(ops::matmul) && root.type().dtype == DType::float32) {
       result = multiply_dequantized(rewriter, root[0], root[1]);
+    } else if (root.is(ops::conv) && !is_half(root.type().dtype)) {
+      result = convolve_dequantized(rewriter, root);
     }
     return result ? Values{result} : Values();
   });

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/amx.h"
 #include "core/device_memory.h"
 #include "ir/builtin.h"
 #include "ops/arrange.h"
@@ -56,6 +56,7 @@ const Op pack_rows_op({
 const Op half_matmul_op({
     .name = "half_matmul",
     .inputs = {2},
+    .attributes = {{"bf16", flag}},
     .infer = [](Call& call) -> Types {
       return {
           {DType::float32, ops::matmul_shape(call[0].shape(), {call[1].size(1), call[1].size(0)})}};
@@ -98,6 +99,11 @@ const Op packed_conv_op({
     .label = "conv",
 });
 
+Window window_of(const Attrs& attrs, const Shape& kernel) {
+  return {kernel, attrs["strides"].integers(), attrs["dilations"].integers(),
+          attrs["pads"].integers()};
+}
+
 Filter filter_of(const Attrs& attrs) {
   return {attrs["shape"].integers(), attrs["groups"].integer(),
           static_cast<ConvMethod>(attrs["method"].integer())};
@@ -124,8 +130,8 @@ class Packer {
   explicit Packer(bool may_round) : may_round_(may_round) {}
 
   Value matmul(Call call) {
-    if (const Value rows = half_source(call[1]))
-      return half_matmul_op({call[0], with_adjacent_columns(rows)});
+    if (const Value rows = Match::of(call[1]).node().is_constant ? half_source(call[1]) : Value())
+      return half_matmul_op({call[0], with_adjacent_columns(rows)}, {{"bf16", may_round_}});
     const int last = call[0].rank() - 1;
     const bool bf16 = may_round_ && call[0].size(last).known();
     if (bf16) round_operands(call, last, 0);
@@ -238,10 +244,18 @@ GraphPtr store_weights(const Graph& graph, bool may_round) {
 }
 
 GraphPtr pack_weights(const Graph& graph, bool may_round) {
+  // The matrix units are so much quicker that it pays to pack a matrix for one product of many
+  // rows.
+  const auto is_packed_each_run = [&](const Node& node) {
+    constexpr int64_t kManyRows = 64;
+    const Dims &a = graph.type(node.inputs[0]).shape, &b = graph.type(node.inputs[1]).shape;
+    return may_round && amx() && node.is(ops::matmul) && all_known(b) && a.back().known() &&
+           !surely_less(product(a.slice(0, a.size() - 1)), kManyRows);
+  };
   const auto has_weight = [&](const Node& node) {
     return (node.is(ops::matmul) || node.is(ops::conv)) &&
            graph.type(node.result()).dtype == DType::float32 &&
-           graph.producer(node.inputs[1]).is_constant;
+           (graph.producer(node.inputs[1]).is_constant || is_packed_each_run(node));
   };
   if (std::ranges::none_of(graph.nodes(), has_weight)) return graph.shared_from_this();
   Packer packer(may_round);

@@ -10,7 +10,7 @@ extern const Op round_to_bf16_op;  // x; axis
 extern const Op pack_matrix_op;    // b
 extern const Op unpack_matrix_op;  // packed; shape
 extern const Op pack_rows_op;      // x, which it makes row-major
-extern const Op half_matmul_op;    // a, b.mT in a half type
+extern const Op half_matmul_op;    // a, b.mT in a half type; bf16, if it may round to that
 extern const Op packed_matmul_op;  // a, packed; shape, which is that of b, and bf16
 extern const Op pack_filter_op;    // weight; shape, groups, method
 extern const Op packed_conv_op;    // x, packed; those of conv, and shape and method
@@ -19,6 +19,7 @@ extern const Op packed_conv_op;    // x, packed; those of conv, and shape and me
 inline constexpr int64_t kLeastStoredBytes = 64 << 10;
 
 Filter filter_of(const Attrs& attrs);
+Window window_of(const Attrs& attrs, const Shape& kernel);
 
 // See `Backend::store_weights`. Float32 matrices that only products read are packed, and half ones
 // get the order in which those read them. With `may_round`, the former stay as they are.

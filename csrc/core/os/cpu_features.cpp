@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -35,11 +37,30 @@ CpuFeatures detect() {
   return has;
 }
 
+bool request_amx() {
+#if defined(__x86_64__) && defined(__linux__)
+  constexpr unsigned kBf16TilesAndInt8 = 1 << 22 | 1 << 24 | 1 << 25;
+  unsigned edx = 0, unused;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx);
+  // Linux saves the tiles only for a process that asks. Older headers lack these names.
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return (edx & kBf16TilesAndInt8) == kBf16TilesAndInt8 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 const CpuFeatures& cpu_features() {
   static const CpuFeatures features = detect();
   return features;
+}
+
+bool enable_amx() {
+  static const bool is_enabled = request_amx();
+  return is_enabled;
 }
 
 }  // namespace alnico::os

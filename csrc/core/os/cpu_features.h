@@ -19,4 +19,8 @@ struct CpuFeatures {
 
 const CpuFeatures& cpu_features();
 
+// Whether the processor has Intel's matrix units, for bfloat16 and int8, and the system lets this
+// process use them. The first call asks it to.
+bool enable_amx();
+
 }  // namespace alnico::os

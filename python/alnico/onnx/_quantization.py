@@ -113,7 +113,8 @@ def requantize(sums: Tensor, factor: Tensor, zero: Tensor) -> Tensor:
 
 
 def _centered(x: Tensor, zero: Tensor | None, dtype: al.DType) -> Tensor:
-    return cast(x, dtype) if zero is None else cast(x, dtype) - cast(_spread(zero, x, 0), dtype)
+    """As a dequantisation, in which the compiler can find a convolution of integers."""
+    return al.dequantize(x, 1.0, _spread(_zero(zero, x.dtype), x, 0), dtype)
 
 
 @operator("ConvInteger")

@@ -3,17 +3,13 @@
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/kernels/bf16.h"
 #include "backends/cpu/kernels/channelwise.h"
+#include "backends/cpu/kernels/int8_layers.h"
 #include "backends/cpu/packing.h"
 
 namespace alnico::cpu {
 namespace {
 
 Shape kernel_of(const Shape& filter) { return filter.slice(2, filter.size()); }
-
-Window window_of(const Attrs& attrs, const Shape& kernel) {
-  return {kernel, attrs["strides"].integers(), attrs["dilations"].integers(),
-          attrs["pads"].integers()};
-}
 
 Window pool_window(const Attrs& attrs) { return window_of(attrs, attrs["kernel"].integers()); }
 
@@ -39,7 +35,7 @@ bool is_bf16(const Attrs& attrs) { return filter_of(attrs).method == ConvMethod:
 
 const char* method_name(const Attrs& attrs) {
   constexpr const char* kNames[] = {"direct", "depthwise", "winograd2", "winograd4"};
-  return is_bf16(attrs) ? bf16_kernels().name : kNames[attrs["method"].integer()];
+  return is_bf16(attrs) ? bf16_method() : kNames[attrs["method"].integer()];
 }
 
 Shape order(Views, const Attrs&, const Shape& result) { return channels_last(result.size()); }
@@ -56,6 +52,17 @@ Kernel pool(void (*run)(const Launch&), bool writes_slices = true) {
       .flops = [](Views,
                   const Attrs& attrs) { return 1.0 * element_count(attrs["kernel"].integers()); },
       .writes_slices = writes_slices};
+}
+
+Kernel max_pool_kernel() {
+  Kernel kernel = pool([](const Launch& l) {
+    (l.inputs[0].dtype == DType::float32 ? max_pool : int8_max_pool)(
+        l.inputs[0], pool_window(l.attrs), l.outputs[0]);
+  });
+  kernel.accepts = [](const Call& call) {
+    return (is_float32(call) || size_of(call[0].dtype()) == 1) && call[0].rank() <= 5;
+  };
+  return kernel;
 }
 
 const Registration convolution_operations = {
@@ -95,8 +102,7 @@ const Registration convolution_operations = {
           [](const Launch& l) {
             pack_filter(l.outputs[0].data<float>(), l.inputs[0], filter_of(l.attrs));
           }}},
-    {ops::max_pool,
-     pool([](const Launch& l) { max_pool(l.inputs[0], pool_window(l.attrs), l.outputs[0]); })},
+    {ops::max_pool, max_pool_kernel()},
     {ops::avg_pool, pool([](const Launch& l) {
        avg_pool(l.inputs[0], pool_window(l.attrs), l.attrs["count_include_pad"].flag(),
                 l.outputs[0]);

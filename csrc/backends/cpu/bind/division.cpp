@@ -46,15 +46,15 @@ class Divisor {
   // Below zero, the complement of the quotient is the quotient of the complement.
   T quotient(T x) const {
     const Unsigned flip = std::is_signed_v<T> ? x >> (kBits - 1) : 0, size = x ^ flip;
-    const Unsigned high = Wide(size) * factor_ >> kBits;
+    const Unsigned high = Wide(Wide(size) * factor_) >> kBits;
     const Unsigned sum = high + (Unsigned(size - high) >> (first_shift_ & 1));
     return (sum >> (last_shift_ & (kBits - 1))) ^ flip;
   }
 
  private:
   using Unsigned = std::make_unsigned_t<T>;
-  using Wide = std::conditional_t<sizeof(T) == 8, unsigned __int128,
-                                  std::conditional_t<sizeof(T) == 4, uint64_t, uint32_t>>;
+  using Wide = std::tuple_element_t<std::countr_zero(sizeof(T)),
+                                    std::tuple<uint16_t, uint32_t, uint64_t, unsigned __int128>>;
   static constexpr int kBits = 8 * sizeof(T);
 
   Unsigned factor_, first_shift_, last_shift_;

@@ -71,12 +71,15 @@ T inverted(T x) {
 template <class Word>
 void where_tile(void* out, const void* const* in, int64_t count) {
   const auto* condition = static_cast<const uint8_t*>(in[0]);
+  const auto *chosen_if = static_cast<const std::byte*>(in[1]),
+             *chosen_else = static_cast<const std::byte*>(in[2]);
   for (int64_t i = 0; i < count; ++i) {
     Word a, b;
-    std::memcpy(&a, static_cast<const Word*>(in[1]) + i, sizeof a);
-    std::memcpy(&b, static_cast<const Word*>(in[2]) + i, sizeof b);
-    const Word chosen = condition[i] ? a : b;
-    std::memcpy(static_cast<Word*>(out) + i, &chosen, sizeof chosen);
+    std::memcpy(&a, chosen_if + i * sizeof a, sizeof a);
+    std::memcpy(&b, chosen_else + i * sizeof b, sizeof b);
+    // As a mask, since the compiler would not load both sides of a choice.
+    const Word chosen = b ^ ((a ^ b) & (Word{0} - condition[i]));
+    std::memcpy(static_cast<std::byte*>(out) + i * sizeof chosen, &chosen, sizeof chosen);
   }
 }
 
@@ -86,7 +89,7 @@ TileFunction find_where(DType dtype, const Attrs&) {
     case 2: return widest<where_tile<uint16_t>>();
     case 4: return widest<where_tile<uint32_t>>();
     case 8: return widest<where_tile<uint64_t>>();
-    default: return where_tile<std::array<uint64_t, 2>>;
+    default: return where_tile<unsigned __int128>;
   }
 }
 
@@ -138,8 +141,9 @@ TileFunction find_half_negative(DType dtype) {
   return is_half(dtype) ? widest<map_tile<uint16_t, FlipSign>>() : nullptr;
 }
 
-TileFunction find_sigmoid(DType dtype, const Attrs&) {
-  return dtype == DType::float32 ? simd().sigmoid : nullptr;
+template <TileFunction Simd::* function>
+TileFunction find_activation(DType dtype, const Attrs&) {
+  return tuned_tile(function, dtype);
 }
 
 template <TileFunction Simd::* exact, TileFunction Simd::* approximate>
@@ -202,7 +206,9 @@ const Registration elementwise_operations = {
      elementwise<kInexact, &Simd::cos, &TypedKernels::cos>([](auto x) { return std::cos(x); })},
 
     {ops::where, {.tile = find_where}},
-    {ops::sigmoid, {.tile = find_sigmoid}},
+    {ops::sigmoid, {.tile = find_activation<&Simd::sigmoid>}},
+    {ops::silu, {.tile = find_activation<&Simd::silu>}},
+    {ops::hardswish, {.tile = find_activation<&Simd::hardswish>}},
     {ops::gelu, {.tile = find_gelu<&Simd::gelu, &Simd::gelu_tanh>}},
     {ops::gelu_slope, {.tile = find_gelu<&Simd::gelu_slope, &Simd::gelu_tanh_slope>}},
 };

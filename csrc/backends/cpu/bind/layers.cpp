@@ -123,7 +123,8 @@ void run_layer_norm_gradient(const Launch& launch) {
 
 AttentionOptions options_of(const Attrs& attrs) {
   return {static_cast<float>(attrs["scale"].real()), static_cast<float>(attrs["fill"].real()),
-          attrs["causal"].flag(), attrs["zero_rows"].as<ZeroRows>()};
+          attrs["causal"].flag(), attrs["zero_rows"].as<ZeroRows>(),
+          attrs["round_activations"].flag()};
 }
 
 void run_attention(const Launch& launch) {

@@ -70,8 +70,7 @@ const Registration matmul_operations = {
       .flops = flops}},
     {packed_matmul_op,
      {.run = run_packed_matmul,
-      .method =
-          [](const Attrs& attrs) { return attrs["bf16"].flag() ? bf16_kernels().name : nullptr; },
+      .method = [](const Attrs& attrs) { return attrs["bf16"].flag() ? bf16_method() : nullptr; },
       .flops =
           [](Views inputs, const Attrs& attrs) {
             return flops(inputs, attrs) * (attrs["bf16"].flag() ? 2 : 1);
@@ -82,13 +81,13 @@ const Registration matmul_operations = {
           [](const Launch& l) {
             round_to_bf16(l.inputs[0], l.attrs["axis"].integer(), l.outputs[0]);
           },
-      .order =
-          [](Views, const Attrs& attrs, const Shape& result) {
-            return with_innermost(attrs["axis"].integer(), result.size());
-          }}},
+      .order = [](Views inputs, const Attrs& attrs,
+                  const Shape&) { return bf16_order(inputs[0], attrs["axis"].integer()); }}},
     {half_matmul_op,
      {.run =
-          [](const Launch& l) { half_matmul(l.inputs[0], l.inputs[1], l.outputs[0], l.epilogue); },
+          [](const Launch& l) {
+            half_matmul(l.inputs[0], l.inputs[1], l.attrs["bf16"].flag(), l.outputs[0], l.epilogue);
+          },
       .flops = flops,
       .bias_axis = [](const Call&) { return std::optional(-1); }}},
     {pack_rows_op, {.run = [](const Launch& l) { copy(l.outputs[0], l.inputs[0]); }}},

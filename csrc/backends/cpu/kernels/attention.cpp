@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/attention.h"
 
-#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/heads.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
@@ -22,32 +22,38 @@ void attention(const View& query, const View& key, const View& value, std::span<
   // One query, as in decoding, reads the keys and values once, so they are not worth packing.
   const bool packs = queries > 1 || k.column_stride() != 1 || v.column_stride() != 1;
 
+  const bool rounds = options.may_round && amx() && queries >= kLeastAmxRows &&
+                      k.column_stride() == 1 && v.column_stride() == 1;
+  const auto pack = rounds ? pack_rounded_panels : pack_panels;
+  const auto product = rounds ? multiply_rounded : multiply;
+  constexpr int64_t kMostRows = 2 * kAmxBlock;
+  const int64_t height = rounds ? kMostRows : kScoreRows;
   // Every task packs its head's keys and values, so heads are cut only if there are few.
-  const int64_t blocks = ceil_div(queries, kScoreRows);
+  const int64_t blocks = ceil_div(queries, height);
   const int64_t parts = std::min(blocks, ceil_div(4 * available_threads(), heads));
   const auto run = [&](int64_t first, int64_t last) {
     const int64_t key_size = packs ? packed_size(depth, keys) : 0,
                   value_size = packs ? packed_size(keys, width) : 0;
-    const Buffer buffer((key_size + value_size + std::min<int64_t>(queries, kScoreRows) * pitch) *
+    const Buffer buffer((key_size + value_size + std::min(queries, height) * pitch) *
                         sizeof(float));
     float* const packed_keys = buffer.data<float>();
     float *const packed_values = packed_keys + key_size, *const scores = packed_values + value_size;
     for (int64_t task = first; task < last; ++task) {
       const int64_t head = task / parts, part = task % parts;
       if (packs && (task == first || part == 0)) {
-        pack_panels(packed_keys, k.row(head), depth, keys, k.column_stride(), k.row_stride());
-        pack_panels(packed_values, v.row(head), keys, width, v.row_stride(), v.column_stride());
+        pack(packed_keys, k.row(head), depth, keys, k.column_stride(), k.row_stride());
+        pack(packed_values, v.row(head), keys, width, v.row_stride(), v.column_stride());
       }
-      for (int64_t top = part * kScoreRows; top < queries; top += parts * kScoreRows) {
-        const int64_t rows = std::min<int64_t>(kScoreRows, queries - top);
+      for (int64_t top = part * height; top < queries; top += parts * height) {
+        const int64_t rows = std::min(height, queries - top);
         const int64_t length = weigher.visible_keys(top + rows);
         float* const results = o.row(head, top);
-        float factors[kScoreRows];
+        float factors[kMostRows];
         if (packs) {
-          multiply({q.row(head, top), q.row_stride(), rows, packed_keys, depth, depth, length,
-                    scores, pitch});
+          product({q.row(head, top), q.row_stride(), rows, packed_keys, depth, depth, length,
+                   scores, pitch});
           weigher.weigh(scores, head, top, rows, length, factors);
-          multiply(
+          product(
               {scores, pitch, rows, packed_values, keys, length, width, results, o.row_stride()});
         } else {
           set.dot_rows(scores, q.row(head), k.row(head), k.row_stride(), length, depth);

@@ -12,6 +12,7 @@ struct AttentionOptions {
   float fill;  // The score where a bool mask is false.
   bool causal;
   ZeroRows zero_rows;
+  bool may_round = false;  // Whether matrix units may multiply in bfloat16, going forward.
 };
 
 // float32 attention, as in ops/attention.h, over a block of queries at a time: memory is linear in

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/readable.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/arrangement.h"
@@ -11,8 +12,7 @@
 
 namespace alnico::cpu {
 
-extern const Bf16Kernels bf16_baseline, bf16_avx2, bf16_avx512, bf16_avx512_bf16, bf16_neon,
-    bf16_neon_bf16;
+extern const Bf16Kernels bf16_avx512_bf16, bf16_neon_bf16;
 
 namespace {
 
@@ -24,13 +24,11 @@ bool has_instruction() {
 
 const Bf16Kernels& bf16_kernels() {
 #if defined(__aarch64__)
-  return has_instruction() ? bf16_neon_bf16 : bf16_neon;
+  if (has_instruction()) return bf16_neon_bf16;
 #elif defined(__x86_64__)
   if (has_instruction()) return bf16_avx512_bf16;
-  return simd().lanes == 16 ? bf16_avx512 : simd().lanes == 8 ? bf16_avx2 : bf16_baseline;
-#else
-  return bf16_baseline;
 #endif
+  return *simd().emulated_bf16;
 }
 
 bool bf16_is_worthwhile() {
@@ -39,11 +37,29 @@ bool bf16_is_worthwhile() {
     if (setting == std::string_view("always")) return true;
     fail(ErrorKind::value, "ALNICO_BFLOAT16 is '", setting, "', but its only value is 'always'");
   }
+  if (amx()) return true;
   // Recent Intel cores take longer over the instruction than over the two FMAs that it replaces.
   return has_instruction() && !os::cpu_features().is_intel;
 }
 
+const char* bf16_method() { return amx() ? amx()->name : bf16_kernels().name; }
+
+Shape bf16_order(const Layout& x, int axis) {
+  const bool pairs_rows = x.rank() == 2 && axis == 0 && x.strides[1] == 1;
+  return with_innermost(pairs_rows ? 1 : axis, x.rank());
+}
+
 void round_to_bf16(const View& x, int axis, const View& out) {
+  if (bf16_order(x, axis).back() != axis) {
+    return parallel_for(out.shape[0], 2 * x.shape[1], [&](int64_t first, int64_t last) {
+      for (int64_t k = first; k < last; ++k) {
+        const float* const row = x.data<float>() + 2 * k * x.strides[0];
+        bf16_kernels().round_rows(out.data<float>() + k * x.shape[1], row,
+                                  2 * k + 1 < x.shape[0] ? row + x.strides[0] : nullptr,
+                                  x.shape[1]);
+      }
+    });
+  }
   const Readable source = Readable::in_order(x, with_innermost(axis, x.rank()));
   const auto round = bf16_kernels().round;
   const int64_t length = x.shape[axis], pairs = out.shape[axis];

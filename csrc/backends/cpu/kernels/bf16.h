@@ -15,7 +15,11 @@ const Bf16Kernels& bf16_kernels();
 // Whether they beat float32 on this CPU, or ALNICO_BFLOAT16 says to use them regardless.
 bool bf16_is_worthwhile();
 
-// `out` is half as long as `x` along `axis`, and is dense with that axis innermost.
+// What reports call the kernels that run.
+const char* bf16_method();
+
+// `out` is half as long as `x` along `axis`, and is dense in this order.
+Shape bf16_order(const Layout& x, int axis);
 void round_to_bf16(const View& x, int axis, const View& out);
 
 }  // namespace alnico::cpu

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/channelwise.h"
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/simd.h"
@@ -66,7 +67,7 @@ class FilterPacker {
 void direct_conv(const View& x, const float* packed, const Filter& filter, const Window& window,
                  const View& out, const Epilogue& epilogue, const FilterPacker* packer = nullptr) {
   const Taps taps(x, filter.groups, window);
-  const WindowLocator locator(taps.input(), taps.window(), out.shape, taps.zeros());
+  const WindowLocator locator(taps.input(), taps.window(), out.shape, taps.outside());
   const int64_t columns = filter.shape[0] / filter.groups,
                 matrix = packer ? 1 : packed_size(filter_depth(filter), columns);
   const auto locate_rows = [&](int64_t first, int64_t count, const float** starts) {
@@ -96,6 +97,7 @@ ConvMethod choose_conv_method(const Shape& filter, int64_t groups, const Shape& 
       dilations != ones)
     return direct;
   // Winograd's transforms would magnify the rounding, so that method stays in float32.
+  if (uses_bf16 && amx()) return direct;
   const int size = best_winograd_tile(filter[1], filter[0], positions, uses_bf16 ? 0.5 : 1);
   return size == 4 ? ConvMethod::winograd4 : size == 2 ? ConvMethod::winograd2 : direct;
 }

@@ -44,7 +44,7 @@ void conv_weight_gradient(const View& x, const View& cotangent, int64_t groups,
                           const Window& window, const View& out) {
   const Simd& set = simd();
   const Taps taps(x, groups, window);
-  const WindowLocator locator(taps.input(), taps.window(), cotangent.shape, taps.zeros());
+  const WindowLocator locator(taps.input(), taps.window(), cotangent.shape, taps.outside());
   const int64_t channels = taps.length(), outputs = out.shape[0] / groups,
                 pixels = locator.pixels();
   const int64_t columns = locator.taps() * channels;

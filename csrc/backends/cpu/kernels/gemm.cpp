@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
 
@@ -162,10 +163,7 @@ class Blocking {
                    {task.member.b_offset, task.left, task.right, block.offset, block.depth});
       const bool is_first = &block == depth_blocks_.begin();
       const bool is_last = &block == &depth_blocks_.back();
-      // Later blocks add to the partial sums in c, and the last one clamps.
-      TileEpilogue finish = is_first ? epilogue.finish : TileEpilogue{nullptr, g_.c};
-      finish.low = is_last ? epilogue.finish.low : TileEpilogue().low;
-      finish.high = is_last ? epilogue.finish.high : TileEpilogue().high;
+      const TileEpilogue finish = partial_finish(epilogue.finish, g_.c, is_first, is_last);
 
       // Each tile fetches one row of the next patch.
       int64_t next_row = block.offset + block.depth;
@@ -346,8 +344,43 @@ void pack_panels(float* packed, const float* b, int64_t depth, int64_t columns, 
 
 void gemm(const Gemm& product, const Epilogue& epilogue) {
   if (product.batch == 0 || product.rows == 0 || product.columns == 0) return;
+  if (product.elements == Elements::bf16 && amx() && product.rows >= kLeastAmxRows &&
+      product.depth > 0)
+    return amx_gemm(product, epilogue);
   const Blocking blocking(product);
   parallel_tasks(blocking.tasks(), [&](int64_t index) { blocking.run(index, epilogue); });
+}
+
+TileEpilogue partial_finish(const TileEpilogue& whole, const float* c, bool is_first,
+                            bool is_last) {
+  const TileEpilogue sums = is_first ? whole : TileEpilogue{nullptr, c};
+  const TileEpilogue bounds = is_last ? whole : TileEpilogue();
+  return {sums.bias, sums.residual, bounds.low, bounds.high};
+}
+
+void multiply(const SmallProduct& p) {
+  const Simd& set = simd();
+  const float* starts[kTileRows];
+  GemmTile tile{};
+  tile.a = starts;
+  tile.segments = 1;
+  tile.c_stride = p.c_stride;
+  for (int64_t j = 0; j < p.columns; j += set.panel) {
+    tile.columns = std::min<int64_t>(set.panel, p.columns - j);
+    for (int64_t k = 0; k == 0 || k < p.depth; k += set.depth_block) {
+      tile.a_offset = k;
+      tile.depth = std::min<int64_t>(set.depth_block, p.depth - k);
+      tile.b = p.b + j * p.packed_depth + (k ? k * round_up(tile.columns, set.lanes) : 0);
+      tile.prefetch = reinterpret_cast<const char*>(tile.b);
+      for (int64_t i = 0; i < p.rows; i += kTileRows) {
+        tile.rows = std::min<int64_t>(kTileRows, p.rows - i);
+        for (int r = 0; r < tile.rows; ++r) starts[r] = p.a + (i + r) * p.a_stride;
+        tile.c = p.c + i * p.c_stride + j;
+        tile.finish.residual = k || p.accumulates ? tile.c : nullptr;
+        set.gemm(tile);
+      }
+    }
+  }
 }
 
 }  // namespace alnico::cpu

@@ -56,4 +56,19 @@ struct Gemm {
 // The order of the additions depends on the shapes alone, never on the thread count.
 void gemm(const Gemm& product, const Epilogue& epilogue);
 
+// For one part of the depth. Later parts add to the partial sums in `c`, and the last one clamps.
+TileEpilogue partial_finish(const TileEpilogue& whole, const float* c, bool is_first, bool is_last);
+
+// c = a @ b, or c += a @ b, on this thread, for the first `depth` rows of a packed b.
+struct SmallProduct {
+  const float* a;
+  int64_t a_stride, rows;
+  const float* b;
+  int64_t packed_depth, depth, columns;
+  float* c;
+  int64_t c_stride;
+  bool accumulates = false;
+};
+void multiply(const SmallProduct& product);
+
 }  // namespace alnico::cpu

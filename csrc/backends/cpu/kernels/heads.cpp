@@ -56,29 +56,4 @@ void Weigher::weigh(float* scores, int64_t head, int64_t top, int64_t rows, int6
   }
 }
 
-void multiply(const SmallProduct& p) {
-  const Simd& set = simd();
-  const float* starts[kTileRows];
-  GemmTile tile{};
-  tile.a = starts;
-  tile.segments = 1;
-  tile.c_stride = p.c_stride;
-  for (int64_t j = 0; j < p.columns; j += set.panel) {
-    tile.columns = std::min<int64_t>(set.panel, p.columns - j);
-    for (int64_t k = 0; k == 0 || k < p.depth; k += set.depth_block) {
-      tile.a_offset = k;
-      tile.depth = std::min<int64_t>(set.depth_block, p.depth - k);
-      tile.b = p.b + j * p.packed_depth + (k ? k * round_up(tile.columns, set.lanes) : 0);
-      tile.prefetch = reinterpret_cast<const char*>(tile.b);
-      for (int64_t i = 0; i < p.rows; i += kTileRows) {
-        tile.rows = std::min<int64_t>(kTileRows, p.rows - i);
-        for (int r = 0; r < tile.rows; ++r) starts[r] = p.a + (i + r) * p.a_stride;
-        tile.c = p.c + i * p.c_stride + j;
-        tile.finish.residual = k || p.accumulates ? tile.c : nullptr;
-        set.gemm(tile);
-      }
-    }
-  }
-}
-
 }  // namespace alnico::cpu

@@ -1,10 +1,11 @@
-// What the forward and backward passes of attention share: each head's matrices, and small
-// products.
+// What the forward and backward passes of attention share: each head's matrices, and their
+// weights.
 #pragma once
 
 #include <optional>
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/readable.h"
 #include "core/strided_loop.h"
 
@@ -49,17 +50,5 @@ class Weigher {
   ScoreBlock block_;
   bool causal_;
 };
-
-// c = a @ b, or c += a @ b, on this thread, for the first `depth` rows of a packed b.
-struct SmallProduct {
-  const float* a;
-  int64_t a_stride, rows;
-  const float* b;
-  int64_t packed_depth, depth, columns;
-  float* c;
-  int64_t c_stride;
-  bool accumulates = false;
-};
-void multiply(const SmallProduct& product);
 
 }  // namespace alnico::cpu

@@ -1,10 +1,8 @@
 #include "backends/cpu/kernels/int8_matmul.h"
 
-#include <cstdlib>
-#include <cstring>
-
+#include "backends/cpu/kernels/amx.h"
+#include "backends/cpu/kernels/block_grid.h"
 #include "backends/cpu/kernels/simd.h"
-#include "core/copy.h"
 #include "core/os/cpu_features.h"
 #include "core/threads.h"
 
@@ -15,29 +13,37 @@ extern const Int8Kernels int8_baseline, int8_avx2, int8_avx_vnni, int8_avx512, i
 
 namespace {
 
-constexpr int64_t kBlockRows = 64;  // Of `a`, which stay in L2 while a task's panel stays in L1.
-constexpr int kSignBit = 0x80;      // Flipping it adds 128 to an int8, or takes 128 from a uint8.
+constexpr int kSignBit = 0x80;  // Flipping it adds 128 to an int8, or takes 128 from a uint8.
 
-// Each panel holds its bytes, its columns' sums and zero points, and whether it is narrow.
+// Each panel holds its bytes, and then its columns' sums and zero points. Places count int32.
 struct Panels {
-  int64_t width, groups, count;
+  int64_t width, group, groups, count;
 
-  Panels(const Int8Kernels& kernels, int64_t depth, int64_t columns)
-      : width(kernels.panel),
-        groups((depth + kInt8Group - 1) / kInt8Group),
-        count((columns + width - 1) / width) {}
-  int64_t sums() const { return groups * width; }
+  Panels(int64_t depth, int64_t columns)
+      : width(int8_kernels().panel),
+        group(int8_kernels().group),
+        groups(round_up(depth, int8_kernels().depth_step) / group),
+        count(ceil_div(columns, width)) {}
+
+  int64_t sums() const { return groups * group * width / 4; }
   int64_t zeros() const { return sums() + width; }
-  int64_t is_narrow() const { return zeros() + width; }
-  int64_t size() const { return is_narrow() + width; }
+  int64_t size() const { return zeros() + width; }
+  // The first column's byte in a row. Those of the others follow `group` apart.
+  int64_t byte_of(int64_t row) const { return row / group * group * width + row % group; }
 };
 
-// Copies a row, as int8 or uint8, and returns its sum.
-template <class Byte>
-int32_t copy_row(uint8_t* __restrict to, const uint8_t* from, int64_t length, uint8_t flip) {
-  uint32_t sum = 0;
-  for (int64_t i = 0; i < length; ++i) sum += static_cast<Byte>(to[i] = from[i] ^ flip);
-  return static_cast<int32_t>(sum);
+// The sum of each row less its zero point, as the kernels see the elements.
+void sum_rows(int32_t* sums, const ByteRows& x, uint8_t flip, int32_t zero) {
+  // Signed elements are summed 128 higher.
+  const uint8_t raise = int8_kernels().signed_rows ? kSignBit : 0, mask = flip ^ raise;
+  for (int64_t r = 0; r < x.rows; ++r) {
+    uint32_t sum = 0;
+    for (int64_t s = 0; s < x.segments; ++s) {
+      const uint8_t* const segment = x.starts[s * x.rows + r] + x.offset;
+      for (int64_t i = 0; i < x.length; ++i) sum += segment[i] ^ mask;
+    }
+    sums[r] = static_cast<int32_t>(sum - x.segments * x.length * (zero + raise));
+  }
 }
 
 const Int8Kernels* forced = nullptr;
@@ -55,7 +61,7 @@ std::vector<const Int8Kernels*> usable_int8_kernels() {
   if (simd().lanes < 8) return sets;
   sets.push_back(&int8_avx2);
   if (has.avx_vnni) sets.push_back(&int8_avx_vnni);
-  if (simd().lanes < 16) return sets;
+  if (simd().lanes < 16 || !has.avx512) return sets;
   sets.push_back(&int8_avx512);
   if (has.avx512_vnni) sets.push_back(&int8_avx512_vnni);
 #endif
@@ -63,118 +69,127 @@ std::vector<const Int8Kernels*> usable_int8_kernels() {
 #endif
 }
 
-const Int8Kernels& int8_kernels() {
+const Int8Kernels& vector_int8_kernels() {
   static const Int8Kernels& best = *usable_int8_kernels().back();
   return forced ? *forced : best;
 }
 
 void force_int8_kernels(const Int8Kernels* kernels) { forced = kernels; }
 
-int64_t packed_int8_size(const Int8Kernels& kernels, int64_t depth, int64_t columns) {
-  const Panels panels(kernels, depth, columns);
+const Int8Kernels& int8_kernels() { return amx() ? amx()->int8 : vector_int8_kernels(); }
+
+int64_t packed_int8_size(int64_t depth, int64_t columns) {
+  const Panels panels(depth, columns);
   return checked_multiply(panels.count, panels.size());
 }
 
-void pack_int8(const Int8Kernels& kernels, int32_t* packed, const View& b, const View& zeros) {
-  const int64_t depth = b.shape[0], columns = b.shape[1];
-  const Panels panels(kernels, depth, columns);
+void pack_int8(int32_t* packed, const View& b, const View& zeros) {
+  const int64_t depth = b.shape[1], columns = b.shape[2], down = b.strides[1],
+                across = b.strides[2];
+  const Panels panels(depth, columns);
   const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
-  parallel_tasks(panels.count, [&](int64_t index) {
-    int32_t* panel = packed + index * panels.size();
+  parallel_tasks(b.shape[0] * panels.count, [&](int64_t index) {
+    int32_t* const panel = packed + index * panels.size();
     std::fill_n(panel, panels.size(), 0);
-    const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
-    const int64_t down = b.strides[0], across = b.strides[1];
-    const uint8_t* source = b.data<uint8_t>() + first * across;
-    int widest = 0;
-    for (int64_t k = 0; k < depth; k += 2) {
-      int8_t* to =
-          reinterpret_cast<int8_t*>(panel + k / kInt8Group * panels.width) + k % kInt8Group;
-      int32_t* sums = panel + panels.sums();
-      for (int64_t j = 0; j < width; ++j) {
-        const uint8_t* from = source + k * down + j * across;
-        const auto even = static_cast<int8_t>(from[0] ^ flip),
-                   odd = static_cast<int8_t>(k + 1 < depth ? from[down] ^ flip : 0);
-        to[j * kInt8Group] = even;
-        to[j * kInt8Group + 1] = odd;
-        sums[j] += even + odd;
-        widest = std::max(widest, std::abs(even) + std::abs(odd));
-      }
+    const int64_t member = index / panels.count, first = index % panels.count * panels.width;
+    const int64_t width = std::min(panels.width, columns - first), group = panels.group;
+    const uint8_t* const source = b.data<uint8_t>() + member * b.strides[0] + first * across;
+    int32_t* const sums = panel + panels.sums();
+    for (int64_t k = 0; k < depth; ++k) {
+      int8_t* const row = reinterpret_cast<int8_t*>(panel) + panels.byte_of(k);
+      for (int64_t j = 0; j < width; ++j)
+        sums[j] += row[j * group] = static_cast<int8_t>(source[k * down + j * across] ^ flip);
     }
     for (int64_t j = 0; j < width; ++j)
-      panel[panels.zeros() + j] = zeros.data<int32_t>()[(first + j) * zeros.strides[0]] - flip;
-    panel[panels.is_narrow()] = widest <= 128;
+      panel[panels.zeros() + j] =
+          zeros.data<int32_t>()[(member * columns + first + j) * zeros.strides[0]] - flip;
   });
 }
 
-void unpack_int8(const Int8Kernels& kernels, const int32_t* packed, const View& b) {
+void unpack_int8(const int32_t* packed, const View& b) {
   const int64_t depth = b.shape[0], columns = b.shape[1];
-  const Panels panels(kernels, depth, columns);
+  const Panels panels(depth, columns);
   const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
   parallel_tasks(panels.count, [&](int64_t index) {
     const auto* panel = reinterpret_cast<const uint8_t*>(packed + index * panels.size());
     const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
     for (int64_t k = 0; k < depth; ++k) {
-      const uint8_t* from = panel + k / kInt8Group * kInt8Group * panels.width + k % kInt8Group;
+      const uint8_t* from = panel + panels.byte_of(k);
       uint8_t* to = b.data<uint8_t>() + k * columns + first;
-      for (int64_t j = 0; j < width; ++j) to[j] = from[j * kInt8Group] ^ flip;
+      for (int64_t j = 0; j < width; ++j) to[j] = from[j * panels.group] ^ flip;
     }
   });
 }
 
-void int8_matmul(const Int8Kernels& kernels, const View& a, int32_t a_zero, const int32_t* packed,
-                 const View& out) {
-  const int64_t depth = a.shape.back(), columns = out.shape.back(),
-                rows = element_count(out.shape) / columns;
-  const Panels panels(kernels, depth, columns);
-  const int64_t pitch = panels.groups * kInt8Group;
-  const uint8_t flip = (a.dtype == DType::int8) == kernels.signed_rows ? 0 : kSignBit;
-  a_zero += kernels.signed_rows ? -flip : flip;
+// Each task gathers a block of rows, and runs one panel after another past them.
+void int8_gemm(const Int8Gemm& g) {
+  // The rows stay in L2, and are still enough to pay for reading a panel.
+  constexpr int64_t kRowsBytes = 192 << 10, kFewestRows = 56, kMostRows = 192;
+  const Int8Kernels& kernels = int8_kernels();
+  const int64_t depth = g.segments * g.length;
+  const Panels panels(depth, g.columns);
+  const uint8_t flip = g.is_signed == kernels.signed_rows ? 0 : kSignBit;
+  const int32_t a_zero = g.a_zero + (kernels.signed_rows ? -flip : flip);
+  // An odd number of cache lines, so that the rows of a tile fall into different sets.
+  const int64_t row_bytes = (ceil_div(4 * panels.groups, kAlignment) | 1) * kAlignment;
+  const int64_t most_rows = std::clamp(kRowsBytes / row_bytes, kFewestRows, kMostRows);
+  const BlockGrid grid(g.batch, g.rows, g.columns, {most_rows, g.columns},
+                       {kernels.tile_rows, panels.width});
 
-  const Tensor padded = Tensor::empty(DType::uint8, {rows, pitch}),
-               sums = Tensor::empty(DType::int32, {rows});
-  Tensor dense;
-  if (!a.is_contiguous()) copy((dense = Tensor::empty(a.dtype, a.shape)).view(), a);
-  const uint8_t* source = dense ? dense.data<uint8_t>() : a.data<uint8_t>();
-  parallel_for(rows, depth / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      uint8_t* to = padded.data<uint8_t>() + row * pitch;
-      const int32_t sum =
-          (kernels.signed_rows ? copy_row<int8_t> : copy_row<uint8_t>)(to, source + row * depth,
-                                                                       depth, flip);
-      sums.data<int32_t>()[row] = static_cast<int32_t>(sum - depth * a_zero);
-      std::fill(to + depth, to + pitch, 0);
+  parallel_for(grid.count(), grid.area() * (depth + 8) / 8, [&](int64_t first, int64_t last) {
+    const Buffer a(grid.height() * row_bytes), starts(grid.height() * g.segments * sizeof(void*));
+    std::vector<int32_t> row_sums;
+    for (int64_t task = first; task < last; ++task) {
+      const auto [member, top, rows, left, right] = grid[task];
+      const ByteRows x = {starts.data<const uint8_t*>(), member * g.length, rows, g.segments,
+                          g.length};
+      if (task == first || left == 0) {
+        g.locate_rows(top, rows, starts.data<const uint8_t*>());
+        kernels.gather(a.data<uint8_t>(), row_bytes, x, flip);
+        row_sums.clear();
+      }
+      for (int64_t column = left; column < right; column += panels.width) {
+        const int32_t* const panel =
+            g.packed + (member * panels.count + column / panels.width) * panels.size();
+        const int32_t* const zeros = panel + panels.zeros();
+        if (row_sums.empty() && std::any_of(zeros, zeros + panels.width, std::identity())) {
+          row_sums.resize(rows);
+          sum_rows(row_sums.data(), x, flip, a_zero);
+        }
+        kernels.gemm({.a = a.data<uint8_t>(),
+                      .a_stride = row_bytes,
+                      .rows = rows,
+                      .b = reinterpret_cast<const int8_t*>(panel),
+                      .groups = panels.groups,
+                      .columns = static_cast<int>(std::min(panels.width, right - column)),
+                      .a_zero = a_zero,
+                      .column_sums = panel + panels.sums(),
+                      .b_zeros = zeros,
+                      .row_sums = row_sums.empty() ? nullptr : row_sums.data(),
+                      .results = g.results.at(top, member * g.columns + column),
+                      .next_b = reinterpret_cast<const int8_t*>(panel + panels.size())});
+      }
     }
   });
+}
 
-  const int64_t blocks = (rows + kBlockRows - 1) / kBlockRows;
-  parallel_for(
-      blocks * panels.count, std::min(rows, kBlockRows) * panels.size() / 4,
-      [&](int64_t begin, int64_t end) {
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t top = task / panels.count * kBlockRows, index = task % panels.count,
-                        left = index * panels.width;
-          const int32_t* panel = packed + index * panels.size();
-          // Each tile fetches another cache line of each group in the next panel.
-          const auto* next =
-              reinterpret_cast<const int8_t*>(packed + (index + 1) % panels.count * panels.size());
-          const int64_t lines = std::max<int64_t>(panels.width * kInt8Group / kAlignment, 1);
-          const auto gemm = panel[panels.is_narrow()] ? kernels.narrow_gemm : kernels.gemm;
-          for (int64_t row = top; row < std::min(top + kBlockRows, rows); row += kInt8TileRows) {
-            gemm({.a = padded.data<uint8_t>() + row * pitch,
-                  .b = reinterpret_cast<const int8_t*>(panel),
-                  .groups = panels.groups,
-                  .rows = static_cast<int>(std::min<int64_t>(kInt8TileRows, rows - row)),
-                  .columns = static_cast<int>(std::min(panels.width, columns - left)),
-                  .a_zero = a_zero,
-                  .row_sums = sums.data<int32_t>() + row,
-                  .column_sums = panel + panels.sums(),
-                  .b_zeros = panel + panels.zeros(),
-                  .c = out.data<int32_t>() + row * columns + left,
-                  .c_stride = columns,
-                  .prefetch = next + (row - top) / kInt8TileRows % lines * kAlignment});
-          }
-        }
-      });
+void int8_matmul(const View& a, int32_t a_zero, const int32_t* packed, const View& out,
+                 const Requantization& requantization) {
+  const Readable dense = Readable::contiguous(a);
+  const int64_t depth = a.shape.back(), columns = out.shape.back();
+  const auto locate_rows = [&](int64_t first, int64_t count, const uint8_t** starts) {
+    for (int64_t r = 0; r < count; ++r) starts[r] = dense.data<uint8_t>() + (first + r) * depth;
+  };
+  int8_gemm({1,
+             out.size() / columns,
+             columns,
+             1,
+             depth,
+             locate_rows,
+             a.dtype == DType::int8,
+             a_zero,
+             packed,
+             {out.data(), columns, requantization}});
 }
 
 }  // namespace alnico::cpu

@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/narrow_matmul.h"
 
-#include "backends/cpu/kernels/heads.h"
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
 
@@ -15,6 +15,9 @@ constexpr int64_t kFewRowsWeights = 64 << 10;
 // With many, a task takes this many rows of weights, which are whole tiles and whole vectors,
 // against all the activations of a batch.
 constexpr int64_t kWeightRows = 48, kBatchRows = 512;
+// Matrix units would wait for the activations, unless more weights share each pass over those. They
+// pay for widening the weights only with enough rows.
+constexpr int64_t kMostAmxWeightRows = 192, kLeastAmxBatchRows = 32;
 // The floats of each row that are widened at once.
 constexpr int64_t kDepthChunk = 8 * kCodeStep;
 static_assert(kWeightRows % kTileRows == 0);
@@ -53,17 +56,17 @@ struct Batch {
 
   // The same for sums of the shape (count, rows), which may be padded to whole tiles and vectors.
   template <class MakeWorker>
-  void by_columns(MakeWorker make_worker) const {
+  void by_columns(int64_t height, MakeWorker make_worker) const {
     const Simd& set = simd();
     const int64_t stride = round_up(rows, 2 * set.lanes) + set.lanes;  // Off the powers of two.
-    parallel_for(ceil_div(columns, kWeightRows), kWeightRows * depth * rows,
+    parallel_for(ceil_div(columns, height), height * depth * rows,
                  [&](int64_t first, int64_t last) {
-                   const Buffer sums(kWeightRows * stride * sizeof(float)),
-                       transposed(kWeightRows * rows * sizeof(float));
-                   auto compute = make_worker(kWeightRows);
-                   for (int64_t left = first * kWeightRows;
-                        left < std::min(last * kWeightRows, columns); left += kWeightRows) {
-                     const int64_t count = std::min(kWeightRows, columns - left);
+                   const Buffer sums(height * stride * sizeof(float)),
+                       transposed(height * rows * sizeof(float));
+                   auto compute = make_worker(height);
+                   for (int64_t left = first * height; left < std::min(last * height, columns);
+                        left += height) {
+                     const int64_t count = std::min(height, columns - left);
                      compute(left, count, sums.data<float>(), stride);
                      set.pack(transposed.data<float>(), sums.data<float>(), rows, count, 1, stride);
                      finish(transposed.data<float>(), round_up(count, set.lanes), left, count);
@@ -97,41 +100,57 @@ void for_each_batch(const View& x, const View& out, const Epilogue& epilogue,
 // panels of packed activations. `make_reader(capacity)` gives a task's `read(left, count, first,
 // depth, out, stride)`, which widens part of some rows.
 template <class MakeReader>
-void multiply_widened(const Batch& batch, MakeReader make_reader) {
+void multiply_widened(const Batch& batch, bool uses_amx, MakeReader make_reader) {
   const Simd& set = simd();
+  const auto packed_rows = [&](int64_t depth) { return uses_amx ? ceil_div(depth, 2) : depth; };
   const int64_t width = round_up(batch.rows, set.lanes);
   const int64_t chunk =
       round_up(ceil_div(batch.depth, ceil_div(batch.depth, kDepthChunk)), kCodeStep);
-  const Buffer packed(batch.depth * width * sizeof(float));
+  const Buffer packed(packed_rows(batch.depth) * width * sizeof(float));
   parallel_for(ceil_div(batch.rows, set.panel), set.panel * batch.depth,
                [&](int64_t first, int64_t last) {
                  for (int64_t row = first * set.panel; row < std::min(last * set.panel, batch.rows);
                       row += set.panel) {
                    for (int64_t k = 0; k < batch.depth; k += chunk) {
                      const int64_t depth = std::min(chunk, batch.depth - k);
-                     set.pack(packed.data<float>() + k * width + row * depth,
-                              batch.x + row * batch.depth + k, depth,
-                              std::min<int64_t>(set.panel, batch.rows - row), 1, batch.depth);
+                     (uses_amx ? pack_rounded_panels : set.pack)(
+                         packed.data<float>() + packed_rows(k) * width + row * packed_rows(depth),
+                         batch.x + row * batch.depth + k, depth,
+                         std::min<int64_t>(set.panel, batch.rows - row), 1, batch.depth);
                    }
                  }
                });
   const int64_t pitch = chunk + set.lanes;
-  batch.by_columns([&](int64_t capacity) {
-    return [&, read = make_reader(capacity), widened = Buffer(capacity * pitch * sizeof(float))](
-               int64_t left, int64_t count, float* sums, int64_t stride) mutable {
-      for (int64_t k = 0; k < batch.depth; k += chunk) {
-        const int64_t depth = std::min(chunk, batch.depth - k);
-        read(left, count, k, depth, widened.data<float>(), pitch);
-        multiply({widened.data<float>(), pitch, count, packed.data<float>() + k * width, depth,
-                  depth, width, sums, stride, k > 0});
-      }
-    };
-  });
+  const int64_t share = round_up(ceil_div(batch.columns, 2 * available_threads()), kAmxBlock);
+  batch.by_columns(
+      uses_amx ? std::min(share, kMostAmxWeightRows) : kWeightRows, [&](int64_t capacity) {
+        return
+            [&, read = make_reader(capacity), widened = Buffer(capacity * pitch * sizeof(float))](
+                int64_t left, int64_t count, float* sums, int64_t stride) mutable {
+              for (int64_t k = 0; k < batch.depth; k += chunk) {
+                const int64_t depth = std::min(chunk, batch.depth - k);
+                read(left, count, k, depth, widened.data<float>(), pitch);
+                const SmallProduct product = {widened.data<float>(),
+                                              pitch,
+                                              count,
+                                              packed.data<float>() + packed_rows(k) * width,
+                                              depth,
+                                              depth,
+                                              width,
+                                              sums,
+                                              stride,
+                                              k > 0};
+                uses_amx ? multiply_rounded(product) : multiply(product);
+              }
+            };
+      });
 }
 
-void multiply_dequantized(const Batch& batch, const QuantizedMatrix& weights) {
+bool suits_amx(const Batch& batch) { return amx() && batch.rows >= kLeastAmxBatchRows; }
+
+void multiply_dequantized(const Batch& batch, const QuantizedMatrix& weights, bool uses_amx) {
   if (batch.rows > kMostFewRows) {
-    return multiply_widened(batch, [&](int64_t capacity) {
+    return multiply_widened(batch, uses_amx, [&](int64_t capacity) {
       return [rows = QuantizedMatrix::Rows(weights, capacity)](int64_t left, int64_t count,
                                                                int64_t first, int64_t depth,
                                                                float* out, int64_t stride) mutable {
@@ -203,7 +222,7 @@ void multiply_many_rounded(const Batch& batch, const QuantizedMatrix& weights) {
       });
 
   const int64_t pitch = round_up(batch.depth, kCodeStep) + kAlignment;
-  batch.by_columns([&](int64_t capacity) {
+  batch.by_columns(kWeightRows, [&](int64_t capacity) {
     return [&, rows = QuantizedMatrix::Rows(weights, capacity), bytes = Buffer(capacity * pitch)](
                int64_t left, int64_t count, float* sums, int64_t stride) mutable {
       CodeRows unpacked = rows.load(left, count);
@@ -223,7 +242,8 @@ void multiply_many_rounded(const Batch& batch, const QuantizedMatrix& weights) {
 
 }  // namespace
 
-void half_matmul(const View& x, const View& weights, const View& out, const Epilogue& epilogue) {
+void half_matmul(const View& x, const View& weights, bool may_round, const View& out,
+                 const Epilogue& epilogue) {
   const Readable dense = Readable::contiguous(weights);
   const StoredFloats& kernels = *stored_floats(weights.dtype);
   const auto element = [&](int64_t row, int64_t column) -> const void* {
@@ -237,7 +257,7 @@ void half_matmul(const View& x, const View& weights, const View& out, const Epil
         };
       });
     }
-    multiply_widened(batch, [&](int64_t) {
+    multiply_widened(batch, may_round && suits_amx(batch), [&](int64_t) {
       return [&](int64_t left, int64_t count, int64_t first, int64_t depth, float* widened,
                  int64_t stride) {
         for (int64_t j = 0; j < count; ++j) {
@@ -252,7 +272,9 @@ void half_matmul(const View& x, const View& weights, const View& out, const Epil
 void quantized_matmul(const View& x, const QuantizedMatrix& weights, bool round_activations,
                       const View& out, const Epilogue& epilogue) {
   for_each_batch(x, out, epilogue, [&](const Batch& batch) {
-    if (!round_activations || !weights.has_units()) return multiply_dequantized(batch, weights);
+    const bool uses_amx = round_activations && suits_amx(batch);
+    if (uses_amx || !round_activations || !weights.has_units())
+      return multiply_dequantized(batch, weights, uses_amx);
     batch.rows <= simd().lanes / 2 ? multiply_few_rounded(batch, weights)
                                    : multiply_many_rounded(batch, weights);
   });

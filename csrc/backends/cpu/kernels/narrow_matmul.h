@@ -9,9 +9,12 @@
 
 namespace alnico::cpu {
 
-void half_matmul(const View& x, const View& weights, const View& out, const Epilogue& epilogue);
+// With `may_round`, matrix units may multiply in bfloat16.
+void half_matmul(const View& x, const View& weights, bool may_round, const View& out,
+                 const Epilogue& epilogue);
 
-// With `round_activations`, each 32 or 16 of them become int8 with a scale of their own.
+// With `round_activations`, each 32 or 16 of them become int8 with a scale of their own, or
+// matrix units multiply in bfloat16.
 void quantized_matmul(const View& x, const QuantizedMatrix& weights, bool round_activations,
                       const View& out, const Epilogue& epilogue);
 

@@ -43,7 +43,7 @@ void pack_row(uint8_t* row, const uint8_t* codes, int64_t length, int bits) {
 
 }  // namespace
 
-const QuantizedKernels& quantized_kernels() { return *int8_kernels().quantized; }
+const QuantizedKernels& quantized_kernels() { return *vector_int8_kernels().quantized; }
 
 void to_floats(float* out, const void* in, DType dtype, int64_t count) {
   if (const StoredFloats* kernels = stored_floats(dtype)) return kernels->widen(out, &in, count);
@@ -163,8 +163,7 @@ void quantize_groups(const View& x, int bits, std::span<const float> candidates,
         const auto scale = static_cast<float>(stored);
         set.round_to_codes(elements, elements, size, scale == 0 ? 0 : 1 / scale, half_range);
       }
-      const void* as_floats = row.data();
-      int8_kernels().to_uint8(bytes.data(), &as_floats, length);
+      std::transform(row.data(), row.data() + length, bytes.data(), convert<uint8_t, float>);
       pack_row(codes.data<uint8_t>() + j * codes.shape[1], bytes.data(), length, bits);
     }
   });

@@ -9,7 +9,7 @@
 
 namespace alnico::cpu {
 
-// Those that go with `int8_kernels()`.
+// Those that go with `vector_int8_kernels()`.
 const QuantizedKernels& quantized_kernels();
 
 class QuantizedMatrix {

@@ -8,8 +8,10 @@ Readable channels_adjacent(const View& x) {
   return {x, x.shape[1] <= 1 || x.strides[1] == 1, channels_last(x.rank())};
 }
 
-Taps::Taps(const View& x, int64_t groups, Window window)
-    : window_(std::move(window)), length_(x.shape[1] / groups), zeros_(x.shape[1]) {
+Taps::Taps(const View& x, int64_t groups, Window window, uint8_t fill)
+    : window_(std::move(window)),
+      length_(x.shape[1] / groups),
+      outside_(x.shape[1] * size_of(x.dtype), fill) {
   // With large strides or dilations, a padded copy could dwarf both the input and the result.
   constexpr int64_t kMostCopiedPadding = 256;
   if (groups > 1 || length_ >= kFewChannels || window_.kernel.back() == 1 ||
@@ -23,7 +25,7 @@ Taps::Taps(const View& x, int64_t groups, Window window)
   Layout inside = Layout::dense(x.dtype, shape, channels_last(x.rank()));
   padded_ = Buffer(inside.bytes());
   input_ = {inside, padded_.data()};
-  if (shape != x.shape) std::memset(input_.data(), 0, input_.bytes());
+  if (shape != x.shape) std::memset(input_.data(), fill, input_.bytes());
   for (int i = 0; i < axes; ++i) inside = inside.sliced(i + 2, window_.pads[i], x.shape[i + 2]);
   copy(input_.with(inside), x);
   length_ *= std::exchange(window_.kernel.back(), 1);
@@ -31,8 +33,8 @@ Taps::Taps(const View& x, int64_t groups, Window window)
 }
 
 WindowLocator::WindowLocator(const View& x, const Window& window, const Shape& out_shape,
-                             const float* outside)
-    : data_(x.data<float>()), outside_(outside), image_pitch_(x.strides[0]), pixels_(out_shape[0]) {
+                             const void* outside)
+    : data_(x.data()), outside_(outside), image_pitch_(x.strides[0]), pixels_(out_shape[0]) {
   const int rank = window.kernel.size();
   for (int i = 0; i < rank; ++i) {
     axes_[3 - rank + i] = {x.shape[i + 2],        out_shape[i + 2],    window.kernel[i],
@@ -51,7 +53,9 @@ WindowLocator::WindowLocator(const View& x, const Window& window, const Shape& o
   }
 }
 
-void WindowLocator::locate(int64_t first, int64_t count, const float** cells) const {
+template <class T>
+void WindowLocator::locate(int64_t first, int64_t count, const T** cells) const {
+  const T *data = static_cast<const T*>(data_), *outside = static_cast<const T*>(outside_);
   const auto& [d, h, w] = axes_;
   const auto is_inside = [](const Axis& axis, int64_t at) { return at >= 0 && at < axis.size; };
   // One output row at a time, along which each tap moves evenly.
@@ -68,22 +72,25 @@ void WindowLocator::locate(int64_t first, int64_t count, const float** cells) co
         const bool row_inside =
             is_inside(d, z + i * d.dilation) && is_inside(h, y + j * h.dilation);
         for (int64_t k = 0; k < w.kernel; ++k, ++tap) {
-          const float** line = cells + tap * count + done;
+          const T** line = cells + tap * count + done;
           // The pixels from `low` to `high` have this tap inside.
           const int64_t at = x + k * w.dilation, jump = w.stride * w.pitch;
           int64_t low = 0, high = row_inside ? length : 0;
           while (low < high && at + low * w.stride < 0) ++low;
           while (low < high && at + (high - 1) * w.stride >= w.size) --high;
-          std::fill(line, line + low, outside_);
+          std::fill(line, line + low, outside);
           for (int64_t p = low, offset = origin + offsets_[tap] + low * jump; p < high;
                ++p, offset += jump)
-            line[p] = data_ + offset;
-          std::fill(line + high, line + length, outside_);
+            line[p] = data + offset;
+          std::fill(line + high, line + length, outside);
         }
       }
     }
   }
 }
+
+template void WindowLocator::locate(int64_t, int64_t, const float**) const;
+template void WindowLocator::locate(int64_t, int64_t, const uint8_t**) const;
 
 int64_t WindowLocator::count_inside(int64_t pixel, bool padded) const {
   int64_t count = 1;

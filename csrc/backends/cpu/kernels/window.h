@@ -29,12 +29,13 @@ inline constexpr int64_t kFewChannels = 16;
 // of those, it is a whole row of the window, in a padded, dense copy.
 class Taps {
  public:
-  Taps(const View& x, int64_t groups, Window window);
+  // Each byte of the padding is `fill`.
+  Taps(const View& x, int64_t groups, Window window, uint8_t fill = 0);
 
   const View& input() const { return input_; }
   const Window& window() const { return window_; }
   int64_t length() const { return length_; }
-  const float* zeros() const { return zeros_.data(); }
+  const void* outside() const { return outside_.data(); }
 
  private:
   Window window_;
@@ -42,7 +43,7 @@ class Taps {
   std::optional<Readable> adjacent_;
   Buffer padded_;
   View input_;
-  std::vector<float> zeros_;
+  std::vector<uint8_t> outside_;
 };
 
 // Finds the input pixels under each output pixel. Output pixels are numbered over the batch and
@@ -50,13 +51,14 @@ class Taps {
 class WindowLocator {
  public:
   // Cells in the padding are `outside`, which holds a value for each channel.
-  WindowLocator(const View& x, const Window& window, const Shape& out_shape, const float* outside);
+  WindowLocator(const View& x, const Window& window, const Shape& out_shape, const void* outside);
 
   int64_t taps() const { return offsets_.size(); }
   int64_t pixels() const { return pixels_; }
 
   // Writes tap t of pixel `first + p` to cells[t * count + p].
-  void locate(int64_t first, int64_t count, const float** cells) const;
+  template <class T>
+  void locate(int64_t first, int64_t count, const T** cells) const;
   // How many of a pixel's taps lie in the input, or with `padded`, in it or its padding.
   int64_t count_inside(int64_t pixel, bool padded) const;
 
@@ -66,8 +68,7 @@ class WindowLocator {
     int64_t pitch = 0;  // The input's stride.
   };
 
-  const float* data_;
-  const float* outside_;
+  const void *data_, *outside_;
   int64_t image_pitch_, pixels_;
   Axis axes_[3];
   Shape offsets_;

@@ -57,8 +57,17 @@ ALNICO_INLINE Vec paired(Words a, Words b, LaneList<I...>) {
   }
 }
 
+[[gnu::flatten]] void round_rows(float* pairs, const float* first, const float* second,
+                                 int64_t length) {
+  for_each_vector(length, [&](int64_t i, int64_t lanes) {
+    const Words high = second ? rounded(load(second + i, lanes)) & kHighHalf : Words{};
+    store(pairs + i, Vec(rounded(load(first + i, lanes)) >> 16 | high), lanes);
+  });
+}
+
 }  // namespace
 
-extern constinit const Bf16Kernels ALNICO_SIMD_TABLE = {kName, gemm<add_pair_product>, round_row};
+extern constinit const Bf16Kernels ALNICO_SIMD_TABLE = {kName, gemm<add_pair_product>, round_row,
+                                                        round_rows};
 
 }  // namespace alnico::cpu

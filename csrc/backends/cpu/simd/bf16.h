@@ -13,6 +13,8 @@ struct Bf16Kernels {
   void (*gemm)(const GemmTile&);
   // Rounds to nearest even. If `length` is odd, the last pair ends in 0.
   void (*round)(float* pairs, const float* x, int64_t length);
+  // The same for two rows, of which each element pairs with the one below it. `second` may be null.
+  void (*round_rows)(float* pairs, const float* first, const float* second, int64_t length);
 };
 
 }  // namespace alnico::cpu

@@ -1,7 +1,7 @@
 // Unpacking quantised weights in registers, and multiplying them by int8 activations.
 #pragma once
 
-#include "backends/cpu/simd/halves.h"
+#include "backends/cpu/simd/words.h"
 #include "core/bit_planes.h"
 
 namespace alnico::cpu {
@@ -18,14 +18,6 @@ constexpr bool kSumsInShorts = false, kSignsBytes = false;
 constexpr bool kSumsInShorts = true, kSignsBytes = true;
 #else
 constexpr bool kSumsInShorts = false, kSignsBytes = true;
-#endif
-
-#if defined(__AVX512BW__)
-#define ALNICO_X86(name, ...) Words(_mm512_##name(__VA_ARGS__))
-using Register = __m512i;
-#elif defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
-#define ALNICO_X86(name, ...) Words(_mm256_##name(__VA_ARGS__))
-using Register = __m256i;
 #endif
 
 // What unpacking takes off each code.
@@ -74,12 +66,6 @@ ALNICO_INLINE Words end_sum([[maybe_unused]] Words sums, Words partial) {
     return sums + ALNICO_X86(madd_epi16, Register(partial), Register(Words{} + 0x00010001));
 #endif
   return partial;
-}
-
-ALNICO_INLINE Words load_words(const void* p) {
-  Words x;
-  __builtin_memcpy(&x, p, sizeof x);
-  return x;
 }
 
 // With zeros after the first `bytes`, which may be none.

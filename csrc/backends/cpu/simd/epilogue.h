@@ -13,8 +13,8 @@ ALNICO_INLINE void finish_and_store(float* out, int64_t offset, int64_t channel,
   store(out + offset, clamp(x, finish.low, finish.high), lanes);
 }
 
-[[gnu::flatten]] void finish_row(float* out, const float* sums, int64_t length,
-                                 const TileEpilogue& finish) {
+[[gnu::flatten, maybe_unused]] void finish_row(float* out, const float* sums, int64_t length,
+                                               const TileEpilogue& finish) {
   for_each_vector(length, [&](int64_t i, int64_t lanes) {
     finish_and_store(out, i, i, lanes, load(sums + i, lanes), finish);
   });

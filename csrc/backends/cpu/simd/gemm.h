@@ -1,8 +1,7 @@
 // The matrix microkernel.
 #pragma once
 
-#include "backends/cpu/simd/table.h"
-#include "backends/cpu/simd/vector.h"
+#include "backends/cpu/simd/epilogue.h"
 
 namespace alnico::cpu {
 namespace {
@@ -19,8 +18,29 @@ ALNICO_INLINE void for_each_sum(Body body) {
   }
 }
 
+// With 16 registers a tile has none to spare. Left to itself, GCC forms products ahead of their
+// sums, or moves sums between registers, and then spills some.
+template <class Vector>
+ALNICO_INLINE Vector in_place(Vector sum) {
+#if defined(__AVX2__) && !defined(ALNICO_WIDE_VECTORS)
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
 // Adds the products of one element of `a` and a vector of `b` to a vector of sums.
 using MultiplyAdd = Vec (*)(const float* a, Vec b, Vec sums);
+
+[[gnu::flatten, gnu::noinline, maybe_unused]] void finish_ragged_tile(const GemmTile& tile,
+                                                                      const Vec* sums,
+                                                                      int vectors) {
+  for (int r = 0; r < tile.rows; ++r) {
+    for_each_vector(tile.columns, [&](int64_t j, int64_t lanes) {
+      finish_and_store(tile.c, r * tile.c_stride + j, j, lanes, sums[r * vectors + j / kLanes],
+                       tile.finish);
+    });
+  }
+}
 
 template <MultiplyAdd multiply_add, int Rows, int Vectors>
 [[gnu::flatten, gnu::noinline]] void gemm_tile(const GemmTile& tile) {
@@ -67,22 +87,22 @@ template <MultiplyAdd multiply_add, int Rows, int Vectors>
     for (; kDepthUnroll > 1 && k < end; ++k) step(k);
   }
 
+  if (tile.columns < Vectors * kLanes) {
+    Vec stored[Rows][Vectors];  // So that the sums themselves never need an address.
+    each([&](int r, int v) { stored[r][v] = sums[r][v]; });
+    return finish_ragged_tile(tile, stored[0], Vectors);
+  }
   const auto [bias, residual, low, high] = tile.finish;
-  const auto finish = [&](int64_t last_lanes) {
-    const auto lanes = [&](int v) { return v + 1 < Vectors ? kLanes : last_lanes; };
-    if (bias) each([&](int r, int v) { sums[r][v] += load(bias + v * kLanes, lanes(v)); });
-    if (residual)
-      each([&](int r, int v) { sums[r][v] += load(residual + r * stride + v * kLanes, lanes(v)); });
-    if (low != -kInfinity)
-      each([&](int r, int v) { sums[r][v] = at_least(sums[r][v], splat(low)); });
-    if (high != kInfinity)
-      each([&](int r, int v) { sums[r][v] = at_most(sums[r][v], splat(high)); });
-    each([&](int r, int v) { store(c + r * stride + v * kLanes, sums[r][v], lanes(v)); });
-  };
-  tile.columns == Vectors* kLanes ? finish(kLanes) : finish(tile.columns % kLanes);
+  if (bias) each([&](int r, int v) { sums[r][v] += load(bias + v * kLanes); });
+  if (residual) each([&](int r, int v) { sums[r][v] += load(residual + r * stride + v * kLanes); });
+  if (low != -kInfinity) each([&](int r, int v) { sums[r][v] = at_least(sums[r][v], splat(low)); });
+  if (high != kInfinity) each([&](int r, int v) { sums[r][v] = at_most(sums[r][v], splat(high)); });
+  each([&](int r, int v) { store(c + r * stride + v * kLanes, sums[r][v]); });
 }
 
-ALNICO_INLINE Vec add_product(const float* a, Vec b, Vec sums) { return fma(splat(*a), b, sums); }
+ALNICO_INLINE Vec add_product(const float* a, Vec b, Vec sums) {
+  return in_place(fma(splat(*a), b, sums));
+}
 
 template <MultiplyAdd multiply_add, int Rows = kTileRows, int Vectors = kPanelVectors>
 void gemm(const GemmTile& tile) {

@@ -5,35 +5,79 @@
 
 namespace alnico::cpu {
 
-inline constexpr int kInt8TileRows = 4;
-// Each 32-bit lane holds this many steps along the inner axis.
-inline constexpr int kInt8Group = 4;
+// Turns a sum into a byte: round(clamp(sum * scale + bias, low, high)) + zero.
+struct Requantization {
+  const float *scales = nullptr, *biases = nullptr;  // For each column.
+  float low = 0, high = 0;
+  int32_t zero = 0;
+};
 
-// c = a @ b - a_zero * column_sums - row_sums * b_zeros for one tile, with wrap-around.
-struct Int8Tile {
-  const uint8_t* a;  // Whole groups.
-  const int8_t* b;   // [group][column of the panel][step]
+// Rows of results, which are bytes if there are scales, and otherwise int32.
+struct Int8Results {
+  void* data;
+  int64_t stride;
+  Requantization requantization;
+
+  [[gnu::always_inline]] Int8Results at(int64_t row, int64_t column) const {
+    Int8Results part = *this;
+    const bool are_bytes = requantization.scales;
+    part.data = static_cast<char*>(data) + (row * stride + column) * (are_bytes ? 1 : 4);
+    if (are_bytes) part.requantization.scales += column, part.requantization.biases += column;
+    return part;
+  }
+};
+
+// Rows of bytes, each in several segments: segment s of row r starts at starts[s * rows + r] +
+// offset.
+struct ByteRows {
+  const uint8_t* const* starts;
+  int64_t offset, rows, segments, length;
+};
+
+// a @ b - a_zero * column_sums - row_sums * b_zeros for one panel, with wrap-around.
+struct Int8Panel {
+  const uint8_t* a;  // From `gather`, with room for whole tiles.
+  int64_t a_stride, rows;
+  const int8_t* b;  // [group][column of the panel][step]
   int64_t groups;
-  int rows, columns;
+  int columns;
   int32_t a_zero;
-  const int32_t *row_sums, *column_sums, *b_zeros;  // The last two fill the panel.
-  int32_t* c;
-  int64_t c_stride;
-  const int8_t* prefetch;  // A part of a later panel, laid out as `b`.
+  const int32_t *column_sums, *b_zeros;  // They fill the panel.
+  const int32_t* row_sums;               // Null if all of `b_zeros` are 0.
+  Int8Results results;
+  const int8_t* next_b;  // A panel that a later call needs.
+};
+
+// A depthwise convolution: a segment is a tap, and a row a pixel.
+struct Int8Window {
+  ByteRows cells;
+  bool is_signed;
+  const float* weights;  // [tap][channel], which are integers.
+  const float* starts;   // What each channel's sum starts from.
+  Int8Results results;
+};
+
+// a * a_scale + b * b_scale + bias, in the steps of the result.
+struct Int8Sum {
+  const uint8_t *a, *b;
+  bool is_signed;
+  float a_scale, b_scale, bias;
+  Requantization requantization;  // Without its scales and biases.
 };
 
 struct Int8Kernels {
   const char* name;
-  int panel;
+  int panel, tile_rows;
+  int group;         // The steps along the inner axis that a 32-bit lane of `a` holds: 4, or 2.
+  int depth_step;    // The inner axis is padded to a multiple of this.
   bool signed_rows;  // Whether it reads `a` as int8.
-  void (*gemm)(const Int8Tile&);
-  // May be quicker, but needs the magnitudes of each pair of steps in `b` to sum to at most 128.
-  void (*narrow_gemm)(const Int8Tile&);
-
-  // The conversions from and to float32 on either side of a product.
-  TileFunction to_int8, to_uint8, from_int32;
-
-  const QuantizedKernels* quantized;  // For the same instruction set.
+  // Joins each row's segments as `gemm` reads them, with the bits of `flip` inverted.
+  void (*gather)(uint8_t* out, int64_t row_bytes, const ByteRows&, uint8_t flip);
+  void (*gemm)(const Int8Panel&);
+  // The matrix units have none of the rest.
+  void (*depthwise)(const Int8Window&) = nullptr;
+  void (*add)(uint8_t* out, const Int8Sum&, int64_t count) = nullptr;
+  const QuantizedKernels* quantized = nullptr;  // For the same instruction set.
 };
 
 }  // namespace alnico::cpu

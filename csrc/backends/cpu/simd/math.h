@@ -33,15 +33,19 @@ ALNICO_INLINE Vec times_power_of_two(Vec factor, Vec rounded) {
 #endif
 }
 
+// e^x / 2^n, for the nearest n, which is rounded - kRounder.
+ALNICO_INLINE Vec exp_factor(Vec x, Vec rounded) {
+  const Vec n = rounded - kRounder, r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  return polynomial(r, 1.3814467e-3f, 8.368781e-3f, 4.1668393e-2f, 1.666652e-1f, 4.9999994e-1f,
+                    1.0f, 1.0f);
+}
+
 ALNICO_INLINE Vec exp(Vec x) {
   // Results that round to zero are not computed: an underflow costs x86 over a hundred cycles.
   const Bits vanishes = x < -104.0f;
   x = vanishes ? Vec{} : at_most(x, splat(89));
-  const Vec rounded = fma(x, kLog2E, splat(kRounder)), n = rounded - kRounder;
-  const Vec r = fma(n, -kLn2Low, fma(n, -kLn2High, x));  // At most ln 2 / 2 in size.
-  const Vec factor = polynomial(r, 1.3814467e-3f, 8.368781e-3f, 4.1668393e-2f, 1.666652e-1f,
-                                4.9999994e-1f, 1.0f, 1.0f);
-  return vanishes ? Vec{} : times_power_of_two(factor, rounded);
+  const Vec rounded = fma(x, kLog2E, splat(kRounder));
+  return vanishes ? Vec{} : times_power_of_two(exp_factor(x, rounded), rounded);
 }
 
 // For |x| < 126.
@@ -92,7 +96,15 @@ ALNICO_INLINE Vec erf(Vec x) {
   return with_sign_of(x, t < 1.0f ? near : 1.0f - exp2_in_range(tail));
 }
 
-ALNICO_INLINE Vec sigmoid(Vec x) { return 1.0f / (exp(-x) + 1.0f); }
+// 1 + e^-x. Beside the 1 a small exponential vanishes, so no power of two is subnormal.
+ALNICO_INLINE Vec sigmoid_divisor(Vec x) {
+  const Vec t = clamp(-x, -30, 89), rounded = fma(t, kLog2E, splat(kRounder));
+  return fma(exp_factor(t, rounded), power_of_two(integer_in(rounded)), splat(1));
+}
+
+ALNICO_INLINE Vec sigmoid(Vec x) { return 1.0f / sigmoid_divisor(x); }
+ALNICO_INLINE Vec silu(Vec x) { return x / sigmoid_divisor(x); }
+ALNICO_INLINE Vec hardswish(Vec x) { return x * clamp(x * (1.0f / 6) + 0.5f, 0, 1); }
 
 ALNICO_INLINE Vec normal_cdf(Vec x) {
   // log2 of the normal distribution's tail beyond t, on [0, 6].

@@ -14,26 +14,9 @@ constexpr float kLargestActivation = 127;
 
 using Sixteen = uint8_t __attribute__((vector_size(16)));
 
-ALNICO_INLINE Vec to_float(Words x) { return __builtin_convertvector(Bits(x), Vec); }
-
 ALNICO_INLINE Vec signed_bytes(const uint8_t* p, bool is_signed) {
   const uint32_t sign = is_signed ? 0x80 : 0;
   return to_float((zero_extended(p) ^ sign) - sign);
-}
-
-// Stores the low byte of each lane.
-ALNICO_INLINE void store_bytes(uint8_t* p, Bits x) {
-#if defined(__AVX512F__)
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(p),
-                   _mm512_maskz_cvtepi32_epi8(kAllLanes, Register(x)));
-#elif defined(ALNICO_X86)
-  const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(Register(x)),
-                                         _mm256_extracti128_si256(Register(x), 1));
-  _mm_storel_epi64(reinterpret_cast<__m128i*>(p), _mm_packs_epi16(shorts, shorts));
-#else
-  const Bytes bytes = __builtin_convertvector(__builtin_convertvector(x, Shorts), Bytes);
-  __builtin_memcpy(p, &bytes, sizeof bytes);
-#endif
 }
 
 template <int... I>

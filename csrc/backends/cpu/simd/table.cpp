@@ -20,11 +20,13 @@
 
 namespace alnico::cpu {
 
+extern const Bf16Kernels ALNICO_BF16_TABLE;
 extern const TypedKernels ALNICO_TYPED_TABLE;
 
 extern constinit const Simd ALNICO_SIMD_TABLE = {
     .name = ALNICO_SIMD_NAME,
     .typed = &ALNICO_TYPED_TABLE,
+    .emulated_bf16 = &ALNICO_BF16_TABLE,
     .lanes = kLanes,
     .panel = kPanelVectors * kLanes,
     .depth_block = kDepthBlock,
@@ -70,6 +72,8 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .tanh = unary<tanh>,
     .erf = unary<erf>,
     .sigmoid = unary<sigmoid>,
+    .silu = unary<silu>,
+    .hardswish = unary<hardswish>,
     .gelu = unary<gelu>,
     .gelu_tanh = unary<gelu_tanh>,
     .gelu_slope = unary<gelu_slope>,

@@ -134,11 +134,13 @@ struct SoftmaxState {
 inline constexpr int64_t kSoftmaxColumns = 1024;
 inline constexpr int64_t kMinSortKeys = 32;
 
+struct Bf16Kernels;
 struct TypedKernels;
 
 struct Simd {
   const char* name;
   const TypedKernels* typed;
+  const Bf16Kernels* emulated_bf16;
   int lanes;
   int panel;        // The most columns that the matrix microkernel handles at once.
   int depth_block;  // The rows of a panel to work through before moving to the next tile.
@@ -202,7 +204,8 @@ struct Simd {
                               int64_t length, const float* weight, float eps);
 
   TileFunction add, subtract, multiply, divide, maximum, minimum;
-  TileFunction sqrt, exp, log, tanh, erf, sigmoid, gelu, gelu_tanh, gelu_slope, gelu_tanh_slope;
+  TileFunction sqrt, exp, log, tanh, erf, sigmoid, silu, hardswish;
+  TileFunction gelu, gelu_tanh, gelu_slope, gelu_tanh_slope;
   TileFunction round, floor, ceil, trunc, expm1, log1p, log2, log10, sin, cos, pow;
 
   // These use up `keys`. `count` is a power of two, and at least kMinSortKeys.

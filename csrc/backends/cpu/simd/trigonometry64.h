@@ -28,12 +28,15 @@ struct Circle {
   ALNICO_INLINE explicit Circle(Vec64 x) {
     constexpr double kMostAngle = 0x1p30;  // Beyond it, three parts of pi are too few.
     const Vec64 rounded = fma(x, 1 / kHalfPi[0], splat64(kRounder64)), n = rounded - kRounder64;
-    const Vec64 rough = fma(n, -kHalfPi[0], x), r = fma(n, -kHalfPi[1], rough), z = r * r;
+    // The first difference is exact, and has no digits below those of the second term.
+    const Sum second = exact_product(n, splat64(-kHalfPi[1]));
+    const Sum angle = exact_sum(fma(n, -kHalfPi[0], x), second.high);
+    const Vec64 r = angle.high, z = r * r;
     const Vec64 odd = polynomial<T>(z, kSine, kShortSine);
     const Vec64 even = polynomial<T>(z, kCosine, kShortCosine);
     const Vec64 parabola = fma(z, -0.5, splat64(1));
     if constexpr (kIsFloat64<T>) {
-      const Vec64 lost = fma(n, -kHalfPi[2], fma(n, -kHalfPi[1], rough - r));
+      const Vec64 lost = fma(n, -kHalfPi[2], angle.low + second.low);
       const Vec64 parabola_error = fma(r * -0.5, r, 1.0 - parabola);
       sine = {r, fma(r * z, odd, lost * parabola)};
       cosine = {parabola, fma(z * z, even, fma(-r, lost, parabola_error))};
