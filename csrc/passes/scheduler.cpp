@@ -158,6 +158,7 @@ Schedule Scheduler::schedule_call(const Call& call, Operands inputs, const Types
 Schedule Scheduler::finish(Operands outputs, const std::map<int, int>& overwrites) {
   schedule_.outputs = std::move(outputs);
   drop_unread_steps(schedule_);
+  join_steps(schedule_);
   schedule_.commit_step = schedule_.steps.size();
   update_in_place(schedule_, overwrites, is_transactional_);
   donate_buffers(schedule_);

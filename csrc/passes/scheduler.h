@@ -81,6 +81,8 @@ class Scheduler {
   // reduction are the chain's results, in `shape`.
   virtual Operand lower_reduction(const Site& site, const Chain& terms, const Shape& shape) = 0;
   virtual Operands lower_kernel(Site& site) = 0;
+  // It may join steps, while each buffer still has one writer, or is updated in place.
+  virtual void join_steps(Schedule&) {}
   // The last word on the steps, once it is known which buffers are shared.
   virtual void finish_steps(Schedule&) {}
   // What reports call a node.

@@ -85,8 +85,7 @@ def test_sums_and_pooling_read_bytes(seed):
     found, steps = run(layer, a.bytes, b.bytes)
     total = quantized((a.values + b.values).clip(0), a.scale, a.zero)
     np.testing.assert_array_equal(found, NUMPY.max_pool(total.astype(float), **window))
-    assert steps[-1] == "max_pool"
-    assert (steps[0] == "integer_add") == (a.dtype == b.dtype)
+    assert steps == ["integer_add", "max_pool"]
 
 
 @pytest.mark.parametrize(

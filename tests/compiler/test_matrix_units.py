@@ -1,5 +1,7 @@
-"""Products, convolutions and attention on emulated AMX. The choice is made once in a process, so the
-checks run in one of their own."""
+"""Products, convolutions and attention on emulated AMX.
+
+The choice is made once in a process, so the checks run in one of their own.
+"""
 
 import os
 import subprocess

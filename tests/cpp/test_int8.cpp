@@ -70,7 +70,7 @@ struct RandomResults {
 // A stack of matrices, with a zero point for each column, which are often all in the middle.
 struct RandomWeights {
   RandomWeights(int64_t count, int64_t depth, int64_t columns)
-      : bytes(random_bytes(any_byte_type(), {count, depth, columns}, 128)),
+      : bytes(random_bytes(any_byte_type(), {count, depth, columns}, pick(0, 1) ? 64 : 128)),
         zeros(Tensor::empty(DType::int32, {count * columns})),
         packed(count * cpu::packed_int8_size(depth, columns)) {
     const bool is_symmetric = pick(0, 1);
@@ -114,7 +114,8 @@ TEST(byte_products) {
 void check_convolution(bool is_depthwise) {
   const int64_t groups = is_depthwise ? pick(1, 40) : pick(1, 2),
                 channels = is_depthwise ? 1 : pick(1, 20);
-  const int64_t outputs = is_depthwise ? 1 : pick(1, 35), side = pick(3, 8), kernel = pick(1, 3);
+  const int64_t outputs = is_depthwise ? 1 : pick(1, 35), side = pick(5, is_depthwise ? 24 : 8),
+                kernel = pick(1, is_depthwise ? 5 : 3);
   const int64_t stride = pick(1, 2), pad = pick(0, 1),
                 positions = (side + 2 * pad - kernel) / stride + 1;
   const cpu::Window window = {{kernel, kernel}, {stride, stride}, {1, 1}, {pad, pad, pad, pad}};
@@ -155,10 +156,15 @@ TEST(byte_sums) {
     const DType dtype = any_byte_type();
     const Tensor a = random_bytes(dtype, {77}, 128), b = random_bytes(dtype, {77}, 128),
                  out = Tensor::empty(DType::int8, {77});
-    cpu::int8_add(
-        a.view(), b.view(),
-        {nullptr, nullptr, dtype == DType::int8, 0.5f, 0.25f, -20, {nullptr, nullptr, -60, 90, 7}},
-        out.view());
+    cpu::int8_add(a.view(), b.view(),
+                  {nullptr,
+                   nullptr,
+                   {dtype == DType::int8, 30},
+                   {dtype == DType::int8, 20},
+                   0.5f,
+                   0.25f,
+                   {nullptr, nullptr, -60, 90, 7}},
+                  out.view());
     for (int64_t i = 0; i < out.size(); ++i) {
       const double steps = byte_at(a, i) * 0.5 + byte_at(b, i) * 0.25 - 20;
       if (byte_at(out, i) != std::rint(std::clamp(steps, -60.0, 90.0)) + 7)

@@ -67,12 +67,16 @@ void run_int8_conv(const Launch& l) {
 }
 
 void run_int8_add(const Launch& l) {
+  const auto format = [&](int input, std::string_view zero) {
+    return ByteFormat{l.inputs[input].dtype == DType::int8,
+                      static_cast<int32_t>(l.attrs[zero].integer())};
+  };
   const Int8Sum sum = {nullptr,
                        nullptr,
-                       l.inputs[0].dtype == DType::int8,
+                       format(0, "a_zero"),
+                       format(1, "b_zero"),
                        single(l, "a_scale"),
                        single(l, "b_scale"),
-                       single(l, "bias"),
                        bounds_of(l)};
   const auto whole = [&](const View& x) { return x.with(x.broadcast_to(l.outputs[0].shape)); };
   int8_add(whole(l.inputs[0]), whole(l.inputs[1]), sum, l.outputs[0]);
@@ -126,7 +130,8 @@ const Op int8_conv_op({
 const Op int8_add_op({
     .name = "integer_add",
     .inputs = {2},
-    .attributes = requantizing({{"a_scale", real}, {"b_scale", real}, {"bias", real}}),
+    .attributes = requantizing(
+        {{"a_scale", real}, {"b_scale", real}, {"a_zero", integer}, {"b_zero", integer}}),
     .infer = [](Call& call) { return ops::broadcast_result(call, call.attr("dtype").dtype()); },
 });
 

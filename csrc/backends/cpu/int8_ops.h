@@ -15,7 +15,7 @@ extern const Op int8_matmul_op;  // a, its int32 zero point, packed; shape, whic
 // x, its int32 zero point, the weights as in kernels/int8_layers.h; those of conv, and the filter's
 // shape
 extern const Op int8_conv_op;
-// a, b; a_scale, b_scale, bias, and those that requantise
+// a, b; a_scale, b_scale, a_zero, b_zero, and those that requantise
 extern const Op int8_add_op;
 
 }  // namespace alnico::cpu

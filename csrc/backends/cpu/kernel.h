@@ -41,6 +41,9 @@ struct Kernel {
   std::optional<int> (*bias_axis)(const Call&) = nullptr;
   // Whether its result, which has the channels innermost, may be a slice of a wider one's channels.
   bool writes_slices = false;
+  // For a convolution: whether it does as well on a few rows of its input at a time.
+  bool (*suits_bands)(const Attrs&) = nullptr;
+
   // For a kernel that writes its last input into a copy of its first. The output of `run` may then
   // be that input itself. `save` gives the elements that `run` would replace, in the shape of the
   // last input, and `restore` takes those in its place and cannot fail.

@@ -78,11 +78,12 @@ class Requantizer {
   Value added(const Match& x) {
     if (!x.is(ops::add)) return {};
     const auto a = byte_scale(x[0], ops::dequantize), b = byte_scale(x[1], ops::dequantize);
-    if (!a || !b || a->dtype != b->dtype || x[0].type() != x[1].type()) return {};
-    const double a_scale = a->scale / target_.scale, b_scale = b->scale / target_.scale;
-    const double bias = -(a->zero * a_scale + b->zero * b_scale);
+    if (!a || !b || x[0].type() != x[1].type()) return {};
     return int8_add_op({rewriter_[x[0][0].id], rewriter_[x[1][0].id]},
-                       requantizing({{"a_scale", a_scale}, {"b_scale", b_scale}, {"bias", bias}}));
+                       requantizing({{"a_scale", a->scale / target_.scale},
+                                     {"b_scale", b->scale / target_.scale},
+                                     {"a_zero", static_cast<int64_t>(a->zero)},
+                                     {"b_zero", static_cast<int64_t>(b->zero)}}));
   }
 
   Value multiplied(Match x) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/bands.h"
 #include "core/arrangement.h"
 #include "passes/scheduler.h"
 
@@ -21,8 +22,10 @@ constexpr FusionRules kFusion = {
     .has_activations = true,
 };
 
-Step make_step(Operands inputs, Operands outputs, StepFunction::Function run) {
-  return {std::move(inputs), std::move(outputs), std::make_shared<StepFunction>(std::move(run))};
+Step make_step(Operands inputs, Operands outputs, StepFunction::Function run,
+               std::optional<Banding> banding = {}) {
+  return {std::move(inputs), std::move(outputs),
+          std::make_shared<StepFunction>(std::move(run), std::move(banding))};
 }
 
 Formula formula_of(const Chain& chain) {
@@ -36,13 +39,13 @@ Formula formula_of(const Chain& chain) {
 }
 
 // The step's inputs are the operation's, the bias, the residual, and the activation's scalars.
-StepFunction::Function with_epilogue(const Kernel& kernel, const Site& site) {
+auto with_epilogue(const Kernel& kernel, const Site& site) {
   std::optional<Formula> activation;
   if (site.activation) activation = formula_of(*site.activation);
-  return [&kernel, &attrs = site.attrs, own_inputs = site.inputs.size(), activation,
+  return [&kernel, &given = site.attrs, own_inputs = site.inputs.size(), activation,
           has_bias = site.bias.has_value(), has_residual = site.residual.has_value(),
-          low = site.low.value_or(-INFINITY),
-          high = site.high.value_or(INFINITY)](Views inputs, Views outputs) {
+          low = site.low.value_or(-INFINITY), high = site.high.value_or(INFINITY)](
+             Views inputs, Views outputs, const Attrs* attrs = nullptr) {
     const View* extra = inputs.data() + own_inputs;
     Epilogue epilogue{{nullptr, nullptr, low, high}};
     if (has_bias) epilogue.finish.bias = (extra++)->data<float>();
@@ -54,13 +57,31 @@ StepFunction::Function with_epilogue(const Kernel& kernel, const Site& site) {
       epilogue.activation = &*activation;
       epilogue.scalars = &scalars.emplace(sources, outputs[0].shape, outputs[0].memory_order());
     }
-    kernel.run({inputs.first(own_inputs), outputs, attrs, epilogue});
+    kernel.run({inputs.first(own_inputs), outputs, attrs ? *attrs : given, epilogue});
   };
+}
+
+std::optional<Banding> banding_of(const Kernel& kernel, const Site& site) {
+  if (!kernel.suits_bands || !kernel.suits_bands(site.attrs)) return {};
+  const Shape pads = site.attrs["pads"].integers();
+  const int64_t extent =
+      (site.attrs["shape"].integers()[2] - 1) * site.attrs["dilations"].integers()[0] + 1;
+  if (std::max(pads[0], pads[2]) >= extent) return {};  // A band could have no input.
+  const auto run = [whole = with_epilogue(kernel, site), &attrs = site.attrs, pads](
+                       Views in, Views out, int64_t before) {
+    if (before == pads[0]) return whole(in, out);
+    Attrs own = attrs;
+    own.set("pads", Shape{before, pads[1], pads[2], pads[3]});
+    whole(in, out, &own);
+  };
+  Banding banding = {{extent, site.attrs["strides"].integers()[0], pads[0]}, {0}, run};
+  if (site.residual) banding.images.push_back(site.inputs.size() + site.bias.has_value());
+  return banding;
 }
 
 class CpuScheduler final : Scheduler {
  public:
-  CpuScheduler() : Scheduler(kFusion) {}
+  explicit CpuScheduler(bool fuses) : Scheduler(kFusion), fuses_(fuses) {}
   using Scheduler::schedule_graph;
 
  private:
@@ -75,9 +96,15 @@ class CpuScheduler final : Scheduler {
       if (replaces_input) input = row_major_copy(input);
       allocates = !replaces_input;
     }
-    Step step =
-        make_step(chain.inputs, {target},
-                  [formula = formula_of(chain)](Views in, Views out) { map(formula, in, out[0]); });
+    const auto run = [formula = formula_of(chain)](Views in, Views out, int64_t = 0) {
+      map(formula, in, out[0]);
+    };
+    std::optional<Banding> banding;
+    if (target.layout.rank() == 4 && !allocates && !replaces_input) {
+      const Shape all = axis_range(0, chain.inputs.size());
+      banding = {{}, {all.begin(), all.end()}, run};
+    }
+    Step step = make_step(chain.inputs, {target}, run, banding);
     if (!allocates) step.kind = Step::Kind::elementwise;
     return step;
   }
@@ -110,7 +137,8 @@ class CpuScheduler final : Scheduler {
     }
     const Layout& layout = results[0].layout;
 
-    Step step = make_step(site.inputs, results, with_epilogue(kernel, site));
+    Step step =
+        make_step(site.inputs, results, with_epilogue(kernel, site), banding_of(kernel, site));
     if (kernel.flops) step.flops = kernel.flops(views, site.attrs) * layout.size();
     if (const auto& bias = site.bias)
       step.inputs.push_back(bias->layout.is_contiguous() ? *bias : row_major_copy(*bias));
@@ -147,17 +175,23 @@ class CpuScheduler final : Scheduler {
     return target;
   }
 
+  void join_steps(Schedule& schedule) override {
+    if (fuses_) join_in_bands(schedule);
+  }
+
   std::string label(const Node& node) const override {
     const Kernel& kernel = *find_kernel(*node.op);
     const char* method = kernel.method ? kernel.method(node.attrs) : nullptr;
     return method ? cat(node.op->label, "[", method, "]") : cat(node.op->label);
   }
+
+  bool fuses_;
 };
 
 }  // namespace
 
 Schedule make_schedule(const Graph& graph, const CompileOptions& options) {
-  return CpuScheduler().schedule_graph(graph, options);
+  return CpuScheduler(options.optimization_level > 0).schedule_graph(graph, options);
 }
 
 }  // namespace alnico::cpu

@@ -34,4 +34,5 @@ def draw(operation: str, state: Any, *operands: Any, **attributes: Any) -> Any:
         state.assign(after)
         return values
 
-    return in_order([x for x in operands if isinstance(x, Tensor)], advance)
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    return in_order(tensors, advance) if tensors or current_graph() else advance()

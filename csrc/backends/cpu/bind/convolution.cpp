@@ -38,6 +38,16 @@ const char* method_name(const Attrs& attrs) {
   return is_bf16(attrs) ? bf16_method() : kNames[attrs["method"].integer()];
 }
 
+// Each band reads all the weights, so those must stay in the cache beside it.
+bool suits_bands(const Attrs& attrs) {
+  constexpr int64_t kMostWeights = 32 << 10;
+  const Filter filter = filter_of(attrs);
+  const bool is_pointwise =
+      filter.method == ConvMethod::direct && element_count(kernel_of(filter.shape)) == 1;
+  return filter.shape.size() == 4 && element_count(filter.shape) <= kMostWeights &&
+         (is_pointwise || filter.method == ConvMethod::depthwise);
+}
+
 Shape order(Views, const Attrs&, const Shape& result) { return channels_last(result.size()); }
 double filter_flops(const Shape& filter) {
   return 2.0 * element_count(filter.slice(1, filter.size()));
@@ -82,7 +92,8 @@ const Registration convolution_operations = {
             return filter_flops(attrs["shape"].integers()) * (is_bf16(attrs) ? 2 : 1);
           },
       .bias_axis = channel_axis,
-      .writes_slices = true}},
+      .writes_slices = true,
+      .suits_bands = suits_bands}},
     {ops::conv_weight_gradient,
      {.accepts = is_float32,
       .run = run_weight_gradient,

@@ -3,6 +3,7 @@
 #include <bit>
 #include <vector>
 
+#include "backends/cpu/kernels/depthwise_rows.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/threads.h"
 
@@ -57,6 +58,15 @@ void pack_depthwise(float* packed, const View& weights) {
 
 void depthwise_conv(const View& x, const float* packed, int64_t group, const Window& window,
                     const View& out, const Epilogue& epilogue) {
+  if (const auto slide = find_row_kernel(simd().depthwise_row, window); slide && group == 1) {
+    const int64_t stride = pixel_stride(out);
+    return for_each_depthwise_row<float>(
+        x, packed, window, out.shape, [&](const DepthwiseRow<float>& row, int64_t first) {
+          float* const results = out.data<float>() + first * stride;
+          slide(row, results, stride, epilogue.finish.at(0, first * stride));
+          epilogue.activate(results, row.pixels, row.channels, stride);
+        });
+  }
   const auto kernel = simd().depthwise[std::countr_zero<uint64_t>(group)];
   for_each_run(x, window, 0, out, [&](WindowRun run, const WindowLocator&, int64_t first) {
     run.weights = packed;

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/int8_layers.h"
 
+#include "backends/cpu/kernels/depthwise_rows.h"
 #include "backends/cpu/kernels/int8_matmul.h"
 #include "core/threads.h"
 #include "core/widest.h"
@@ -59,15 +60,17 @@ void int8_conv(const View& x, int32_t x_zero, const int32_t* packed, int64_t gro
 
 void int8_depthwise_conv(const View& x, int32_t x_zero, const float* weights, const Window& window,
                          const View& out, const Requantization& requantization) {
-  const int64_t channels = x.shape[1], taps = element_count(window.kernel);
-  std::vector<float> starts(channels);
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    for (int64_t c = 0; c < channels; ++c) starts[c] -= x_zero * weights[tap * channels + c];
-  }
+  const Int8Kernels& kernels = vector_int8_kernels();
+  const ByteFormat format = {x.dtype == DType::int8, x_zero};
   const Int8Results results = {out.data(), pixel_stride(out), requantization};
+  if (const auto slide = find_row_kernel(kernels.depthwise_row, window)) {
+    return for_each_depthwise_row<uint8_t>(x, weights, window, out.shape,
+                                           [&](const DepthwiseRow<uint8_t>& row, int64_t first) {
+                                             slide(row, format, results.at(first, 0));
+                                           });
+  }
   for_each_byte_run(x, window, x_zero, out, [&](const ByteRows& cells, int64_t first) {
-    vector_int8_kernels().depthwise(
-        {cells, x.dtype == DType::int8, weights, starts.data(), results.at(first, 0)});
+    kernels.depthwise(cells, weights, format, results.at(first, 0));
   });
 }
 

@@ -13,7 +13,7 @@ void int8_conv(const View& x, int32_t x_zero, const int32_t* packed, int64_t gro
                const Window& window, const View& out, const Requantization& requantization);
 
 // Beyond this, a depthwise sum might not be exact in float32.
-inline constexpr int64_t kMostDepthwiseTaps = 128;
+inline constexpr int64_t kMostDepthwiseTaps = 256;
 
 // `weights` are less their zero points, by tap and then by channel.
 void int8_depthwise_conv(const View& x, int32_t x_zero, const float* weights, const Window& window,
@@ -21,7 +21,7 @@ void int8_depthwise_conv(const View& x, int32_t x_zero, const float* weights, co
 
 void int8_max_pool(const View& x, const Window& window, const View& out);
 
-// The operands have one type and the shape of `out`. They take the place of those in `sum`.
+// The operands have the shape of `out`. They take the place of those in `sum`.
 void int8_add(const View& a, const View& b, Int8Sum sum, const View& out);
 
 }  // namespace alnico::cpu

@@ -15,22 +15,39 @@ namespace {
 
 constexpr int kSignBit = 0x80;  // Flipping it adds 128 to an int8, or takes 128 from a uint8.
 
-// Each panel holds its bytes, and then its columns' sums and zero points. Places count int32.
+// Each panel holds its bytes, its columns' sums and zero points, and whether the whole stack is for
+// the narrow kernels. Places count int32, and do not depend on that.
 struct Panels {
-  int64_t width, group, groups, count;
+  int64_t width, depth, count;
 
-  Panels(int64_t depth, int64_t columns)
+  Panels(int64_t rows, int64_t columns)
       : width(int8_kernels().panel),
-        group(int8_kernels().group),
-        groups(round_up(depth, int8_kernels().depth_step) / group),
+        depth(round_up(rows, int8_kernels().depth_step)),
         count(ceil_div(columns, width)) {}
 
-  int64_t sums() const { return groups * group * width / 4; }
+  int64_t sums() const { return depth * width / 4; }
   int64_t zeros() const { return sums() + width; }
-  int64_t size() const { return zeros() + width; }
+  int64_t is_narrow() const { return zeros() + width; }
+  int64_t size() const { return is_narrow() + kAlignment / 4; }
   // The first column's byte in a row. Those of the others follow `group` apart.
-  int64_t byte_of(int64_t row) const { return row / group * group * width + row % group; }
+  int64_t byte_of(int64_t row, int64_t group) const {
+    return row / group * group * width + row % group;
+  }
+
+  const Int8Kernels& kernels_for(const int32_t* packed) const {
+    return packed[is_narrow()] ? *int8_kernels().narrow : int8_kernels();
+  }
 };
+
+// Whether every weight is from -64 to 64, as in a model that was quantised for x86 without VNNI.
+bool has_seven_bits(const View& b) {
+  const Readable dense = Readable::in_order(b, b.memory_order());
+  const uint8_t lowest = b.dtype == DType::uint8 ? 128 - 64 : -64;
+  uint8_t range = 0;
+  for (uint8_t byte : std::span(dense.data<uint8_t>(), dense.size()))
+    range = std::max<uint8_t>(range, byte - lowest);
+  return range <= 128;
+}
 
 // The sum of each row less its zero point, as the kernels see the elements.
 void sum_rows(int32_t* sums, const ByteRows& x, uint8_t flip, int32_t zero) {
@@ -88,15 +105,18 @@ void pack_int8(int32_t* packed, const View& b, const View& zeros) {
                 across = b.strides[2];
   const Panels panels(depth, columns);
   const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
+  const bool is_narrow = int8_kernels().narrow && has_seven_bits(b);
   parallel_tasks(b.shape[0] * panels.count, [&](int64_t index) {
     int32_t* const panel = packed + index * panels.size();
     std::fill_n(panel, panels.size(), 0);
+    panel[panels.is_narrow()] = is_narrow;
     const int64_t member = index / panels.count, first = index % panels.count * panels.width;
-    const int64_t width = std::min(panels.width, columns - first), group = panels.group;
+    const int64_t width = std::min(panels.width, columns - first),
+                  group = panels.kernels_for(panel).group;
     const uint8_t* const source = b.data<uint8_t>() + member * b.strides[0] + first * across;
     int32_t* const sums = panel + panels.sums();
     for (int64_t k = 0; k < depth; ++k) {
-      int8_t* const row = reinterpret_cast<int8_t*>(panel) + panels.byte_of(k);
+      int8_t* const row = reinterpret_cast<int8_t*>(panel) + panels.byte_of(k, group);
       for (int64_t j = 0; j < width; ++j)
         sums[j] += row[j * group] = static_cast<int8_t>(source[k * down + j * across] ^ flip);
     }
@@ -111,12 +131,13 @@ void unpack_int8(const int32_t* packed, const View& b) {
   const Panels panels(depth, columns);
   const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
   parallel_tasks(panels.count, [&](int64_t index) {
+    const int64_t group = panels.kernels_for(packed).group;
     const auto* panel = reinterpret_cast<const uint8_t*>(packed + index * panels.size());
     const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
     for (int64_t k = 0; k < depth; ++k) {
-      const uint8_t* from = panel + panels.byte_of(k);
+      const uint8_t* from = panel + panels.byte_of(k, group);
       uint8_t* to = b.data<uint8_t>() + k * columns + first;
-      for (int64_t j = 0; j < width; ++j) to[j] = from[j * panels.group] ^ flip;
+      for (int64_t j = 0; j < width; ++j) to[j] = from[j * group] ^ flip;
     }
   });
 }
@@ -125,13 +146,14 @@ void unpack_int8(const int32_t* packed, const View& b) {
 void int8_gemm(const Int8Gemm& g) {
   // The rows stay in L2, and are still enough to pay for reading a panel.
   constexpr int64_t kRowsBytes = 192 << 10, kFewestRows = 56, kMostRows = 192;
-  const Int8Kernels& kernels = int8_kernels();
   const int64_t depth = g.segments * g.length;
   const Panels panels(depth, g.columns);
+  const Int8Kernels& kernels = panels.kernels_for(g.packed);
+  const int64_t groups = panels.depth / kernels.group;
   const uint8_t flip = g.is_signed == kernels.signed_rows ? 0 : kSignBit;
   const int32_t a_zero = g.a_zero + (kernels.signed_rows ? -flip : flip);
   // An odd number of cache lines, so that the rows of a tile fall into different sets.
-  const int64_t row_bytes = (ceil_div(4 * panels.groups, kAlignment) | 1) * kAlignment;
+  const int64_t row_bytes = (ceil_div(4 * groups, kAlignment) | 1) * kAlignment;
   const int64_t most_rows = std::clamp(kRowsBytes / row_bytes, kFewestRows, kMostRows);
   const BlockGrid grid(g.batch, g.rows, g.columns, {most_rows, g.columns},
                        {kernels.tile_rows, panels.width});
@@ -160,7 +182,7 @@ void int8_gemm(const Int8Gemm& g) {
                       .a_stride = row_bytes,
                       .rows = rows,
                       .b = reinterpret_cast<const int8_t*>(panel),
-                      .groups = panels.groups,
+                      .groups = groups,
                       .columns = static_cast<int>(std::min(panels.width, right - column)),
                       .a_zero = a_zero,
                       .column_sums = panel + panels.sums(),

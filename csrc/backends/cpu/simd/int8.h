@@ -48,20 +48,17 @@ struct Int8Panel {
   const int8_t* next_b;  // A panel that a later call needs.
 };
 
-// A depthwise convolution: a segment is a tap, and a row a pixel.
-struct Int8Window {
-  ByteRows cells;
+// How bytes stand for integers.
+struct ByteFormat {
   bool is_signed;
-  const float* weights;  // [tap][channel], which are integers.
-  const float* starts;   // What each channel's sum starts from.
-  Int8Results results;
+  int32_t zero;
 };
 
-// a * a_scale + b * b_scale + bias, in the steps of the result.
+// a * a_scale + b * b_scale, in the steps of the result.
 struct Int8Sum {
   const uint8_t *a, *b;
-  bool is_signed;
-  float a_scale, b_scale, bias;
+  ByteFormat a_format, b_format;
+  float a_scale, b_scale;
   Requantization requantization;  // Without its scales and biases.
 };
 
@@ -75,7 +72,14 @@ struct Int8Kernels {
   void (*gather)(uint8_t* out, int64_t row_bytes, const ByteRows&, uint8_t flip);
   void (*gemm)(const Int8Panel&);
   // The matrix units have none of the rest.
-  void (*depthwise)(const Int8Window&) = nullptr;
+  // Quicker ones for weights in which the magnitudes of each pair of steps sum to at most 128, or
+  // null.
+  const Int8Kernels* narrow = nullptr;
+  // A segment is a tap, and a row a pixel. The weights are integers, by tap and then by channel.
+  void (*depthwise)(const ByteRows& cells, const float* weights, ByteFormat,
+                    const Int8Results&) = nullptr;
+  ByFilter<void (*)(const DepthwiseRow<uint8_t>&, ByteFormat, const Int8Results&)> depthwise_row =
+      {};
   void (*add)(uint8_t* out, const Int8Sum&, int64_t count) = nullptr;
   const QuantizedKernels* quantized = nullptr;  // For the same instruction set.
 };

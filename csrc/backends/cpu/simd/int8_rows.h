@@ -58,14 +58,14 @@ ALNICO_INLINE void store_columns(const Int8Results& results, int64_t rows, int64
   const Requantization& to = results.requantization;
   if (!to.scales) {
     float* const words = static_cast<float*>(results.data) + column;
-#pragma GCC unroll 6
+#pragma GCC unroll 7
     for (int64_t r = 0; r < rows; ++r)
       store(words + r * results.stride, Vec(__builtin_convertvector(sums(r), Bits)), lanes);
     return;
   }
   const Vec scale = load(to.scales + column, lanes), bias = load(to.biases + column, lanes);
   uint8_t* const bytes = static_cast<uint8_t*>(results.data) + column;
-#pragma GCC unroll 6
+#pragma GCC unroll 7
   for (int64_t r = 0; r < rows; ++r)
     store_steps(bytes + r * results.stride, fma(__builtin_convertvector(sums(r), Vec), scale, bias),
                 lanes, to);

@@ -1,8 +1,8 @@
-// The build defines ALNICO_SIMD_TABLE, ALNICO_SIMD_NAME and ALNICO_TYPED_TABLE for each instruction
-// set.
+// The build defines ALNICO_SIMD_NAME and the names of the tables for each instruction set.
 #include "backends/cpu/simd/table.h"
 
 #include "backends/cpu/simd/attention.h"
+#include "backends/cpu/simd/depthwise.h"
 #include "backends/cpu/simd/elementary.h"
 #include "backends/cpu/simd/factor64.h"
 #include "backends/cpu/simd/few_rows.h"
@@ -46,6 +46,9 @@ extern constinit const Simd ALNICO_SIMD_TABLE = {
     .bfloat16 = stored_floats<BF16>(),
     .to_float16 = to_float16,
     .depthwise = {depthwise<1>, depthwise<2>, depthwise<4>, depthwise<8>},
+    .depthwise_row = {{{depthwise_row<3, 1>, depthwise_row<3, 2>},
+                       {depthwise_row<5, 1>, depthwise_row<5, 2>},
+                       {depthwise_row<7, 1>, nullptr}}},
     .max_pool = window<WindowOp::max>,
     .avg_pool = window<WindowOp::average>,
     .winograd2 = {winograd_input<2>, winograd_output<2>},

@@ -75,6 +75,30 @@ struct WindowRun {
   TileEpilogue finish;
 };
 
+// One row of the results of a depthwise convolution whose taps are adjacent along it.
+template <class Element>
+struct DepthwiseRow {
+  const Element* const* rows;  // The input under each row of the filter, or null in the padding.
+  int64_t height;              // Of the filter, whose width and stride choose the kernel.
+  int64_t width, pitch;        // The input's pixels in a row, and their distance.
+  int64_t before;              // The padding.
+  int64_t pixels, channels;
+  const float* weights;  // [tap][channel]
+};
+
+// The kernels for filters that are 3, 5 and 7 wide, each with a stride of 1 and of 2.
+template <class Function>
+struct ByFilter {
+  Function functions[3][2];
+
+  // Null for other filters.
+  [[gnu::always_inline]] Function find(int64_t width, int64_t stride) const {
+    return width >= 3 && width <= 7 && width % 2 && stride <= 2
+               ? functions[width / 2 - 1][stride - 1]
+               : nullptr;
+  }
+};
+
 // Winograd's transforms for tiles of `size` x `size` outputs of a 3x3 convolution. The (size + 2)^2
 // points of a transformed tile lie `stride` apart, and are padded to whole vectors.
 struct WinogradTransforms {
@@ -172,6 +196,8 @@ struct Simd {
 
   // For groups of 1, 2, 4 and 8 channels, up to half a vector.
   void (*depthwise[4])(const WindowRun&);
+  ByFilter<void (*)(const DepthwiseRow<float>&, float* out, int64_t stride, const TileEpilogue&)>
+      depthwise_row;
   void (*max_pool)(const WindowRun&);
   void (*avg_pool)(const WindowRun&);
   WinogradTransforms winograd2, winograd4;

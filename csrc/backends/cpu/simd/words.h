@@ -22,17 +22,6 @@ ALNICO_INLINE Words load_words(const void* p) {
 
 ALNICO_INLINE Vec to_float(Words x) { return __builtin_convertvector(Bits(x), Vec); }
 
-ALNICO_INLINE Words sign_extended(const uint8_t* p) {
-#if defined(__AVX512BW__)
-  return ALNICO_X86(maskz_cvtepi8_epi32, kAllLanes,
-                    _mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
-#elif defined(ALNICO_X86)
-  return ALNICO_X86(cvtepi8_epi32, _mm_loadl_epi64(reinterpret_cast<const __m128i*>(p)));
-#else
-  return (zero_extended(p) ^ 0x80) - 0x80;
-#endif
-}
-
 // Stores the low byte of each lane.
 ALNICO_INLINE void store_bytes(uint8_t* p, Bits x) {
 #if defined(__AVX512F__)
