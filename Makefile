@@ -53,6 +53,7 @@ bench: .venv/build-tools
 	$(BIN)/python benchmarks/detection.py
 	$(BIN)/python benchmarks/refusals.py
 	$(BIN)/python benchmarks/ranks.py
+	$(BIN)/python benchmarks/matrix_units.py
 	for name in gpu gpu_training gpu_sweep; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 docs: install-for-tests
@@ -154,12 +155,13 @@ sanitize: install-for-tests
 	CLANG=$(CLANG) tests/with_clang address
 	CLANG=$(CLANG) tests/with_clang thread
 
-# The loader, starting from saved files.
+# The loader, starting from saved files, and then the readers of language models' files.
 FUZZ_SECONDS ?= 1200
 fuzz: install-for-tests
 	CLANG=$(CLANG) tests/with_clang address --build-only
 	PYTHONPATH=tests/fuzz $(BIN)/pytest -q -p seeds --seeds build/corpus
 	cd build && address/tests/fuzz/fuzz_load corpus -max_total_time=$(FUZZ_SECONDS) -timeout=20
+	PYTHONPATH=benchmarks:tests/support $(BIN)/python tests/fuzz/weight_files.py $(FUZZ_SECONDS)
 
 .venv/build-tools: pyproject.toml
 	$(or $(PYTHON),$(error alnico needs Python 3.11 or later: install it, or set PYTHON)) -m venv .venv

@@ -5,26 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace alnico {
+#include "core/dtype_enum.h"
 
-enum class DType : uint8_t {
-  bool_,
-  int8,
-  int16,
-  int32,
-  int64,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  float16,
-  bfloat16,
-  float32,
-  float64,
-  complex64,
-  complex128,
-};
-inline constexpr int kDTypeCount = 15;
+namespace alnico {
 
 // A set of type families.
 enum Kinds : uint8_t {

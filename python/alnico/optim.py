@@ -194,6 +194,11 @@ class Optimizer(Structured):
 
     def minimize(self, loss: Tensor, /) -> Tensor:
         """Takes one step down the gradient of a traced scalar, and returns that scalar."""
+        return self._minimize(loss, self.update)
+
+    def _minimize(
+        self, loss: Tensor, update: Callable[[Mapping[str, _Gradient]], Tensor]
+    ) -> Tensor:
         self._admit_unfrozen()
         trained = {name: x for name, x in self._parameters.items() if x.trainable}
 
@@ -202,7 +207,7 @@ class Optimizer(Structured):
             if self.loss_scale is not None:
                 scaled = scaled * self.loss_scale
             gradients = _core.reached_gradients(scaled, trained.values())
-            self.update(dict(zip(trained, gradients, strict=True)))
+            update(dict(zip(trained, gradients, strict=True)))
             return loss
 
         result: Tensor = in_order([loss], descend)

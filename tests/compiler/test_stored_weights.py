@@ -135,7 +135,7 @@ def rotate_by_pairs(x, cos, sin):
         (lambda x: x / al.sqrt(al.mean(x * x, axis=1, keepdims=True) + 1e-6), [(3, 8)], "rms_norm"),
         (rotate_by_features, [(2, 3, 8), (3, 8), (3, 8)], "rotary_embedding"),
         (rotate_by_pairs, [(2, 3, 8), (3, 4), (1, 3, 4)], "rotary_embedding"),
-        (lambda x, y: x * nn.sigmoid(x) * y, [(3, 8), (3, 8)], "sigmoid+multiply+multiply"),
+        (lambda x, y: x * nn.sigmoid(x) * y, [(3, 8), (3, 8)], "silu+multiply"),
         # Near misses.
         (rotate_by_features, [(3, 8), (2, 3, 8), (3, 8)], None),
         (

@@ -50,6 +50,24 @@ def test_floats_divide_down_exactly(dtype):
         assert_array_equal(al.floor_divide(x, b).numpy()[is_small], (x // b)[is_small])
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_every_byte_by_every_byte(dtype):
+    x = np.arange(256).astype(dtype)
+    for divisor in x[x > 0]:
+        assert_array_equal(al.floor_divide(x, divisor), x // divisor, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_types_without_widening(dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    for y in x[::-1], np.roll(x, 1), np.roll(x, 20_001):
+        for name in "maximum", "minimum":
+            with np.errstate(invalid="ignore"):
+                wanted = getattr(np, name)(np.float32(x), np.float32(y))
+            assert_array_equal(al.astype(getattr(al, name)(x, y), al.float32), wanted)
+    assert_array_equal(al.astype(al.negative(al.abs(x)), al.float32), -abs(np.float32(x)))
+
+
 def test_complex_arithmetic_keeps_its_range():
     a = np.array(
         [3e30 + 4e30j, 3e-30 + 4e-30j, complex(np.inf, np.nan), 1 + 2j] * 100, np.complex64

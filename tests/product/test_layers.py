@@ -12,6 +12,7 @@ CONFINED = {
     "backends/cpu/simd/": (
         "backends/cpu/simd/",
         "core/bit_planes.h",
+        "core/dtype_enum.h",
         "core/philox.h",
         "core/zero_rows.h",
     ),

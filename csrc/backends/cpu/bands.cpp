@@ -25,9 +25,15 @@ int64_t row_bytes(const Layout& image) {
   return image.shape[1] * image.shape[3] * size_of(image.dtype);
 }
 
-View band_of(const View& images, int64_t index, int64_t top, int64_t count) {
-  return images.with(images.sliced(0, index, 1).sliced(kRowAxis, top, count));
-}
+// Some rows of one image of a batch.
+struct Band {
+  int64_t image, top, count;
+
+  int64_t end() const { return top + count; }
+  View of(const View& images) const {
+    return images.with(images.sliced(0, image, 1).sliced(kRowAxis, top, count));
+  }
+};
 
 // Steps of which each alone reads the result of the one before, and at most one has a window.
 class Pipeline {
@@ -90,62 +96,66 @@ class Pipeline {
     }
   }
 
+  // A step's operands for the band `made` of its result, which needs the band `read` of its first
+  // input. It takes its own from the front of `inputs`.
+  StepViews operands_of(int index, Views& inputs, const Band& made, const Band& read,
+                        std::span<const Buffer> scratch) const {
+    const Step& step = steps_[index];
+    StepViews operands;
+    for (const Operand& input : step.inputs) {
+      const Band& band = operands.empty() ? read : made;
+      if (is_handed_on(index, input)) {
+        operands.push_back(Band{0, 0, band.count}.of({input.layout, scratch[index - 1].data()}));
+        continue;
+      }
+      View whole = inputs.front();
+      inputs = inputs.subspan(1);
+      if (step.kind != Step::Kind::general)
+        whole = whole.with(whole.broadcast_to(result(index).shape));
+      const bool is_image = std::ranges::count(banding_in(step)->images, operands.size());
+      operands.push_back(is_image ? band.of(whole) : whole);
+    }
+    return operands;
+  }
+
   // Rows count through the batch. Those that two bands read are made once, and then kept.
   void run_rows(Views inputs, const View& out, int64_t first, int64_t last) const {
     const auto [extent, stride, before] = banding_in(steps_[window_])->rows;
     const int64_t out_height = out.shape[kRowAxis];
     const int64_t in_height =
         has_window(steps_[window_]) ? steps_[window_].inputs[0].layout.shape[kRowAxis] : out_height;
-    std::vector<Buffer> bands;
+    const int64_t most_read = std::min((height_ - 1) * stride + extent, in_height);
+    std::vector<Buffer> scratch;
     for (int i = 0; i + 1 < std::ssize(steps_); ++i)
-      bands.emplace_back(
-          row_bytes(result(i)) *
-          (i < window_ ? std::min((height_ - 1) * stride + extent, in_height) : height_));
+      scratch.emplace_back(row_bytes(result(i)) * (i < window_ ? most_read : height_));
 
-    int64_t held_top = 0, held_end = 0;  // The rows that the window's input holds.
-    for (int64_t row = first, count; row < last; row += count) {
+    Band held = {};  // What the window has last read.
+    for (int64_t row = first; row < last;) {
       const int64_t image = row / out_height, top = row % out_height;
-      count = std::min({height_, out_height - top, last - row});
-      const int64_t reach = top * stride - before;
-      const int64_t low = std::max<int64_t>(reach, 0),
-                    high = std::min(reach + (count - 1) * stride + extent, in_height);
-      const int64_t kept = top > 0 ? std::max<int64_t>(held_end - low, 0) : 0;
+      const Band made = {image, top, std::min({height_, out_height - top, last - row})};
+      const int64_t reach = top * stride - before, low = std::max<int64_t>(reach, 0);
+      const Band read = {image, low,
+                         std::min(reach + (made.count - 1) * stride + extent, in_height) - low};
+      const int64_t kept = held.image == image ? std::max<int64_t>(held.end() - low, 0) : 0;
+      const Band fresh = {image, low + kept, read.count - kept};
       if (window_ > 0 && kept > 0) {
+        std::byte* const rows = scratch[window_ - 1].data();
         const int64_t bytes = row_bytes(result(window_ - 1));
-        std::memmove(bands[window_ - 1].data(),
-                     bands[window_ - 1].data() + (low - held_top) * bytes, kept * bytes);
+        std::memmove(rows, rows + (low - held.top) * bytes, kept * bytes);
       }
-      held_top = low, held_end = high;
 
-      const View* next = inputs.data();
+      Views unused = inputs;
       for (int i = 0; i < std::ssize(steps_); ++i) {
-        const Banding& banding = *banding_in(steps_[i]);
-        const int64_t own_top = i < window_ ? low + kept : top,
-                      own_count = i < window_ ? high - own_top : count;
-        StepViews operands;
-        for (const Operand& input : steps_[i].inputs) {
-          const bool is_under_window = i == window_ && operands.empty() && has_window(steps_[i]);
-          const int64_t from = is_under_window ? low : own_top,
-                        rows = is_under_window ? high - low : own_count;
-          if (is_handed_on(i, input)) {
-            operands.push_back(band_of({input.layout, bands[i - 1].data()}, 0, 0, rows));
-          } else if (std::ranges::count(banding.images, operands.size())) {
-            const View& whole = *next++;
-            const bool is_cut_alike = !is_under_window && steps_[i].kind != Step::Kind::general;
-            operands.push_back(
-                band_of(is_cut_alike ? whole.with(whole.broadcast_to(result(i).shape)) : whole,
-                        image, from, rows));
-          } else {
-            operands.push_back(*next++);
-          }
-        }
-        if (own_count == 0) continue;
+        const Band& own = i < window_ ? fresh : made;
+        const StepViews operands = operands_of(i, unused, own, i == window_ ? read : own, scratch);
+        if (own.count == 0) continue;
+        const Band place = {0, i + 1 == window_ ? kept : 0, own.count};
         const View target =
-            i + 1 == std::ssize(steps_)
-                ? band_of(out, image, top, count)
-                : band_of({result(i), bands[i].data()}, 0, i + 1 == window_ ? kept : 0, own_count);
-        banding.run(operands, {&target, 1}, i == window_ ? low - reach : 0);
+            i + 1 == std::ssize(steps_) ? made.of(out) : place.of({result(i), scratch[i].data()});
+        banding_in(steps_[i])->run(operands, {&target, 1}, i == window_ ? low - reach : 0);
       }
+      held = read;
+      row += made.count;
     }
   }
 

@@ -12,6 +12,7 @@ from alnico._typing import DTypeLike, Scalar, ShapeLike, SizeLike, SupportsDLPac
 
 _NUMBERS = (bool, int, float, complex, Size)
 _LISTS = (list, tuple, range)
+_ARRAYS = (Tensor, np.generic, np.ndarray)
 
 
 def asarray(
@@ -185,7 +186,7 @@ def arange(
 ) -> Tensor:
     """Evenly spaced numbers from `start` up to, and without, `stop`; or from 0 up to `start`."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    numbers = [x.item() if isinstance(x, Tensor | np.generic | np.ndarray) else x for x in bounds]
+    numbers = [x.item() if isinstance(x, _ARRAYS) else x for x in bounds]
     return _placed(apply("arange", *numbers, dtype=dtype), device)
 
 

@@ -23,6 +23,8 @@ class DataParallel(Structured):
     resume on any number of ranks.
     """
 
+    optimizer: Optimizer
+
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"expected an optimiser, got {type(optimizer).__name__}")
@@ -53,7 +55,7 @@ class DataParallel(Structured):
 
     def minimize(self, loss: Tensor, /) -> Tensor:
         """Takes one step down the mean of all ranks' losses, and returns this rank's loss."""
-        return Optimizer.minimize(self, loss)  # type: ignore[arg-type]
+        return self.optimizer._minimize(loss, self.update)
 
 
 def _averaged(gradients: dict[Any, Tensor]) -> dict[Any, Tensor]:

@@ -18,7 +18,7 @@ from alnico._tracing.graph import SequentialGraph
 from ._registry import Setting
 from ._translate import Translator
 from ._values import formula_of, from_torch, inverse, memory_order, read_dtype, require_dense
-from ._weights import Watch, unmap
+from ._weights import Watch, peek, unmap
 
 
 def declare(graph: al.Graph, fake: Any) -> tuple[Tensor, Any, Callable[[Any], Any]]:
@@ -123,8 +123,8 @@ class Segment:
         orders = list(map(memory_order, fakes))
         with SequentialGraph() as graph:
             for position, node in enumerate(self.inputs):
-                if position in constants:  # Reading the original would count as a write to it.
-                    values[node] = graph.constant(from_torch(constants[position].detach().clone()))
+                if position in constants:
+                    values[node] = graph.constant(from_torch(peek(constants[position])))
                 else:
                     placeholder, values[node], convert = declare(graph, node.meta["val"])
                     placeholders.append(placeholder)

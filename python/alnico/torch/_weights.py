@@ -5,6 +5,7 @@ packed weights are put in that state. Some reads end it too, and a checksum tell
 """
 
 import contextlib
+import ctypes
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
@@ -67,6 +68,18 @@ class Watch:
         return True
 
 
+def peek(x: torch.Tensor) -> torch.Tensor:
+    """A weight's elements on the CPU, to be read at once.
+
+    Giving the weight itself to another library would count as a write.
+    """
+    if not x.is_cpu or x.is_conj() or x.is_neg() or x.numel() == 0:
+        return x.detach().to("cpu", copy=True)
+    count = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    memory = (ctypes.c_char * (count * x.element_size())).from_address(x.const_data_ptr())
+    return torch.frombuffer(memory, dtype=x.dtype).as_strided(x.shape, x.stride())
+
+
 def _shows_writes(x: torch.Tensor) -> bool:
     """Not if NumPy, a file or another process shares the memory."""
     storage = x.untyped_storage()
@@ -84,8 +97,7 @@ def _checksum(x: torch.Tensor) -> int:
         Watch._markings += 1
         torch._lazy_clone(x)
         whole = torch.empty(0, dtype=torch.uint8, device=x.device).set_(storage)
-        # Giving the original to NumPy would count as a write.
-        notes["alnico_checksum"] = zlib.crc32(whole.to("cpu", copy=True).numpy())
+        notes["alnico_checksum"] = zlib.crc32(peek(whole).numpy())
     checksum: int = notes["alnico_checksum"]
     return checksum
 

@@ -46,18 +46,35 @@ class Divisor {
   // Below zero, the complement of the quotient is the quotient of the complement.
   T quotient(T x) const {
     const Unsigned flip = std::is_signed_v<T> ? x >> (kBits - 1) : 0, size = x ^ flip;
-    const Unsigned high = Wide(Wide(size) * factor_) >> kBits;
+    const Unsigned high = Wide(size) * factor_ >> kBits;
     const Unsigned sum = high + (Unsigned(size - high) >> (first_shift_ & 1));
     return (sum >> (last_shift_ & (kBits - 1))) ^ flip;
   }
 
  private:
   using Unsigned = std::make_unsigned_t<T>;
-  using Wide = std::tuple_element_t<std::countr_zero(sizeof(T)),
-                                    std::tuple<uint16_t, uint32_t, uint64_t, unsigned __int128>>;
+  using Wide = std::conditional_t<sizeof(T) == 8, unsigned __int128,
+                                  std::conditional_t<sizeof(T) == 4, uint64_t, uint32_t>>;
   static constexpr int kBits = 8 * sizeof(T);
 
   Unsigned factor_, first_shift_, last_shift_;
+};
+
+// For bytes, one product of 16 bits is precise enough.
+template <class T>
+  requires(sizeof(T) == 1)
+class Divisor<T> {
+ public:
+  explicit Divisor(T divisor) : factor_(UINT16_MAX / divisor) {}
+
+  T quotient(T x) const {
+    const T flip = std::is_signed_v<T> ? x >> 7 : 0;
+    const uint16_t next = uint8_t(x ^ flip) + 1;
+    return uint16_t(uint32_t{next} * factor_ >> 16) ^ flip;
+  }
+
+ private:
+  uint16_t factor_;
 };
 
 enum DivisionPart { kQuotient, kRemainder };

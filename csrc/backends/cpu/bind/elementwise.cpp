@@ -136,6 +136,24 @@ TileFunction find_magnitude(DType dtype) {
   return widest<map_tile_twice<std::complex<float>, QuickMagnitude, Exact>>();
 }
 
+// Half types are ordered as their signs and magnitudes are, and so need not be widened.
+template <class Better, int16_t kInfinityBits>
+struct HalfExtreme {
+  int16_t operator()(int16_t a, int16_t b) const {
+    const auto size = [](int16_t x) -> int16_t { return x & INT16_MAX; };
+    const auto rank = [&](int16_t x) -> int16_t { return x < 0 ? -size(x) : x; };
+    const bool wins = Better()(rank(b), rank(a)) & (size(a) <= kInfinityBits);
+    return wins | (size(b) > kInfinityBits) ? b : a;
+  }
+};
+
+template <class Better>
+TileFunction find_half_extreme(DType dtype) {
+  if (dtype == DType::float16) return widest<map_tile<int16_t, HalfExtreme<Better, 0x7c00>>>();
+  return dtype == DType::bfloat16 ? widest<map_tile<int16_t, HalfExtreme<Better, 0x7f80>>>()
+                                  : nullptr;
+}
+
 TileFunction find_half_negative(DType dtype) {
   using FlipSign = decltype([](uint16_t bits) -> uint16_t { return bits ^ INT16_MIN; });
   return is_half(dtype) ? widest<map_tile<uint16_t, FlipSign>>() : nullptr;
@@ -163,8 +181,10 @@ const Registration elementwise_operations = {
                       [](auto a, auto b) { return a / b; })},
     {ops::pow, elementwise<kNumeric, &Simd::pow, &TypedKernels::pow>(
                    [](auto a, auto b) { return power(a, b); })},
-    {ops::maximum, elementwise<kOrdered, &Simd::maximum>(scalar::maximum)},
-    {ops::minimum, elementwise<kOrdered, &Simd::minimum>(scalar::minimum)},
+    {ops::maximum,
+     elementwise<kOrdered, &Simd::maximum, find_half_extreme<std::greater<>>>(scalar::maximum)},
+    {ops::minimum,
+     elementwise<kOrdered, &Simd::minimum, find_half_extreme<std::less<>>>(scalar::minimum)},
 
     {ops::equal, elementwise<kAnyKind>([](auto a, auto b) { return a == b; })},
     {ops::not_equal, elementwise<kAnyKind>([](auto a, auto b) { return a != b; })},

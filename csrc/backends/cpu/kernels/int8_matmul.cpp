@@ -1,5 +1,9 @@
 #include "backends/cpu/kernels/int8_matmul.h"
 
+#include <cstring>
+#include <numeric>
+#include <span>
+
 #include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/block_grid.h"
 #include "backends/cpu/kernels/simd.h"
@@ -29,10 +33,6 @@ struct Panels {
   int64_t zeros() const { return sums() + width; }
   int64_t is_narrow() const { return zeros() + width; }
   int64_t size() const { return is_narrow() + kAlignment / 4; }
-  // The first column's byte in a row. Those of the others follow `group` apart.
-  int64_t byte_of(int64_t row, int64_t group) const {
-    return row / group * group * width + row % group;
-  }
 
   const Int8Kernels& kernels_for(const int32_t* packed) const {
     return packed[is_narrow()] ? *int8_kernels().narrow : int8_kernels();
@@ -40,13 +40,18 @@ struct Panels {
 };
 
 // Whether every weight is from -64 to 64, as in a model that was quantised for x86 without VNNI.
-bool has_seven_bits(const View& b) {
-  const Readable dense = Readable::in_order(b, b.memory_order());
-  const uint8_t lowest = b.dtype == DType::uint8 ? 128 - 64 : -64;
+bool has_seven_bits(std::span<const uint8_t> weights, uint8_t flip) {
   uint8_t range = 0;
-  for (uint8_t byte : std::span(dense.data<uint8_t>(), dense.size()))
-    range = std::max<uint8_t>(range, byte - lowest);
+  for (uint8_t byte : weights) range = std::max<uint8_t>(range, (byte ^ flip) + 64);
   return range <= 128;
+}
+
+// A `Group` holds the steps that lie together.
+template <class Group>
+void place_column(void* panel, int64_t width, int64_t index, std::span<const int8_t> column) {
+  std::byte* target = static_cast<std::byte*>(panel) + index * sizeof(Group);
+  for (size_t k = 0; k < column.size(); k += sizeof(Group), target += width * sizeof(Group))
+    std::memcpy(target, &column[k], sizeof(Group));
 }
 
 // The sum of each row less its zero point, as the kernels see the elements.
@@ -101,28 +106,28 @@ int64_t packed_int8_size(int64_t depth, int64_t columns) {
 }
 
 void pack_int8(int32_t* packed, const View& b, const View& zeros) {
-  const int64_t depth = b.shape[1], columns = b.shape[2], down = b.strides[1],
-                across = b.strides[2];
+  const Readable by_columns = Readable::in_order(b, {0, 2, 1});
+  const int64_t depth = b.shape[1], columns = b.shape[2];
   const Panels panels(depth, columns);
-  const int flip = b.dtype == DType::uint8 ? kSignBit : 0;
-  const bool is_narrow = int8_kernels().narrow && has_seven_bits(b);
+  const uint8_t flip = b.dtype == DType::uint8 ? kSignBit : 0;
+  const bool is_narrow =
+      int8_kernels().narrow && has_seven_bits({by_columns.data<uint8_t>(), size_t(b.size())}, flip);
   parallel_tasks(b.shape[0] * panels.count, [&](int64_t index) {
     int32_t* const panel = packed + index * panels.size();
     std::fill_n(panel, panels.size(), 0);
     panel[panels.is_narrow()] = is_narrow;
+    const auto place =
+        panels.kernels_for(panel).group == 4 ? place_column<uint32_t> : place_column<uint16_t>;
     const int64_t member = index / panels.count, first = index % panels.count * panels.width;
-    const int64_t width = std::min(panels.width, columns - first),
-                  group = panels.kernels_for(panel).group;
-    const uint8_t* const source = b.data<uint8_t>() + member * b.strides[0] + first * across;
-    int32_t* const sums = panel + panels.sums();
-    for (int64_t k = 0; k < depth; ++k) {
-      int8_t* const row = reinterpret_cast<int8_t*>(panel) + panels.byte_of(k, group);
-      for (int64_t j = 0; j < width; ++j)
-        sums[j] += row[j * group] = static_cast<int8_t>(source[k * down + j * across] ^ flip);
+    std::vector<int8_t> column(panels.depth);
+    for (int64_t j = 0; j < std::min(panels.width, columns - first); ++j) {
+      const int64_t output = member * columns + first + j;
+      std::ranges::transform(std::span(by_columns.data<uint8_t>() + output * depth, depth),
+                             column.begin(), [flip](uint8_t byte) { return byte ^ flip; });
+      place(panel, panels.width, j, column);
+      panel[panels.sums() + j] = std::accumulate(column.begin(), column.end(), 0);
+      panel[panels.zeros() + j] = zeros.data<int32_t>()[output * zeros.strides[0]] - flip;
     }
-    for (int64_t j = 0; j < width; ++j)
-      panel[panels.zeros() + j] =
-          zeros.data<int32_t>()[(member * columns + first + j) * zeros.strides[0]] - flip;
   });
 }
 
@@ -135,7 +140,7 @@ void unpack_int8(const int32_t* packed, const View& b) {
     const auto* panel = reinterpret_cast<const uint8_t*>(packed + index * panels.size());
     const int64_t first = index * panels.width, width = std::min(panels.width, columns - first);
     for (int64_t k = 0; k < depth; ++k) {
-      const uint8_t* from = panel + panels.byte_of(k, group);
+      const uint8_t* from = panel + k / group * group * panels.width + k % group;
       uint8_t* to = b.data<uint8_t>() + k * columns + first;
       for (int64_t j = 0; j < width; ++j) to[j] = from[j * group] ^ flip;
     }

@@ -83,6 +83,9 @@ constexpr int kGroupBytes = kPanelVectors * kLanes * kGroup<Way>;
 template <class Way, int Rows, int Vectors>
 [[gnu::flatten, gnu::noinline]] void multiply_tile(const Int8Panel& shared, int64_t top,
                                                    const int8_t* ahead, int64_t ahead_step) {
+  // Another core may hold the lines that the results go to.
+  ALNICO_UNROLL
+  for (int r = 0; r < Rows; ++r) __builtin_prefetch(shared.results.at(top + r, 0).data, 1);
   Words sums[Rows][Vectors];
   for_each_sum<Rows, Vectors>(
       [&](int r, int v) { sums[r][v] = starting_sums(shared, v * kLanes); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/simd/table.h"
-#include "core/dtype.h"
+#include "core/dtype_enum.h"
 
 namespace alnico::cpu {
 

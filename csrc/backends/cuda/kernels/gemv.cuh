@@ -73,9 +73,8 @@ void gemv(X x, Count x_rows, const Weights& weights, Index rows, Bias bias, Resi
   const Index own_row = top + threadIdx.x;
   const bool has_row = threadIdx.x < kBlockRows && own_row < rows;
   T own_bias = {}, own_residual = {};
-  if constexpr (!is_same<Bias, decltype(nullptr)>) own_bias = has_row ? bias[own_row] : T{};
-  if constexpr (!is_same<Residual, decltype(nullptr)>)
-    own_residual = has_row ? residual[x_row * rows + own_row] : T{};
+  if constexpr (!is_null<Bias>) own_bias = has_row ? bias[own_row] : T{};
+  if constexpr (!is_null<Residual>) own_residual = has_row ? residual[x_row * rows + own_row] : T{};
 
   float totals[kRows] = {};
   constexpr Index kStride = kWarps * kTeamSize * kChunk;
