@@ -14,8 +14,8 @@ extern const AmxKernels matrix_emulated_amx, matrix_amx;
 
 namespace {
 
-// A task's rows, its part of a panel and its results each take up to 512 KiB of L2.
-constexpr int64_t kAmxRows = 256, kAmxDepth = 512, kAmxColumns = 512;
+// A task's rows and results, and two groups of its panels, take about two thirds of L2.
+constexpr int64_t kAmxRows = 256, kAmxDepth = 384, kAmxColumns = 768, kAmxGroupColumns = 128;
 
 const AmxKernels* choose_amx() {
   const char* given = std::getenv("ALNICO_AMX");
@@ -72,20 +72,24 @@ struct PackedPairs {
 void multiply_panels(const TileRows& a, int64_t rows, int64_t front, int64_t count,
                      const PackedPairs& b, int64_t left, int64_t right, float* c, int64_t c_stride,
                      const TileEpilogue& finish) {
-  const int64_t panel = simd().panel;
-  for (int64_t column = left; column < right; column += panel) {
-    const bool wraps = column + panel >= right;
+  // The last panel of all may be narrower.
+  const int64_t whole = std::max(left, right / simd().panel * simd().panel);
+  for (int64_t column = left, end; column < right; column = end) {
+    end = column < whole ? std::min(column + kAmxGroupColumns, whole) : right;
+    const bool wraps = end == right && front + count < b.depth;
     amx()->bf16({.a = a.row(0),
                  .a_stride = a.pitch(),
                  .rows = rows,
                  .depth = count,
                  .b = b.at(front, column),
-                 .b_stride = b.width(column),
-                 .columns = static_cast<int>(std::min(panel, right - column)),
+                 .width = b.width(column),
+                 .b_stride = b.width(column) * b.depth,
+                 .columns = end - column,
                  .c = c + column,
                  .c_stride = c_stride,
                  .finish = finish.at(column, column),
-                 .next_b = wraps ? b.at(front + count, left) : b.at(front, column + panel)});
+                 .next_b = wraps ? b.at(front + count, left)
+                                 : b.at(end == right ? 0 : front, end < b.columns ? end : 0)});
   }
 }
 
@@ -128,7 +132,9 @@ void amx_gemm(const Gemm& g, const Epilogue& epilogue) {
       g.locate_rows(top, rows, starts.data<const float*>());
       for (int64_t front = 0; front < depth; front += part) {
         const int64_t count = std::min(part, depth - front);
-        gather_depth(a, g, starts.data<const float*>(), member.a_offset, rows, front, count);
+        const bool are_gathered = count == depth && task > first && left > 0;
+        if (!are_gathered)
+          gather_depth(a, g, starts.data<const float*>(), member.a_offset, rows, front, count);
         const TileEpilogue finish =
             partial_finish(epilogue.finish, g.c, front == 0, front + count == depth);
         multiply_panels(a, rows, front, count, {g.b + member.b_offset, depth, g.columns}, left,

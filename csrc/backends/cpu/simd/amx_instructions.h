@@ -42,12 +42,20 @@ class Amx {
     asm volatile("tilezero %%tmm%c0" : : "i"(Tile));
   }
 
-  template <int Tile>
+  // What `streams` is soon evicted from L1, so that the other operand can stay there.
+  template <int Tile, bool streams>
   ALNICO_INLINE void load(const void* first, int64_t row_bytes) {
-    asm volatile("tileloadd (%0,%1,1), %%tmm%c2"
-                 :
-                 : "r"(first), "r"(row_bytes), "i"(Tile)
-                 : "memory");
+    if constexpr (streams) {
+      asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2"
+                   :
+                   : "r"(first), "r"(row_bytes), "i"(Tile)
+                   : "memory");
+    } else {
+      asm volatile("tileloadd (%0,%1,1), %%tmm%c2"
+                   :
+                   : "r"(first), "r"(row_bytes), "i"(Tile)
+                   : "memory");
+    }
   }
 
   template <int Tile>
@@ -80,7 +88,7 @@ class Amx {
     __builtin_memset(tiles_[Tile], 0, sizeof tiles_[Tile]);
   }
 
-  template <int Tile>
+  template <int Tile, bool>
   void load(const void* first, int64_t row_bytes) {
     for (int r = 0; r < kAmxSide; ++r)
       __builtin_memcpy(tiles_[Tile][r], static_cast<const char*>(first) + r * row_bytes,
@@ -141,19 +149,22 @@ struct alignas(64) AmxSums {
 template <AmxWords words, class Sum>
 ALNICO_INLINE void multiply_block(Amx& amx, AmxSums<Sum>& sums, int64_t rows, int64_t columns,
                                   int64_t steps, auto a, auto b) {
+  constexpr bool kStreamsA = words == AmxWords::bytes;
   const bool is_tall = rows > kAmxSide, is_wide = columns > kAmxSide;
   amx.zero<0>(), amx.zero<1>(), amx.zero<2>(), amx.zero<3>();
   for (int64_t step = 0; step < steps; ++step) {
     const AmxOperand left = a(step), right = b(step);
-    amx.load<4>(left.first, left.row_bytes);
-    amx.load<6>(right.first, right.row_bytes);
+    amx.load<4, kStreamsA>(left.first, left.row_bytes);
+    amx.load<6, !kStreamsA>(right.first, right.row_bytes);
     amx.multiply<words, 0, 4, 6>();
     if (is_wide) {
-      amx.load<7>(static_cast<const char*>(right.first) + kAmxRowBytes, right.row_bytes);
+      amx.load<7, !kStreamsA>(static_cast<const char*>(right.first) + kAmxRowBytes,
+                              right.row_bytes);
       amx.multiply<words, 1, 4, 7>();
     }
     if (!is_tall) continue;
-    amx.load<5>(static_cast<const char*>(left.first) + kAmxSide * left.row_bytes, left.row_bytes);
+    amx.load<5, kStreamsA>(static_cast<const char*>(left.first) + kAmxSide * left.row_bytes,
+                           left.row_bytes);
     amx.multiply<words, 2, 5, 6>();
     if (is_wide) amx.multiply<words, 3, 5, 7>();
   }

@@ -51,6 +51,7 @@ ALNICO_INLINE Vec paired(Words a, Words b, LaneList<I...>) {
 [[gnu::flatten]] void round_row(float* pairs, const float* x, int64_t length) {
   for (int64_t i = 0; i < length; i += 2 * kLanes) {
     const int64_t left = length - i;
+    prefetch_ahead(x + i), prefetch_ahead(x + i + kLanes);
     const Vec first = load(x + i, left),
               second = left > kLanes ? load(x + i + kLanes, left - kLanes) : Vec{};
     store(pairs + i / 2, paired(rounded(first), rounded(second), kLaneList), (left + 1) / 2);
