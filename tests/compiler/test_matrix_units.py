@@ -60,7 +60,7 @@ def check_attention():
 
 
 def check_narrow_weights():
-    x, codes = normal(40, 512), np.int8(normal(100, 512) * 20)
+    x, codes = normal(140, 512), np.int8(normal(100, 512) * 20)
     for weight in (
         lambda: al.dequantize(al.asarray(codes, copy=True), 0.25, 0),
         lambda: al.astype(al.asarray(np.float16(codes / 4), copy=True), al.float32),

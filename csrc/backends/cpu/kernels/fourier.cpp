@@ -3,25 +3,34 @@
 #include <complex>
 #include <numbers>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "backends/cpu/kernels/lines.h"
 #include "backends/cpu/kernels/simd.h"
 #include "core/memory.h"
 #include "core/threads.h"
-#include "core/widest.h"
 
 namespace alnico::cpu {
 namespace {
 
-using Point = std::complex<double>;
+// A complex number. Compilers keep the parts of a std::complex in two registers.
+using Point = double __attribute__((vector_size(16)));
 
-// Without the standard operator's checks for infinities.
-Point times(Point a, Point b) {
-  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+double* parts_of(Point* x) { return reinterpret_cast<double*>(x); }
+const double* parts_of(const Point* x) { return reinterpret_cast<const double*>(x); }
+
+Point conj(Point a) { return a * Point{1, -1}; }
+Point turned(Point a) { return conj(Point{a[1], a[0]}); }  // Times -i.
+Point times(Point a, Point b) { return a * b[0] - turned(a) * b[1]; }
+
+template <class T>
+Point widened(const std::complex<T>& x) {
+  return Point{x.real(), x.imag()};
 }
-Point turned(Point a) { return {a.imag(), -a.real()}; }  // Times -i.
+template <class T>
+std::complex<T> narrowed(Point x) {
+  return {static_cast<T>(x[0]), static_cast<T>(x[1])};
+}
 
 // exp(-2 pi i k / n) for each k below n.
 class Roots {
@@ -29,7 +38,8 @@ class Roots {
   // Two short tables of sines give them all, with one product each.
   explicit Roots(int64_t n) : buffer_(checked_multiply(n, sizeof(Point))) {
     const auto root = [n](int64_t k) {
-      return std::polar(1.0, -2 * std::numbers::pi * (2 * k > n ? k - n : k) / n);
+      const double angle = -2 * std::numbers::pi * (2 * k > n ? k - n : k) / n;
+      return Point{std::cos(angle), std::sin(angle)};
     };
     Point* roots = buffer_.data<Point>();
     const int64_t block = std::sqrt(n);
@@ -51,6 +61,7 @@ class Roots {
 // The radices that multiply to n, if all are small.
 std::optional<std::vector<int>> factorize(int64_t n) {
   std::vector<int> radices;
+  for (; n % 8 == 0 && n % 32 != 16; n /= 8) radices.push_back(8);  // 4 * 4 beats 8 * 2.
   for (; n % 4 == 0; n /= 4) radices.push_back(4);
   for (int radix = 2; radix <= kLargestRadix; ++radix) {
     for (; n % radix == 0; n /= radix) radices.push_back(radix);
@@ -68,8 +79,8 @@ class Stockham {
   Point* run(Point* x, Point* spare, int64_t width) const {
     int64_t parts = 1;
     for (int radix : radices_) {
-      simd().typed->fft_pass({reinterpret_cast<double*>(spare), reinterpret_cast<double*>(x),
-                              parts * width, n_ / parts, radix, roots_.parts(), parts});
+      simd().typed->fft_pass(
+          {parts_of(spare), parts_of(x), parts * width, n_ / parts, radix, roots_.parts(), parts});
       std::swap(x, spare);
       parts *= radix;
     }
@@ -82,15 +93,6 @@ class Stockham {
   Roots roots_;
 };
 
-// out[k] = conj(x[k]) * factors[k], along each line.
-void conjugate_times(Point* out, const Point* x, const Point* factors, int64_t count,
-                     int64_t width) {
-  for (int64_t k = 0; k < count; ++k) {
-    const Point factor = factors[k];
-    for (int64_t i = k * width; i < (k + 1) * width; ++i) out[i] = times(std::conj(x[i]), factor);
-  }
-}
-
 // The forward transform of any length. Bluestein's method turns an awkward one into a convolution
 // with a chirp, which transforms of a convenient length compute.
 class Transform {
@@ -102,11 +104,10 @@ class Transform {
     std::vector<Point> filter(room_), spare(room_);
     for (int64_t k = 0, square = 0; k < n; square = (square + 2 * k++ + 1) % (2 * n)) {
       chirp_.push_back(roots[square]);
-      filter[k] = filter[k == 0 ? 0 : room_ - k] =
-          std::conj(chirp_[k]) / static_cast<double>(room_);
+      filter[k] = filter[k == 0 ? 0 : room_ - k] = conj(chirp_[k]) / static_cast<double>(room_);
     }
     const Point* spectrum = core_.run(filter.data(), spare.data(), 1);
-    for (int64_t k = 0; k < room_; ++k) response_.push_back(std::conj(spectrum[k]));
+    for (int64_t k = 0; k < room_; ++k) response_.push_back(conj(spectrum[k]));
   }
 
   // The points of each line that each of the two arrays must have room for.
@@ -114,14 +115,15 @@ class Transform {
 
   Point* run(Point* x, Point* spare, int64_t width) const {
     if (room_ == n_) return core_.run(x, spare, width);
-    const auto filter = [&](const Point* points, const std::vector<Point>& factors) {
-      widest<conjugate_times>()(x, points, factors.data(), std::ssize(factors), width);
+    const auto scale = [&](const Point* points, const std::vector<Point>& factors,
+                           bool conjugates) {
+      simd().typed->scale_points({parts_of(x), parts_of(points), parts_of(factors.data()),
+                                  std::ssize(factors), width, conjugates});
     };
-    for (Point& point : std::span(x, n_ * width)) point = std::conj(point);
-    filter(x, chirp_);
-    std::fill(x + n_ * width, x + room_ * width, 0);
-    filter(core_.run(x, spare, width), response_);
-    filter(core_.run(x, spare, width), chirp_);
+    scale(x, chirp_, false);
+    std::fill(x + n_ * width, x + room_ * width, Point{});
+    scale(core_.run(x, spare, width), response_, true);
+    scale(core_.run(x, spare, width), chirp_, true);
     return x;
   }
 
@@ -149,8 +151,16 @@ struct Line {
   T& operator[](int64_t k) const { return first[k * stride]; }
 };
 
-// Transforms `length` points of each line, which `load(points, input line)` sets and
-// `store(output line, points)` takes.
+// A copy between two lines, of which `step(to, from, k)` does a part.
+template <class Step>
+struct Transfer {
+  int64_t steps;
+  Step step;
+};
+template <class Step>
+Transfer(int64_t, Step) -> Transfer<Step>;
+
+// Transforms `length` points of each line, which `load` sets and `store` takes.
 template <class In, class Out>
 void transform_lines(const Lines& lines, int64_t length, auto load, auto store) {
   // Lines side by side fill the vectors in every pass, which pays while they stay in the caches.
@@ -163,106 +173,122 @@ void transform_lines(const Lines& lines, int64_t length, auto load, auto store) 
   parallel_for(ceil_div(lines.count(), width), 32 * room, [&](int64_t first, int64_t last) {
     const Buffer buffer(checked_multiply(room, 2 * sizeof(Point)));
     Point* const points = buffer.data<Point>();
+    const int64_t input_stride = lines.input_stride, output_stride = lines.output_stride;
     for (int64_t line = first * width; line < last * width; line += width) {
       const int64_t count = std::min(width, lines.count() - line);
-      if (count < width) std::fill_n(points, room, 0);
-      for (int64_t i = 0; i < count; ++i)
-        load(Line<Point>{points + i, width},
-             Line<const In>{lines.input<In>(line + i), lines.input_stride});
+      if (count < width) std::fill_n(points, room, Point{});
+      const In* inputs[kSideBySide];
+      Out* outputs[kSideBySide];
+      for (int64_t i = 0; i < count; ++i) {
+        inputs[i] = lines.input<In>(line + i);
+        outputs[i] = lines.output<Out>(line + i);
+      }
+      // The lines advance together, since neighbours along another axis share cache lines.
+      const auto run = [&](const auto transfer, auto to, auto from) {
+        for (int64_t k = 0; k < transfer.steps; ++k) {
+#pragma GCC unroll 4
+          for (int64_t i = 0; i < kSideBySide; ++i) {
+            if (i < count) transfer.step(to(i), from(i), k);
+          }
+        }
+      };
+      run(
+          load, [=](int64_t i) { return Line<Point>{points + i, width}; },
+          [=](int64_t i) { return Line<const In>{inputs[i], input_stride}; });
       const Point* const results = transform.run(points, points + room, width);
-      for (int64_t i = 0; i < count; ++i)
-        store(Line<Out>{lines.output<Out>(line + i), lines.output_stride},
-              Line<const Point>{results + i, width});
+      run(
+          store, [=](int64_t i) { return Line<Out>{outputs[i], output_stride}; },
+          [=](int64_t i) { return Line<const Point>{results + i, width}; });
     }
   });
 }
 
-// The inverse is the forward transform between two conjugations, which a `sign` of -1 makes.
-Point with_sign(Point x, double sign) { return {x.real(), x.imag() * sign}; }
-
+// The inverse is the forward transform between two conjugations, which `signs` of (1, -1) make.
 template <class T>
-void complex_to_complex(const Lines& lines, int64_t n, double sign) {
-  const auto copy = [=]<class To>(Line<To> to, auto from) {
-    for (int64_t k = 0; k < n; ++k) to[k] = To(with_sign(from[k], sign));
+void complex_to_complex(const Lines& lines, int64_t n, Point signs) {
+  const auto load = [=](auto points, auto x, int64_t k) { points[k] = widened(x[k]) * signs; };
+  const auto store = [=](auto out, auto points, int64_t k) {
+    out[k] = narrowed<T>(points[k] * signs);
   };
-  transform_lines<std::complex<T>, std::complex<T>>(lines, n, copy, copy);
+  transform_lines<std::complex<T>, std::complex<T>>(lines, n, Transfer{n, load},
+                                                    Transfer{n, store});
 }
 
 // With an even length, the even and the odd elements are the two parts of a signal half as long.
 template <class T>
-void real_to_complex(const Lines& lines, int64_t n, double sign) {
+void real_to_complex(const Lines& lines, int64_t n, Point signs) {
   using Out = std::complex<T>;
   const int64_t half = n / 2;
+  const auto result = [=](Point x) { return narrowed<T>(x * signs); };
   if (n % 2) {
-    const auto load = [=](auto points, auto x) {
-      for (int64_t k = 0; k < n; ++k) points[k] = x[k];
-    };
-    return transform_lines<T, Out>(lines, n, load, [=](auto out, auto points) {
-      for (int64_t k = 0; k <= half; ++k) out[k] = Out(with_sign(points[k], sign));
-    });
+    const auto load = [](auto points, auto x, int64_t k) { points[k] = Point{x[k], 0}; };
+    const auto store = [=](auto out, auto points, int64_t k) { out[k] = result(points[k]); };
+    return transform_lines<T, Out>(lines, n, Transfer{n, load}, Transfer{half + 1, store});
   }
   const Roots roots(n);
-  const auto load = [=](auto points, auto x) {
-    for (int64_t k = 0; k < half; ++k) points[k] = {x[2 * k], x[2 * k + 1]};
+  const auto load = [](auto points, auto x, int64_t k) {
+    points[k] = Point{x[2 * k], x[2 * k + 1]};
   };
-  transform_lines<T, Out>(lines, half, load, [=, &roots](auto out, auto points) {
-    out[0] = points[0].real() + points[0].imag();
-    out[half] = points[0].real() - points[0].imag();
-    for (int64_t k = 1; 2 * k <= half; ++k) {
-      const Point a = points[k] * 0.5, b = std::conj(points[half - k]) * 0.5;
-      const Point even = a + b, odd = times(turned(a - b), roots[k]);
-      out[half - k] = Out(with_sign(even - odd, -sign));
-      out[k] = Out(with_sign(even + odd, sign));
+  const auto store = [=, &roots](auto out, auto points, int64_t k) {
+    if (k == 0) {
+      out[0] = points[0][0] + points[0][1];
+      out[half] = points[0][0] - points[0][1];
+      return;
     }
-  });
+    const Point a = points[k] * 0.5, b = conj(points[half - k]) * 0.5;
+    const Point even = a + b, odd = times(turned(a - b), roots[k]);
+    out[half - k] = result(conj(even - odd));
+    out[k] = result(even + odd);
+  };
+  transform_lines<T, Out>(lines, half, Transfer{half, load}, Transfer{half / 2 + 1, store});
 }
 
 template <class T>
-void complex_to_real(const Lines& lines, int64_t n, double sign) {
+void complex_to_real(const Lines& lines, int64_t n, Point signs) {
   using In = std::complex<T>;
   const int64_t half = n / 2;
+  const auto operand = [=](const In& x) { return widened(x) * signs; };
   if (n % 2) {
-    const auto load = [=](auto points, auto x) {
-      points[0] = x[0].real();
-      for (int64_t k = 1; k <= half; ++k)
-        points[n - k] = std::conj(points[k] = with_sign(x[k], sign));
+    const auto load = [=](auto points, auto x, int64_t k) {
+      points[k] = k == 0 ? Point{x[0].real(), 0} : operand(x[k]);
+      if (k > 0) points[n - k] = conj(points[k]);
     };
-    return transform_lines<In, T>(lines, n, load, [=](auto out, auto points) {
-      for (int64_t k = 0; k < n; ++k) out[k] = points[k].real();
-    });
+    const auto store = [](auto out, auto points, int64_t k) { out[k] = points[k][0]; };
+    return transform_lines<In, T>(lines, n, Transfer{half + 1, load}, Transfer{n, store});
   }
   const Roots roots(n);
-  const auto load = [=, &roots](auto points, auto x) {
-    const double constant = x[0].real(), alternating = x[half].real();
-    points[0] = {constant + alternating, constant - alternating};
-    for (int64_t k = 1; 2 * k <= half; ++k) {
-      const Point a = with_sign(x[k], sign), b = with_sign(x[half - k], -sign);
-      const Point even = a + b, odd = turned(times(a - b, roots[k]));
-      points[half - k] = std::conj(even + odd);
-      points[k] = even - odd;
+  const auto load = [=, &roots](auto points, auto x, int64_t k) {
+    if (k == 0) {
+      const double constant = x[0].real(), alternating = x[half].real();
+      points[0] = Point{constant + alternating, constant - alternating};
+      return;
     }
+    const Point a = operand(x[k]), b = conj(operand(x[half - k]));
+    const Point even = a + b, odd = turned(times(a - b, roots[k]));
+    points[half - k] = conj(even + odd);
+    points[k] = even - odd;
   };
-  transform_lines<In, T>(lines, half, load, [=](auto out, auto points) {
-    for (int64_t k = 0; k < half; ++k) {
-      out[2 * k] = points[k].real();
-      out[2 * k + 1] = points[k].imag();
-    }
-  });
+  const auto store = [](auto out, auto points, int64_t k) {
+    out[2 * k] = points[k][0];
+    out[2 * k + 1] = points[k][1];
+  };
+  transform_lines<In, T>(lines, half, Transfer{half / 2 + 1, load}, Transfer{half, store});
 }
 
 template <class T>
-void transform_as(const View& x, int axis, double sign, const View& out) {
+void transform_as(const View& x, int axis, Point signs, const View& out) {
   const Lines lines(x, out, axis);
-  if (x.dtype == out.dtype) return complex_to_complex<T>(lines, x.shape[axis], sign);
-  if (is_kind(x.dtype, kFloat)) return real_to_complex<T>(lines, x.shape[axis], sign);
-  complex_to_real<T>(lines, out.shape[axis], sign);
+  if (x.dtype == out.dtype) return complex_to_complex<T>(lines, x.shape[axis], signs);
+  if (is_kind(x.dtype, kFloat)) return real_to_complex<T>(lines, x.shape[axis], signs);
+  complex_to_real<T>(lines, out.shape[axis], signs);
 }
 
 }  // namespace
 
 void dft(const View& x, int axis, bool inverse, const View& out) {
   const bool is_single = x.dtype == DType::complex64 || x.dtype == DType::float32;
-  (is_single ? transform_as<float> : transform_as<double>)(x, axis, inverse ? -1 : 1, out);
+  (is_single ? transform_as<float> : transform_as<double>)(x, axis, Point{1, inverse ? -1.0 : 1.0},
+                                                           out);
 }
 
 }  // namespace alnico::cpu

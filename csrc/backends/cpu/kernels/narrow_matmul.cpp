@@ -15,9 +15,10 @@ constexpr int64_t kFewRowsWeights = 64 << 10;
 // With many, a task takes this many rows of weights, which are whole tiles and whole vectors,
 // against all the activations of a batch.
 constexpr int64_t kWeightRows = 48, kBatchRows = 512;
-// Matrix units would wait for the activations, unless more weights share each pass over those. They
-// pay for widening the weights only with enough rows.
-constexpr int64_t kMostAmxWeightRows = 192, kLeastAmxBatchRows = 32;
+// Matrix units would wait for the activations, unless more weights share each pass over those.
+constexpr int64_t kMostAmxWeightRows = 192;
+// They need this many rows to pay for rounding the weights, and more to beat products of int8.
+constexpr int64_t kAmxRowsOverFloats = 32, kAmxRowsOverInt8 = 128;
 // The floats of each row that are widened at once.
 constexpr int64_t kDepthChunk = 8 * kCodeStep;
 static_assert(kWeightRows % kTileRows == 0);
@@ -146,8 +147,6 @@ void multiply_widened(const Batch& batch, bool uses_amx, MakeReader make_reader)
       });
 }
 
-bool suits_amx(const Batch& batch) { return amx() && batch.rows >= kLeastAmxBatchRows; }
-
 void multiply_dequantized(const Batch& batch, const QuantizedMatrix& weights, bool uses_amx) {
   if (batch.rows > kMostFewRows) {
     return multiply_widened(batch, uses_amx, [&](int64_t capacity) {
@@ -257,7 +256,7 @@ void half_matmul(const View& x, const View& weights, bool may_round, const View&
         };
       });
     }
-    multiply_widened(batch, may_round && suits_amx(batch), [&](int64_t) {
+    multiply_widened(batch, may_round && amx() && batch.rows >= kAmxRowsOverFloats, [&](int64_t) {
       return [&](int64_t left, int64_t count, int64_t first, int64_t depth, float* widened,
                  int64_t stride) {
         for (int64_t j = 0; j < count; ++j) {
@@ -272,7 +271,8 @@ void half_matmul(const View& x, const View& weights, bool may_round, const View&
 void quantized_matmul(const View& x, const QuantizedMatrix& weights, bool round_activations,
                       const View& out, const Epilogue& epilogue) {
   for_each_batch(x, out, epilogue, [&](const Batch& batch) {
-    const bool uses_amx = round_activations && suits_amx(batch);
+    const int64_t amx_rows = weights.has_units() ? kAmxRowsOverInt8 : kAmxRowsOverFloats;
+    const bool uses_amx = round_activations && amx() && batch.rows >= amx_rows;
     if (uses_amx || !round_activations || !weights.has_units())
       return multiply_dequantized(batch, weights, uses_amx);
     batch.rows <= simd().lanes / 2 ? multiply_few_rounded(batch, weights)

@@ -57,22 +57,47 @@ class Factors {
   StridedLoop<2> members_;
 };
 
-template <class T>
+constexpr int kMostTinyColumns = 8, kMostTinyDepth = 16;
+
+// With a fixed width, a row's sums stay in registers.
+template <class T, int Columns = kMostTinyColumns>
 void multiply_tiny(const Factors& factors, T* out) {
-  const int64_t rows = factors.rows, depth = factors.depth, columns = factors.columns;
-  parallel_for(factors.count(), 2 * rows * depth * columns, [&](int64_t first, int64_t last) {
-    T* next = out + first * rows * columns;
-    for (int64_t member = first; member < last; ++member) {
+  if constexpr (Columns > 1) {
+    if (factors.columns < Columns) return multiply_tiny<T, Columns - 1>(factors, out);
+  }
+  const int64_t rows = factors.rows, depth = factors.depth;
+  parallel_for(factors.count() * rows, depth * Columns, [&](int64_t first, int64_t last) {
+    typedef T Piece __attribute__((vector_size(16)));
+    constexpr int kEach = sizeof(Piece) / sizeof(T), kPieces = (Columns + kEach - 1) / kEach;
+    Piece right[kMostTinyDepth][kPieces];
+    for (int64_t member = first / rows, row = first; row < last; ++member) {
       const auto [a, b] = factors.get<T>(member);
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t j = 0; j < columns; ++j) {
-          T sum = 0;
-          for (int64_t k = 0; k < depth; ++k) sum += *a.at(i, k) * *b.at(k, j);
-          *next++ = sum;
+      for (int64_t k = 0; k < depth; ++k) {
+        Piece pieces[kPieces] = {};
+#pragma GCC unroll 8
+        for (int j = 0; j < Columns; ++j) pieces[j / kEach][j % kEach] = *b.at(k, j);
+        std::copy_n(pieces, kPieces, right[k]);
+      }
+      for (const int64_t end = std::min(last, (member + 1) * rows); row < end; ++row) {
+        Piece sums[kPieces] = {};
+        for (int64_t k = 0; k < depth; ++k) {
+          const T factor = *a.at(row - member * rows, k);
+#pragma GCC unroll 8
+          for (int j = 0; j < kPieces; ++j) sums[j] += factor * right[k][j];
         }
+#pragma GCC unroll 8
+        for (int j = 0; j < Columns; ++j) out[row * Columns + j] = sums[j / kEach][j % kEach];
       }
     }
   });
+}
+
+void pack_doubles(double* __restrict panel, int64_t pitch, Factor<double> b, int64_t rows,
+                  int columns, int padded) {
+  for (int64_t k = 0; k < rows; ++k, panel += pitch) {
+    for (int j = 0; j < columns; ++j) panel[j] = *b.at(k, j);
+    std::fill(panel + columns, panel + padded, 0);
+  }
 }
 
 // Each task packs small panels of `b` as it goes, and runs a block of rows past each.
@@ -87,22 +112,22 @@ void multiply_blocked(const Factors& factors, double* out) {
     const int64_t bottom = std::min(top + kRows, rows), right = std::min(left + kColumns, columns);
     const auto [a, b] = factors.get<double>(member);
     double* const c = out + member * rows * columns;
-    for (int64_t row = top; row < bottom; ++row)
-      std::fill_n(c + row * columns + left, right - left, 0);
+    const int64_t together = across == 1 ? bottom - top : 1;  // Whole rows adjoin.
+    for (int64_t row = top; row < bottom; row += together)
+      std::fill_n(c + row * columns + left, together * (right - left), 0);
 
     alignas(kAlignment) double panel[kDepth * kWidestPanel];
     for (int64_t front = 0; front < depth; front += kDepth) {
       const int64_t terms = std::min(kDepth, depth - front);
       for (int64_t column = left; column < right; column += width) {
-        const int count = std::min(width, right - column);
-        if (count < width) std::fill_n(panel, terms * width, 0);
-        for (int64_t k = 0; k < terms; ++k) {
-          for (int j = 0; j < count; ++j) panel[k * width + j] = *b.at(front + k, column + j);
-        }
+        const int count = std::min(width, right - column),
+                  padded = round_up(count, simd().lanes / 2);
+        widest<pack_doubles>()(panel, width, {b.at(front, column), b.row_stride, b.column_stride},
+                               terms, count, padded);
         for (int64_t row = top; row < bottom; row += kTileRows) {
           simd().gemm64({a.at(row, front), panel, c + row * columns + column, a.row_stride, columns,
-                         terms, static_cast<int>(std::min<int64_t>(kTileRows, bottom - row)),
-                         count});
+                         terms, static_cast<int>(std::min<int64_t>(kTileRows, bottom - row)), count,
+                         a.column_stride});
         }
       }
     }
@@ -259,16 +284,18 @@ Shape batch_strides(const Layout& matrices, const Shape& batch) {
 }
 
 bool is_tiny_product(const Layout& a, const Layout& b) {
-  constexpr int64_t kMostProducts = 100, kLongestSide = 16;
+  // Up to these counts of products, for a matrix or for each row, packing would take longer.
+  constexpr int64_t kMostProducts = 512, kMostOfRow = 16;
   const int64_t rows = a.shape[a.rank() - 2], depth = a.shape.back(), columns = b.shape.back();
+  if (!is_kind(a.dtype, kFloat) || depth > kMostTinyDepth || columns > kMostTinyColumns)
+    return false;
   // If one matrix meets many, their rows are one large product.
-  const bool is_merged = b.rank() == 2 && a.size() > kMostProducts;
-  return is_kind(a.dtype, kFloat) && !is_merged &&
-         std::max({rows, depth, columns}) <= kLongestSide &&
-         rows * depth * columns <= kMostProducts;
+  const int64_t all_rows = b.rank() == 2 ? element_count(a.shape.slice(0, a.rank() - 1)) : rows;
+  return depth * columns <= kMostOfRow || all_rows * depth * columns <= kMostProducts;
 }
 
 void tiny_matmul(const View& a, const View& b, const View& out) {
+  if (out.size() == 0) return;
   out.dtype == DType::float32 ? multiply_tiny({a, b, out}, out.data<float>())
                               : multiply_tiny({a, b, out}, out.data<double>());
 }
@@ -285,6 +312,9 @@ void float64_matmul(const View& a, const View& b, const View& out) {
   }
   if (rows <= kMostVectors && suits(b, columns))
     return multiply_vectors({Readable::rows(a), b, out}, false, out.data<double>());
+  // A narrow matrix that is transposed is still read along memory.
+  if (std::abs(a.strides.back()) <= kLongRow)
+    return multiply_blocked({a, b, out}, out.data<double>());
   multiply_blocked({Readable::spaced_rows(a), b, out}, out.data<double>());
 }
 

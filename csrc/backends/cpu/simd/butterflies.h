@@ -16,7 +16,22 @@ class Butterflies {
       case 3: return sweep<3>(pass);
       case 4: return sweep<4>(pass);
       case 5: return sweep<5>(pass);
+      case 8: return sweep<8>(pass);
       default: return sweep<0>(pass);
+    }
+  }
+
+  static void scale(const PointScaling& shared) {
+    const PointScaling p = shared;  // A copy, which the stores cannot alias.
+    const Points conjugation = p.conjugates ? signs(lane_list<kWidth>()) : 1.0 - Points{};
+    for (int64_t k = 0, i = 0; k < p.length; ++k) {
+      const Twiddle factor(p.factors + 2 * k);
+      for (; i < 2 * (k + 1) * p.transforms; i += kWidth) {
+        Points x;
+        __builtin_memcpy(&x, p.x + i, sizeof x);
+        x = factor.times(x * conjugation);
+        __builtin_memcpy(p.out + i, &x, sizeof x);
+      }
     }
   }
 
@@ -37,6 +52,10 @@ class Butterflies {
   struct Twiddle {
     Points real, signed_imaginary;
 
+    Twiddle() = default;
+    ALNICO_INLINE explicit Twiddle(const double* parts)
+        : real(parts[0] - Points{}), signed_imaginary(-parts[1] * signs(lane_list<kWidth>())) {}
+
     ALNICO_INLINE Points times(Points x) const {
       const Points cross = swap_lanes<1>(x, lane_list<kWidth>()) * signed_imaginary;
       if constexpr (kWidth == kLanes64) {
@@ -47,6 +66,15 @@ class Butterflies {
     }
   };
 
+  ALNICO_INLINE static void four_points(Points* b, const Points* a, int stride) {
+    const Points even = a[0] + a[2 * stride], odd = a[stride] + a[3 * stride];
+    const Points cosine = a[0] - a[2 * stride], sine = turned(a[stride] - a[3 * stride]);
+    b[0] = even + odd;
+    b[1] = cosine + sine;
+    b[2] = even - odd;
+    b[3] = cosine - sine;
+  }
+
   // `unit` holds the roots of unity of the radix.
   ALNICO_INLINE static void butterfly(Points* b, const Points* a, int radix,
                                       const double (*unit)[2]) {
@@ -54,12 +82,20 @@ class Butterflies {
       b[0] = a[0] + a[1];
       b[1] = a[0] - a[1];
     } else if (radix == 4) {
-      const Points even = a[0] + a[2], odd = a[1] + a[3];
-      const Points cosine = a[0] - a[2], sine = turned(a[1] - a[3]);
-      b[0] = even + odd;
-      b[1] = cosine + sine;
-      b[2] = even - odd;
-      b[3] = cosine - sine;
+      four_points(b, a, 1);
+    } else if (radix == 8) {
+      constexpr double kHalfRoot = 0.70710678118654752;
+      Points even[4], odd[4];
+      four_points(even, a, 2);
+      four_points(odd, a + 1, 2);
+      odd[1] = (turned(odd[1]) + odd[1]) * kHalfRoot;
+      odd[2] = turned(odd[2]);
+      odd[3] = (turned(odd[3]) - odd[3]) * kHalfRoot;
+      ALNICO_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        b[k] = even[k] + odd[k];
+        b[k + 4] = even[k] - odd[k];
+      }
     } else {  // Opposite frequencies share their products.
       b[0] = a[0];
 #pragma GCC unroll 2
@@ -89,19 +125,17 @@ class Butterflies {
 
     for (int64_t first = 0; first < gap; ++first) {
       Twiddle twiddles[kRoom];
-#pragma GCC unroll 5
-      for (int k = 1; k < radix; ++k)
-        twiddles[k] = {root(first * k)[0] - Points{},
-                       -root(first * k)[1] * signs(lane_list<kWidth>())};
+#pragma GCC unroll 8
+      for (int k = 1; k < radix; ++k) twiddles[k] = Twiddle(root(first * k));
       const double* const source = p.x + first * run;
       double* const target = p.out + first * radix * run;
       for (int64_t i = 0; i < run; i += kWidth) {
         Points a[kRoom], b[kRoom];
-#pragma GCC unroll 5
+#pragma GCC unroll 8
         for (int k = 0; k < radix; ++k)
           __builtin_memcpy(&a[k], source + k * gap * run + i, sizeof(Points));
         butterfly(b, a, radix, unit);
-#pragma GCC unroll 5
+#pragma GCC unroll 8
         for (int k = 0; k < radix; ++k) {
           const Points result = k == 0 || gap == 1 ? b[k] : twiddles[k].times(b[k]);
           __builtin_memcpy(target + k * run + i, &result, sizeof result);
@@ -111,10 +145,16 @@ class Butterflies {
   }
 };
 
-void fft_pass(const FftPass& pass) {
-  using OnePoint = double __attribute__((vector_size(16)));
-  const bool fills_vectors = 2 * pass.transforms % kLanes64 == 0;
-  fills_vectors ? Butterflies<Vec64>::run(pass) : Butterflies<OnePoint>::run(pass);
+using OnePoint = double __attribute__((vector_size(16)));
+
+ALNICO_INLINE bool fill_vectors(int64_t transforms) { return 2 * transforms % kLanes64 == 0; }
+
+void fft_pass(const FftPass& p) {
+  fill_vectors(p.transforms) ? Butterflies<Vec64>::run(p) : Butterflies<OnePoint>::run(p);
+}
+
+void scale_points(const PointScaling& p) {
+  fill_vectors(p.transforms) ? Butterflies<Vec64>::scale(p) : Butterflies<OnePoint>::scale(p);
 }
 
 }  // namespace

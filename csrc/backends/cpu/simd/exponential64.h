@@ -53,6 +53,32 @@ ALNICO_INLINE Vec64 polynomial(Vec64 x, const double (&of_float64)[N],
   return kIsFloat64<T> ? polynomial(x, of_float64) : polynomial(x, of_float32);
 }
 
+// a / b, for a finite b that is not zero. For float32, one step of Newton's method on an estimate
+// gives 28 bits, and is several times as quick as dividing.
+template <class T>
+ALNICO_INLINE Vec64 ratio(Vec64 a, Vec64 b) {
+#if defined(__AVX512F__)
+  if constexpr (!kIsFloat64<T>) {
+    const Vec64 inverse = _mm512_maskz_rcp14_pd(kAllLanes64, b), rough = a * inverse;
+    return fma(fma(-b, inverse, splat64(1)), rough, rough);
+  }
+#endif
+  return a / b;
+}
+
+// The same for the square root of a finite x that is not negative.
+template <class T>
+ALNICO_INLINE Vec64 root(Vec64 x) {
+#if defined(__AVX512F__)
+  if constexpr (!kIsFloat64<T>) {
+    const Vec64 inverse = _mm512_maskz_rsqrt14_pd(kAllLanes64, x + __DBL_MIN__),
+                rough = x * inverse;
+    return fma(fma(-rough, inverse, splat64(1)), rough * 0.5, rough);
+  }
+#endif
+  return sqrt(x);
+}
+
 // Adding this rounds to an integer, which appears in the low bits.
 constexpr double kRounder64 = 0x1.8p52;
 // ln 2 in two parts. Multiples of the first by any exponent are exact.
@@ -118,13 +144,13 @@ ALNICO_INLINE Attempt expm1(Vec64 x) {
 template <class T>
 ALNICO_INLINE Attempt sinh(Vec64 x) {
   const Vec64 e = exponential<T>({abs(x), Vec64{}}).less_one();
-  return {times_sign_of(x, (e + e / (e + 1.0)) * 0.5), abs(x) < kMostExponent};
+  return {times_sign_of(x, (e + ratio<T>(e, e + 1.0)) * 0.5), abs(x) < kMostExponent};
 }
 
 template <class T>
 ALNICO_INLINE Attempt cosh(Vec64 x) {
   const Vec64 e = exponential<T>({abs(x), Vec64{}}).value();
-  return {fma(e, 0.5, 0.5 / e), abs(x) < kMostExponent};
+  return {fma(e, 0.5, ratio<T>(splat64(0.5), e)), abs(x) < kMostExponent};
 }
 
 template <class T>
@@ -187,7 +213,7 @@ constexpr double kLogTail[] = {0.11999752485885556, 0.11673421999987418, 0.13336
 template <class T>
 ALNICO_INLINE Sum logarithm(Vec64 x) {
   const Split64 split(x);
-  const Vec64 f = split.mantissa - 1.0, s = f / (f + 2.0), half_square = f * f * 0.5;
+  const Vec64 f = split.mantissa - 1.0, s = ratio<T>(f, f + 2.0), half_square = f * f * 0.5;
   const Vec64 series = fma(s * s, polynomial<T>(s * s, kLog, kShortLog), half_square);
   const Sum leading = exact_sum(split.exponent * kLn2High64, f);
   return {leading.high, fma(split.exponent, kLn2Low64, leading.low) + fma(s, series, -half_square)};
@@ -210,27 +236,27 @@ template <class T>
 ALNICO_INLINE Attempt log1p(Vec64 x) {
   const Vec64 sum = x + 1.0;
   const Sum rough = logarithm<T>(sum);
-  const Vec64 result = rough.high + (rough.low + (x - (sum - 1.0)) / sum);
+  const Vec64 result = rough.high + (rough.low + ratio<T>(x - (sum - 1.0), sum));
   return {x == 0.0 ? x : result, is_positive_normal(sum)};
 }
 
 template <class T>
 ALNICO_INLINE Attempt asinh(Vec64 x) {
-  const Vec64 size = abs(x), root = sqrt(fma(x, x, splat64(1)));
-  return {times_sign_of(x, log1p<T>(size + x * x / (root + 1.0)).value), size < kMostRoot};
+  const Vec64 size = abs(x), slant = root<T>(fma(x, x, splat64(1)));
+  return {times_sign_of(x, log1p<T>(size + ratio<T>(x * x, slant + 1.0)).value), size < kMostRoot};
 }
 
 template <class T>
 ALNICO_INLINE Attempt acosh(Vec64 x) {
   const Vec64 t = x - 1.0;
-  return {log1p<T>(t + sqrt(fma(t, t, t + t))).value, (x >= 1.0) & (x < kMostRoot)};
+  return {log1p<T>(t + root<T>(fma(t, t, t + t))).value, (x >= 1.0) & (x < kMostRoot)};
 }
 
 template <class T>
 ALNICO_INLINE Attempt atanh(Vec64 x) {
   const Vec64 size = abs(x), twice = size + size;
-  const Vec64 ratio = fma(twice, size / (1.0 - size), twice);
-  return {times_sign_of(x, log1p<T>(ratio).value * 0.5), size < 1.0};
+  const Vec64 excess = fma(twice, ratio<T>(size, 1.0 - size), twice);
+  return {times_sign_of(x, log1p<T>(excess).value * 0.5), size < 1.0};
 }
 
 // To 64 bits, since an exponential magnifies its error up to 700 times.

@@ -7,24 +7,28 @@
 namespace alnico::cpu {
 namespace {
 
+template <int Vectors = kPanelVectors>
 void gemm64(const GemmTile64& tile) {
-  Vec64 sums[kTileRows][kPanelVectors] = {};
+  if constexpr (Vectors > 1) {
+    if (tile.columns <= (Vectors - 1) * kLanes64) return gemm64<Vectors - 1>(tile);
+  }
+  Vec64 sums[kTileRows][Vectors] = {};
   const double* a[kTileRows];  // Missing rows repeat the first.
   ALNICO_UNROLL
   for (int r = 0; r < kTileRows; ++r) a[r] = tile.a + (r < tile.rows ? r : 0) * tile.a_stride;
   const auto* b = reinterpret_cast<const Vec64*>(tile.b);
-  for (int64_t k = 0; k < tile.depth; ++k, b += kPanelVectors) {
+  for (int64_t k = 0, at = 0; k < tile.depth; ++k, at += tile.a_step, b += kPanelVectors) {
     ALNICO_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
       ALNICO_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = fma(a[r][k] - Vec64{}, b[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(a[r][at] - Vec64{}, b[v], sums[r][v]);
     }
   }
 
   ALNICO_UNROLL
   for (int r = 0; r < kTileRows; ++r) {
     ALNICO_UNROLL
-    for (int v = 0; v < kPanelVectors; ++v) {
+    for (int v = 0; v < Vectors; ++v) {
       const int lanes = r < tile.rows ? tile.columns - v * kLanes64 : 0;
       if (lanes <= 0) continue;
       double* c = tile.c + r * tile.c_stride + v * kLanes64;

@@ -40,12 +40,14 @@ struct GemmTile {
   int64_t prefetch_step;
 };
 
-// c += a @ b in float64. `b` is aligned, and padded to half as many columns as a float32 panel.
+// c += a @ b in float64. `b` is aligned, and its rows are half a float32 panel apart, and padded to
+// whole vectors.
 struct GemmTile64 {
   const double *a, *b;
   double* c;
   int64_t a_stride, c_stride, depth;
   int rows, columns;
+  int64_t a_step = 1;  // Along the rows of `a`.
 };
 
 // Turns two rows (x, y) into (cosine * x + sine * y, cosine * y - sine * x).

@@ -78,8 +78,9 @@ ALNICO_INLINE Attempt tan(Vec64 x) {
     return Sum{is_even ? even.high : odd.high, is_even ? even.low : odd.low};
   };
   const Sum above = either(sine, cosine), below = either(cosine, sine);
-  const Vec64 ratio = kIsFloat64<T> ? quotient(above, below).rounded() : above.high / below.high;
-  return {x == 0.0 ? x : times_sign_of(Vec64(circle.quarters << 63), ratio), circle.holds};
+  const Vec64 slope =
+      kIsFloat64<T> ? quotient(above, below).rounded() : ratio<T>(above.high, below.high);
+  return {x == 0.0 ? x : times_sign_of(Vec64(circle.quarters << 63), slope), circle.holds};
 }
 
 // quarters * pi / 2 + angle, in which the first term is exact and the larger.
@@ -113,7 +114,8 @@ ALNICO_INLINE Attempt atan2(Vec64 y, Vec64 x) {
   const Vec64 small = is_steep ? abs(x) : abs(y), large = is_steep ? abs(y) : abs(x);
   // Near the diagonal, the angle is measured from there.
   const Mask64 is_diagonal = small + small > large;
-  const Vec64 t = (is_diagonal ? small - large : small) / (is_diagonal ? small + large : large);
+  const Vec64 t =
+      ratio<T>(is_diagonal ? small - large : small, is_diagonal ? small + large : large);
   const Sum rest = {t, t * t * t * polynomial<T>(t * t, kArctangent, kShortArctangent)};
 
   const Vec64 base = is_diagonal ? splat64(0.5) : Vec64{};
@@ -133,7 +135,7 @@ ALNICO_INLINE Attempt atan(Vec64 x) {
 template <class T>
 ALNICO_INLINE Sum smaller_arc(Vec64 x, Mask64 is_near_zero) {
   const Vec64 z = is_near_zero ? x * x : fma(abs(x), -0.5, splat64(0.5));
-  const Vec64 t = is_near_zero ? abs(x) : sqrt(z * 4.0);
+  const Vec64 t = is_near_zero ? abs(x) : root<T>(z * 4.0);
   return {t, t * z * polynomial<T>(z, kArcsine, kShortArcsine)};
 }
 

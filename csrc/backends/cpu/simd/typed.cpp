@@ -22,6 +22,9 @@ struct Part {
   ALNICO_INLINE static Vec64 load(const void* first, int64_t index, int64_t count) {
     Elements x = {};
     __builtin_memcpy(&x, static_cast<const T*>(first) + index, count * sizeof(T));
+#if defined(__AVX512F__)
+    if constexpr (!kIsFloat64<T>) return _mm512_maskz_cvtps_pd(kAllLanes64, x);
+#endif
     Vec64 wide;
     for (int i = 0; i < kLanes64; ++i) wide[i] = x[i];  // Becomes one instruction.
     return wide;
@@ -151,6 +154,7 @@ extern constinit const TypedKernels ALNICO_SIMD_TABLE = {
     .argmax = positions<Largest>,
     .argmin = positions<Smallest>,
     .fft_pass = fft_pass,
+    .scale_points = scale_points,
 };
 
 }  // namespace alnico::cpu

@@ -19,6 +19,14 @@ struct FftPass {
   int64_t root_stride;
 };
 
+// Multiplies point k of each interleaved transform, or its conjugate, by factors[k].
+struct PointScaling {
+  double* out;
+  const double *x, *factors;
+  int64_t length, transforms;
+  bool conjugates;
+};
+
 // Each gives the loop for a type, or null.
 using TileFinder = TileFunction (*)(DType);
 using ReductionFinder = RowReduction (*)(DType);
@@ -32,6 +40,7 @@ struct TypedKernels {
   ReductionFinder sum, prod, max, min;
   ReductionFinder argmax, argmin;  // Their results are int64.
   void (*fft_pass)(const FftPass&);
+  void (*scale_points)(const PointScaling&);
 };
 
 }  // namespace alnico::cpu

@@ -11,6 +11,8 @@ using Bits64 = uint64_t __attribute__((vector_size(4 * kLanes)));
 using Mask64 = decltype(Vec64{} < Vec64{});
 typedef double UnalignedVec64 __attribute__((vector_size(4 * kLanes), aligned(8), may_alias));
 constexpr int kLanes64 = kLanes / 2;
+// GCC warns of its own headers unless an intrinsic has a mask.
+constexpr int kAllLanes64 = (1 << kLanes64) - 1;
 
 ALNICO_INLINE Vec64 splat64(double x) { return x - Vec64{}; }
 ALNICO_INLINE Vec64 load(const double* p) { return *reinterpret_cast<const UnalignedVec64*>(p); }
@@ -33,8 +35,12 @@ ALNICO_INLINE Vec64 fma(Vec64 a, Vec64 b, Vec64 c) {
 ALNICO_INLINE Vec64 fma(Vec64 a, double b, Vec64 c) { return fma(a, splat64(b), c); }
 
 ALNICO_INLINE Vec64 sqrt(Vec64 x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_pd(kAllLanes64, x);
+#else
   for (int i = 0; i < kLanes64; ++i) x[i] = __builtin_sqrt(x[i]);  // Becomes one instruction.
   return x;
+#endif
 }
 
 constexpr uint64_t kSignBit64 = uint64_t{1} << 63;
