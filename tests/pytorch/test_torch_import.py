@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -291,3 +292,12 @@ def test_dropout_follows_the_export_and_training():
     assert al.any(first != second)
     assert_close(net(x, training=False), (x, x))
     assert alnico.torch.state_dict(net) == {}
+
+
+def test_a_trainable_import_lets_go_of_the_source_weights():
+    module = torch.nn.Linear(3, 2)
+    storage = weakref.ref(module.weight.untyped_storage())
+    net = alnico.torch.load(module, (torch.ones(1, 3),), trainable=True)
+    del module
+    assert storage() is None
+    assert net(al.ones((1, 3)))[0].shape == (1, 2)

@@ -1,5 +1,6 @@
 """Import PyTorch models, and be a back end of `torch.compile`. It needs the `torch` extra."""
 
+import gc
 import os
 from typing import Any, Literal, TypeAlias, overload
 
@@ -100,6 +101,9 @@ def load(
     }
     net = ImportedModel(program, variables, program.linear_weights, **options)
     net._unsaved = frozenset(variables.keys() - exported.state_dict.keys())
+    # The export's cycles would keep PyTorch's weights in memory after the caller has dropped them.
+    del exported, weights
+    gc.collect()
     return net
 
 
