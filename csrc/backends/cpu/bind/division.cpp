@@ -94,7 +94,7 @@ struct QuicklyDivideDown {
     const bool overshoots = rest * std::copysign(T{1}, b) < 0;
     const T result = part == kQuotient ? (overshoots ? quotient - 1 : quotient)
                                        : std::copysign(overshoots ? rest + b : rest, b);
-    return (std::abs(quotient) < kMostQuotient) & (rest == rest) ? result : T(NAN);
+    return ((std::abs(quotient) < kMostQuotient) & (rest == rest)) ? result : T(NAN);
   }
 };
 

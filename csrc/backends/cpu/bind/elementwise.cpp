@@ -142,8 +142,8 @@ struct HalfExtreme {
   int16_t operator()(int16_t a, int16_t b) const {
     const auto size = [](int16_t x) -> int16_t { return x & INT16_MAX; };
     const auto rank = [&](int16_t x) -> int16_t { return x < 0 ? -size(x) : x; };
-    const bool wins = Better()(rank(b), rank(a)) & (size(a) <= kInfinityBits);
-    return wins | (size(b) > kInfinityBits) ? b : a;
+    const bool is_better = Better()(rank(b), rank(a)), a_is_number = size(a) <= kInfinityBits;
+    return ((is_better & a_is_number) | (size(b) > kInfinityBits)) ? b : a;
   }
 };
 
