@@ -45,7 +45,8 @@ class DataParallel(Structured):
         self, gradients: Mapping[str, TensorLike | None] | Sequence[TensorLike | None], /
     ) -> Tensor:
         """The optimiser's `update`, with the mean of each gradient over the ranks."""
-        given = dict(gradients.items() if isinstance(gradients, Mapping) else enumerate(gradients))
+        pairs = gradients.items() if isinstance(gradients, Mapping) else enumerate(gradients)
+        given: dict[Any, TensorLike | None] = dict(pairs)
         present = {key: _core.as_tensor(x) for key, x in given.items() if x is not None}
         means = given | (_averaged(present) if size() > 1 else {})
         steps: Tensor = self.optimizer.update(
