@@ -55,6 +55,17 @@ def test_every_byte_by_every_byte(dtype):
     x = np.arange(256).astype(dtype)
     for divisor in x[x > 0]:
         assert_array_equal(al.floor_divide(x, divisor), x // divisor, strict=True)
+    for count in x[:8]:
+        assert_array_equal(al.bitwise_left_shift(x, count), x << count, strict=True)
+        assert_array_equal(al.bitwise_right_shift(x, count), x >> count, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_to_int64_in_and_out_of_range(dtype):
+    x = np.ldexp(normal(3000, dtype=dtype), np.arange(3000) % 60)
+    x[[700, 1400, 2100, 2800]] = 2.0**63, -(2.0**63), np.nextafter(dtype(2**63), 0), -1e30
+    want = [min(max(int(value), -(2**63)), 2**63 - 1) for value in x]
+    assert al.astype(x, al.int64).tolist() == want
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

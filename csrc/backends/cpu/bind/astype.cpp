@@ -10,6 +10,17 @@ struct Convert {
   To operator()(auto x) const { return convert<To>(x); }
 };
 
+// AVX2 converts to int64 one element at a time, so a tile in range is spared the saturation.
+template <class From>
+void truncate_to_int64(void* out, const void* const* in, int64_t count) {
+  using Truncate = decltype([](From x) { return static_cast<int64_t>(x); });
+  const From* x = static_cast<const From*>(in[0]);
+  int64_t inside = 0;
+  for (int64_t i = 0; i < count; ++i) inside += std::abs(x[i]) < From{0x1p63};
+  if (inside == count) return map_tile<From, Truncate>(out, in, count);
+  map_tile<From, Convert<int64_t>>(out, in, count);
+}
+
 TileFunction find_conversion(DType source, const Attrs& attrs) {
   const DType target = attrs["dtype"].dtype();
   if (is_half(source) && target == DType::float32) return stored_floats(source)->widen;
@@ -20,6 +31,8 @@ TileFunction find_conversion(DType source, const Attrs& attrs) {
     return visit_dtype(target, []<class To>() -> TileFunction {
       constexpr bool kIsCommon = !Complex<From> && !Complex<To> && !Half<From> &&
                                  (!Half<To> || std::is_same_v<From, float>);
+      if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, int64_t>)
+        return widest<truncate_to_int64<From>>();
       if constexpr (kIsCommon) return widest<map_tile<From, Convert<To>>>();
       return map_tile<From, Convert<To>>;
     });

@@ -58,7 +58,12 @@ void shift_tile(void* out, const void* const* in, int64_t count) {
   };
   if (is_uniform(counts, count) && !shifts_out(counts[0])) {
     const T by = counts[0];
-    for (int64_t i = 0; i < count; ++i) results[i] = shifted(x[i], by);
+    if constexpr (sizeof(T) == 1) {  // x86 shifts no bytes, so they are multiplied in 16 bits.
+      const int16_t factor = kIsLeft ? 1 << by : 256 >> by;
+      for (int64_t i = 0; i < count; ++i) results[i] = uint16_t(x[i] * factor) >> (kIsLeft ? 0 : 8);
+    } else {
+      for (int64_t i = 0; i < count; ++i) results[i] = shifted(x[i], by);
+    }
     return;
   }
   for (int64_t i = 0; i < count; ++i) {

@@ -92,9 +92,7 @@ void map_tile_twice(void* out, const void* const* in, int64_t count) {
 // Whether an operand is one number, as it is if that was broadcast.
 template <class T>
 bool is_uniform(const T* x, int64_t count) {
-  T differences = 0;
-  for (int64_t i = 0; i < count; ++i) differences |= x[i] ^ x[0];
-  return count > 0 && differences == 0;
+  return count > 0 && std::memcmp(x, x + 1, (count - 1) * sizeof(T)) == 0;
 }
 
 // Integer arithmetic happens in an unsigned type at least as wide as int, so that it wraps.
