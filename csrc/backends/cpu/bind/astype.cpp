@@ -26,13 +26,15 @@ TileFunction find_conversion(DType source, const Attrs& attrs) {
   if (is_half(source) && target == DType::float32) return stored_floats(source)->widen;
   if (source == DType::float32 && target == DType::float16 && simd().to_float16)
     return simd().to_float16;
+  if (target == DType::int64) {
+    if (source == DType::float32) return widest<truncate_to_int64<float>>();
+    if (source == DType::float64) return widest<truncate_to_int64<double>>();
+  }
   if (source == DType::bool_) source = DType::uint8;  // The same bytes, and they vectorise.
   return visit_dtype(source, [&]<class From>() {
     return visit_dtype(target, []<class To>() -> TileFunction {
       constexpr bool kIsCommon = !Complex<From> && !Complex<To> && !Half<From> &&
                                  (!Half<To> || std::is_same_v<From, float>);
-      if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, int64_t>)
-        return widest<truncate_to_int64<From>>();
       if constexpr (kIsCommon) return widest<map_tile<From, Convert<To>>>();
       return map_tile<From, Convert<To>>;
     });
