@@ -43,11 +43,15 @@ def damaged_json(rng, value):
     return value | {key: damaged_json(rng, value[key])}
 
 
+def run(source):
+    lm.load(source, context=16).feed([2, 3]).numpy()
+
+
 def fault_of(source):
     """What is wrong with how the model is loaded and run, if anything is."""
     start = time.monotonic()
     try:
-        lm.load(source, context=16).feed([2, 3]).numpy()
+        run(source)
     except REFUSALS:
         pass
     except Exception as error:
@@ -68,6 +72,8 @@ def main(seconds, folder):
     header_bytes = gguf.GGUFReader(single).data_offset
     files = single, folder / "model.safetensors.index.json", folder / "config.json"
     originals = {file: file.read_bytes() for file in files}
+    for intact in single, folder:  # If these were refused, every damaged one would pass.
+        run(intact)
 
     faults, seed, deadline = set(), 0, time.monotonic() + seconds
     while time.monotonic() < deadline:
