@@ -117,7 +117,11 @@ void mutate(Json& root, std::minstd_rand& random) {
     const Op& op = *pick(ops);
     place["op"] = op.name;
     Json attributes = Json::object();
-    for (const auto& [name, kind, fallback] : op.attributes) {
+    for (const auto& [name, kind, fallback, values] : op.attributes) {
+      if (kind == Attr::Kind::enumeration) {
+        attributes[std::string(name)] = pick(values).name;
+        continue;
+      }
       const Json samples[] = {nullptr, true, random() % 3, {random() % 3, random() % 3},
                               0.5,     "",   "float32",    nullptr};
       if (!fallback) attributes[std::string(name)] = samples[static_cast<int>(kind)];
