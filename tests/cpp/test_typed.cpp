@@ -77,14 +77,17 @@ void expect_within(TileFinder finder, long double (*exact)(long double, long dou
   }
 }
 
+// On Apple silicon, long double is float64, so the reference has an error of its own.
+constexpr double kReferenceUlps = LDBL_MANT_DIG > DBL_MANT_DIG ? 0 : 2;
+
 // float32 is computed in float64, and so is nearly always rounded correctly.
-#define ACCURATE(name, ulps, ...)                                          \
-  TEST(typed_##name##_is_accurate) {                                       \
-    const auto exact = [](long double x, [[maybe_unused]] long double y) { \
-      return std::name(__VA_ARGS__);                                       \
-    };                                                                     \
-    expect_within<double>(simd().typed->name, exact, ulps);                \
-    expect_within<float>(simd().typed->name, exact, 0.52);                 \
+#define ACCURATE(name, ulps, ...)                                            \
+  TEST(typed_##name##_is_accurate) {                                         \
+    const auto exact = [](long double x, [[maybe_unused]] long double y) {   \
+      return std::name(__VA_ARGS__);                                         \
+    };                                                                       \
+    expect_within<double>(simd().typed->name, exact, ulps + kReferenceUlps); \
+    expect_within<float>(simd().typed->name, exact, 0.52);                   \
   }
 
 ACCURATE(exp, 1, x)

@@ -18,7 +18,7 @@ def pytest_configure(config):
 
     def construct_and_save(self, compiled):
         construct(self, compiled)
-        saved = compiled.to_bytes()
+        saved = compiled.to_bytes({})
         # One of each mix of operations, with known sizes and with unknown ones.
         kind = frozenset(re.findall(rb'op\\":\\"(\w+)|(symbol)', saved[:MAX_BYTES]))
         if len(saved) <= MAX_BYTES and kind not in seen:

@@ -53,14 +53,15 @@ ALNICO_INLINE Vec64 polynomial(Vec64 x, const double (&of_float64)[N],
   return kIsFloat64<T> ? polynomial(x, of_float64) : polynomial(x, of_float32);
 }
 
-// a / b, for a finite b that is not zero. For float32, one step of Newton's method on an estimate
-// gives 28 bits, and is several times as quick as dividing.
+// a / b, for a finite b that is not zero. For float32, correcting an estimate to the second order
+// gives 42 bits, and is several times as quick as dividing.
 template <class T>
 ALNICO_INLINE Vec64 ratio(Vec64 a, Vec64 b) {
 #if defined(__AVX512F__)
   if constexpr (!kIsFloat64<T>) {
     const Vec64 inverse = _mm512_maskz_rcp14_pd(kAllLanes64, b), rough = a * inverse;
-    return fma(fma(-b, inverse, splat64(1)), rough, rough);
+    const Vec64 error = fma(-b, inverse, splat64(1));
+    return fma(fma(error, error, error), rough, rough);
   }
 #endif
   return a / b;
@@ -73,7 +74,8 @@ ALNICO_INLINE Vec64 root(Vec64 x) {
   if constexpr (!kIsFloat64<T>) {
     const Vec64 inverse = _mm512_maskz_rsqrt14_pd(kAllLanes64, x + __DBL_MIN__),
                 rough = x * inverse;
-    return fma(fma(-rough, inverse, splat64(1)), rough * 0.5, rough);
+    const Vec64 error = fma(-rough, inverse, splat64(1));
+    return fma(fma(error, 0.375, splat64(0.5)), rough * error, rough);
   }
 #endif
   return sqrt(x);
@@ -292,7 +294,13 @@ ALNICO_INLINE Attempt pow(Vec64 x, Vec64 y) {
 
 template <class T>
 ALNICO_INLINE Attempt hypot(Vec64 x, Vec64 y) {
-  const Vec64 result = sqrt(fma(x, x, y * y));
+  Vec64 result = sqrt(fma(x, x, y * y));
+  if constexpr (kIsFloat64<T>) {  // A step of Newton's method gives back the three roundings.
+    const Vec64 large = abs(x) < abs(y) ? y : x, small = abs(x) < abs(y) ? x : y;
+    const Sum square = exact_product(result, result), first = exact_product(large, large);
+    const Vec64 lost = fma(small, small, first.high - square.high) + (first.low - square.low);
+    result += lost / (result + result);
+  }
   return {result, (result > 1 / kMostRoot) & (result < kMostRoot)};
 }
 
