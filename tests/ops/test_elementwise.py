@@ -1,5 +1,6 @@
 """Elementwise functions and operators, over all types and the edge values of each."""
 
+import cmath
 import math
 import operator
 
@@ -59,6 +60,18 @@ def test_elementary_functions(name):
         want=lambda x: getattr(np, name)(x / 1),
         dtype="float32",
     )
+
+
+@pytest.mark.parametrize(
+    "name", ["sqrt", "log", "tan", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"]
+)
+def test_complex_functions_do_not_cancel(name):
+    directions = np.exp(1j * np.linspace(-3, 3, 14))
+    x = np.outer([1e-20, 1e-9, 1e-3, 0.9, 1e2, 1e9, 1e20], directions).ravel()
+    for dtype in np.complex64, np.complex128:
+        given = x.astype(dtype)
+        want = [getattr(cmath, name)(z) for z in given.tolist()]
+        np.testing.assert_allclose(getattr(al, name)(given), want, rtol=8 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("name", ["expm1", "log1p"])

@@ -111,7 +111,8 @@ def test_each_header_stands_alone(language):
 def test_the_library_exports_its_headers_and_no_foreign_names():
     library = Path(al.get_library_dir(), "libalnico.so")
     names = output("nm", "-DCj", "--defined-only", library).splitlines()
-    assert not [name for name in names if "alnico_" not in name and "alnico::" not in name]
+    # nm leaves some of Clang's names mangled.
+    assert not [name for name in names if not re.search("alnico_|alnico::|^_ZN6alnico", name)]
     source = "#include <alnico.h>\n#include <tensor_c.h>\n"
     text = output("cc", "-E", "-P", f"-I{al.get_include()}", "-", input=source)
     declared = set(re.findall(r"\b(alnico_\w+)\((?!\*)", text))

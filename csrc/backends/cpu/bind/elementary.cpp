@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/cpu/bind/libm.h"
 #include "backends/cpu/bind/tiles.h"
 #include "ops/arithmetic.h"
 #include "ops/elementwise.h"
@@ -25,7 +26,7 @@ template <class T>
 T log_one_plus(T x) {
   if constexpr (Complex<T>) {
     const auto a = x.real(), b = x.imag();
-    if (!(std::abs(x) < 0.5)) return std::log(T(1 + a, b));
+    if (!(std::abs(x) < 0.5)) return libm::log(T(1 + a, b));
     return {std::log1p(a * (2 + a) + b * b) / 2, std::atan2(b, 1 + a)};
   } else {
     return std::log1p(x);
@@ -35,7 +36,7 @@ T log_one_plus(T x) {
 template <class T>
 T log_two(T x) {
   if constexpr (Complex<T>) {
-    return std::log(x) / std::numbers::ln2_v<typename T::value_type>;
+    return libm::log(x) / std::numbers::ln2_v<typename T::value_type>;
   } else {
     return std::log2(x);
   }
@@ -109,15 +110,15 @@ const Registration elementary_operations = {
      elementwise<kInexact, &Simd::log2, &TypedKernels::log2>([](auto x) { return log_two(x); })},
     {ops::log10, elementwise<kInexact, &Simd::log10, &TypedKernels::log10>(
                      [](auto x) { return std::log10(x); })},
-    {ops::tan, elementwise<kInexact, &TypedKernels::tan>([](auto x) { return std::tan(x); })},
-    {ops::asin, elementwise<kInexact, &TypedKernels::asin>([](auto x) { return std::asin(x); })},
-    {ops::acos, elementwise<kInexact, &TypedKernels::acos>([](auto x) { return std::acos(x); })},
-    {ops::atan, elementwise<kInexact, &TypedKernels::atan>([](auto x) { return std::atan(x); })},
+    {ops::tan, elementwise<kInexact, &TypedKernels::tan>(libm::tan)},
+    {ops::asin, elementwise<kInexact, &TypedKernels::asin>(libm::asin)},
+    {ops::acos, elementwise<kInexact, &TypedKernels::acos>(libm::acos)},
+    {ops::atan, elementwise<kInexact, &TypedKernels::atan>(libm::atan)},
     {ops::sinh, elementwise<kInexact, &TypedKernels::sinh>([](auto x) { return std::sinh(x); })},
     {ops::cosh, elementwise<kInexact, &TypedKernels::cosh>([](auto x) { return std::cosh(x); })},
-    {ops::asinh, elementwise<kInexact, &TypedKernels::asinh>([](auto x) { return std::asinh(x); })},
-    {ops::acosh, elementwise<kInexact, &TypedKernels::acosh>([](auto x) { return std::acosh(x); })},
-    {ops::atanh, elementwise<kInexact, &TypedKernels::atanh>([](auto x) { return std::atanh(x); })},
+    {ops::asinh, elementwise<kInexact, &TypedKernels::asinh>(libm::asinh)},
+    {ops::acosh, elementwise<kInexact, &TypedKernels::acosh>(libm::acosh)},
+    {ops::atanh, elementwise<kInexact, &TypedKernels::atanh>(libm::atanh)},
 
     {ops::atan2,
      elementwise<kFloat, &TypedKernels::atan2>([](auto a, auto b) { return std::atan2(a, b); })},

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/cpu/bind/libm.h"
 #include "backends/cpu/bind/tiles.h"
 #include "ops/activation.h"
 
@@ -50,7 +51,7 @@ auto magnitude(T x) {
 
 template <class T>
 T hyperbolic_tangent(T x) {
-  T result = std::tanh(x);
+  T result = libm::tanh(x);
   // At infinity the Array API gives the zero the sign of the imaginary part, and C that of its
   // sine.
   if constexpr (Complex<T>) {
@@ -212,10 +213,9 @@ const Registration elementwise_operations = {
                      [](auto x) { return rounded(x, [](auto y) { return std::trunc(y); }); })},
     {ops::isnan, elementwise<kAnyKind>([](auto x) { return x != x; })},
 
-    {ops::sqrt, elementwise<kInexact, &Simd::sqrt>([](auto x) { return std::sqrt(x); })},
+    {ops::sqrt, elementwise<kInexact, &Simd::sqrt>(libm::sqrt)},
     {ops::exp, elementwise<kInexact, &Simd::exp, &TypedKernels::exp>(scalar::exp)},
-    {ops::log,
-     elementwise<kInexact, &Simd::log, &TypedKernels::log>([](auto x) { return std::log(x); })},
+    {ops::log, elementwise<kInexact, &Simd::log, &TypedKernels::log>(libm::log)},
     {ops::tanh, elementwise<kInexact, &Simd::tanh, &TypedKernels::tanh>(
                     [](auto x) { return hyperbolic_tangent(x); })},
     {ops::erf,
