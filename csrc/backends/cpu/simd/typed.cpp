@@ -36,19 +36,19 @@ struct Part {
   }
 };
 
-template <auto library, class... Operands>
+template <class Library, class... Operands>
 [[gnu::noinline, gnu::cold]] Vec64 completed(Vec64 value, Mask64 holds, Operands... operands) {
   for (int i = 0; i < kLanes64; ++i) {
-    if (!holds[i]) value[i] = library(operands[i]...);
+    if (!holds[i]) value[i] = Library()(operands[i]...);
   }
   return value;
 }
 
-template <class T, auto library, auto quick>
+template <class T, class Library, auto quick>
 void map_floats(void* out, const void* const* in, int64_t count) {
   const auto complete = [](auto... operands) __attribute__((always_inline)) {
     const auto [value, holds] = quick(operands...);
-    return __builtin_expect(any_lane(~holds), 0) ? completed<library>(value, holds, operands...)
+    return __builtin_expect(any_lane(~holds), 0) ? completed<Library>(value, holds, operands...)
                                                  : value;
   };
   const auto step = [&](int64_t i, int64_t lanes) __attribute__((always_inline)) {
@@ -64,12 +64,13 @@ void map_floats(void* out, const void* const* in, int64_t count) {
   if (i < count) step(i, count - i);
 }
 
+// Only the type of `library` is used: without optimisation, Clang fails to link the object itself.
 template <auto library, auto of_float64, auto... of_float32>
 TileFunction floats([[maybe_unused]] DType dtype) {
   if constexpr (kHasFma) {
-    if (dtype == DType::float64) return map_floats<double, library, of_float64>;
+    if (dtype == DType::float64) return map_floats<double, decltype(library), of_float64>;
     if constexpr (sizeof...(of_float32) > 0) {
-      if (dtype == DType::float32) return map_floats<float, library, of_float32...>;
+      if (dtype == DType::float32) return map_floats<float, decltype(library), of_float32...>;
     }
   }
   return nullptr;
