@@ -33,15 +33,17 @@ void limit_padding(const Dims& kernel, const Dims& input, const Dims& result) {
   }
 }
 
-Dims pool_shape(Call& call) {
+// With ceil_mode a window can be far larger than the padded input, and the excess changes no
+// reduction. A result that shows the cells must keep it, since unknown sizes may hide it.
+enum class Excess { dropped, kept };
+
+Dims pool_shape(Call& call, Excess excess = Excess::dropped) {
   require_rank("an input", call[0], 3, 6);
   Dims kernel = per_axis(call, "kernel", 1);
   if (call.attr("strides").is_none()) call.attrs.set("strides", kernel);
   const Dims shape = window_shape(call, kernel, call.attr("ceil_mode").flag());
-  // With ceil_mode a window can be far larger than the padded input, and the excess changes
-  // nothing.
   const Dims& pads = call.attr("pads").dims();
-  for (int i = 0; i < kernel.size(); ++i) {
+  for (int i = 0; excess == Excess::dropped && i < kernel.size(); ++i) {
     const Dim padded = pads[i] + call[0].size(i + 2) + pads[i + kernel.size()];
     if (call.attr("dilations").dims()[i] == 1 && surely_less(padded, kernel[i])) kernel[i] = padded;
   }
@@ -153,7 +155,7 @@ std::vector<AttrSpec> pool_attributes(std::vector<AttrSpec> more) {
 
 Value pooling_windows(const Value& x, const Value& fill, const Attrs& attrs) {
   Call call{&max_pool, {x}, attrs};
-  const Dims result = pool_shape(call);
+  const Dims result = pool_shape(call, Excess::kept);
   return windows(pad_spatial(x, fill, call.attr("pads").dims()), fill, call.attr("kernel").dims(),
                  call.attrs, result);
 }
@@ -165,7 +167,7 @@ const Op sliding_windows({
     .infer = [](Call& call) -> Types {
       require_rank("a value", call[1], 0, 0);
       call.inputs[1] = cast(call[1], call[0].dtype());
-      Dims shape = pool_shape(call);
+      Dims shape = pool_shape(call, Excess::kept);
       shape.append(call.attr("kernel").dims());
       return {{call[0].dtype(), shape}};
     },

@@ -275,12 +275,20 @@ def test_reductions_of_what_turns_out_to_be_empty(body):
 @pytest.mark.parametrize(
     "pool", ["MaxPool<", "LpPool<", "AveragePool<", "AveragePool<count_include_pad = 1,"]
 )
-def test_a_window_that_is_larger_than_its_input(pool, opset):
-    text = f"(floatSHAPE x) => (y) {{ y = {pool} kernel_shape = [3, 3], strides = [2, 2]>(x) }}"
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+def test_a_window_that_is_larger_than_its_input(pool, opset, ceil_mode):
+    window = f"kernel_shape = [3, 3], strides = [2, 2], ceil_mode = {ceil_mode}"
+    text = f"(floatSHAPE x) => (y) {{ y = {pool} {window}>(x) }}"
     both_ways(text, normal(1, 2, 2, 2), normal(2, 3, 2, 8), normal(1, 2, 7, 8), opset=opset)
     empty = {"x": normal(1, 2, 1, 5)}
     check(parse(text.replace("SHAPE", "[1, 2, 1, 5]"), opset), empty)
     check_session(parse(text.replace("SHAPE", "[1, 2, h, w]"), opset), empty)
+
+
+def test_the_positions_in_a_window_that_is_larger_than_its_input():
+    window = "kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1"
+    text = f"(floatSHAPE x) => (y, at) {{ y, at = MaxPool<{window}>(x) }}"
+    both_ways(text, normal(1, 2, 2, 2), normal(2, 3, 2, 8), normal(1, 2, 7, 8))
 
 
 def test_a_convolution_does_not_store_vast_padding():

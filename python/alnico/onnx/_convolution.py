@@ -96,7 +96,7 @@ def conv_transpose(
     return apply("transposed_convolution", *operands, groups=group, output_padding=extra, **window)
 
 
-def _overhang(size: Dim, span: int, pads: Dim, stride: int) -> Dim:
+def _overhang(size: Dim, span: int, pads: Dim, stride: int, ceil_mode: int) -> Dim:
     """How far a window of `span` cells reaches beyond an axis and its padding.
 
     ONNX Runtime rounds the count of windows toward zero. So it gives one window if this is less
@@ -104,7 +104,8 @@ def _overhang(size: Dim, span: int, pads: Dim, stride: int) -> Dim:
     """
     if isinstance(size, int):
         return size_min(size_max(span - size - pads, 0), 2 * stride - 1)
-    if span <= pads + 1:  # Only an empty axis could be too short.
+    # Rounding up gives that one window by itself. With a short span, only an empty axis needs it.
+    if ceil_mode or span <= pads + 1:
         return 0
     return size_min(size_max(span - size - pads, 0), stride - 1)
 
@@ -130,7 +131,7 @@ def _pool(
         before, after = window["pads"][:rank], window["pads"][rank:]
         for i, cells in enumerate(kernel_shape):
             span, stride = (cells - 1) * window["dilations"][i] + 1, window["strides"][i]
-            overhangs[i] = _overhang(x.shape[2 + i], span, before[i] + after[i], stride)
+            overhangs[i] = _overhang(x.shape[2 + i], span, before[i] + after[i], stride, ceil_mode)
         window["pads"] = [*before, *(a + b for a, b in zip(after, overhangs, strict=True))]
         window["padding"] = "explicit"
     options = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad} | window | more
