@@ -43,8 +43,8 @@ void notify(FunctionRef<void()> call) {
 py::object start_job(py::handle listener, const void* lane, std::function<void()> run,
                      std::function<py::object()> result) {
   const auto owner = make_owner(listener.inc_ref().ptr(), Py_DecRef);
-  Submission work{std::move(run), lane, to_milestones(listener.attr("waits")),
-                  to_milestones(listener.attr("signals"))};
+  JobSpec work{std::move(run), lane, to_milestones(listener.attr("waits")),
+               to_milestones(listener.attr("signals"))};
   work.on_scheduled = [listener](Job&, std::exception_ptr error) {
     notify([&] { listener.attr("scheduled")(to_exception(error)); });
   };

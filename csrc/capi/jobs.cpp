@@ -44,8 +44,7 @@ void wait_or_time_out(double seconds, FunctionRef<bool(double)> wait) {
     throw StatusError(ALNICO_ERROR_TIMEOUT, "the time is up");
 }
 
-Submission::Handler adapt(alnico_schedule::Handler handler,
-                          const std::shared_ptr<Product>& product) {
+JobSpec::Handler adapt(alnico_schedule::Handler handler, const std::shared_ptr<Product>& product) {
   if (!handler.function) return {};
   return [=](Job& job, std::exception_ptr error) {
     alnico_job borrowed{job.shared_from_this(), product};

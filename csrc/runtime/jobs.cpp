@@ -42,7 +42,7 @@ class Queue {
     return queue;
   }
 
-  std::shared_ptr<Job> submit(Submission work) {
+  std::shared_ptr<Job> submit(JobSpec work) {
     const auto job = std::make_shared<Job>();
     job->signals_ = std::exchange(work.signals, {});
     job->work_ = std::move(work);
@@ -248,7 +248,7 @@ class Queue {
     changed_.notify_all();
   }
 
-  static void perform(Job& job, Submission work) {
+  static void perform(Job& job, JobSpec work) {
     if (job.is_cancelled_) job.error_ = std::make_exception_ptr(Cancelled());
     if (work.on_scheduled) work.on_scheduled(job, job.error_);
     try {
@@ -283,7 +283,7 @@ bool Event::wait(uint64_t value, double seconds) const {
 void Job::cancel() { Queue::instance()->cancel(*this); }
 bool Job::wait(double seconds) const { return Queue::instance()->wait(*this, seconds); }
 
-std::shared_ptr<Job> submit(Submission work) { return Queue::instance()->submit(std::move(work)); }
+std::shared_ptr<Job> submit(JobSpec work) { return Queue::instance()->submit(std::move(work)); }
 void stop_jobs() { Queue::instance()->stop(); }
 
 }  // namespace alnico

@@ -46,7 +46,7 @@ struct Cancelled : Error {
 
 class Job;
 
-struct Submission {
+struct JobSpec {
   // Takes the error so far, or null, and must not throw.
   using Handler = std::function<void(Job&, std::exception_ptr)>;
 
@@ -73,7 +73,7 @@ class Job : public std::enable_shared_from_this<Job> {
  private:
   friend class Queue;
 
-  Submission work_;
+  JobSpec work_;
   std::vector<Milestone> signals_;  // Those of the work, which other threads read while it runs.
   class Queue* queue_ = nullptr;
   std::thread::id thread_;  // The one that runs it.
@@ -82,7 +82,7 @@ class Job : public std::enable_shared_from_this<Job> {
   bool is_done_ = false;
 };
 
-std::shared_ptr<Job> submit(Submission work);
+std::shared_ptr<Job> submit(JobSpec work);
 
 // Cancels every job, waits for them, and refuses new ones. It runs by itself at exit.
 void stop_jobs();

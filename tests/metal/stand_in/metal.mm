@@ -160,7 +160,8 @@ void stand_in::enqueue(id<MTLCommandBuffer> given, NSArray* used, std::function<
 }
 - (void)waitUntilCompleted {
   if (state >= MTLCommandBufferStatusCompleted) return;
-  if (!expect(state == MTLCommandBufferStatusCommitted, "a wait before the commit never ends"))
+  // It may have completed since, on the other thread.
+  if (!expect(state >= MTLCommandBufferStatusCommitted, "a wait before the commit never ends"))
     return;
   change([&] { is_awaited = true; });
   wait_until([&] { return state >= MTLCommandBufferStatusCompleted; });
