@@ -6,7 +6,7 @@ import stand_in
 
 # What only the `test-all` extra installs.
 HEAVY = {
-    "distributed",
+    "dask",
     "matplotlib",
     "mpi4py",
     "nvidia",

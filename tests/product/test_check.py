@@ -17,7 +17,10 @@ with_stand_in = pytest.mark.skipif(not stand_in.IS_LOADED, reason="it breaks the
 @pytest.fixture(autouse=True)
 def children_have_the_stand_in(monkeypatch):
     if stand_in.IS_LOADED:
-        monkeypatch.setenv("LD_PRELOAD", os.path.abspath(os.environ["METAL_STAND_IN"]))
+        # LD_PRELOAD cannot hold a path with a space.
+        folder, name = os.path.split(os.path.abspath(os.environ["METAL_STAND_IN"]))
+        monkeypatch.setenv("LD_LIBRARY_PATH", folder, prepend=os.pathsep)
+        monkeypatch.setenv("LD_PRELOAD", name)
 
 
 @pytest.fixture

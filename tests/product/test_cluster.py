@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
-from distributed import LocalCluster
+from dask.distributed import LocalCluster
 
 import cluster
 import search
