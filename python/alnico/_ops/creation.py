@@ -120,9 +120,7 @@ def full(
     device: str | None = None,
 ) -> Tensor:
     """A tensor filled with one value."""
-    if device is None:
-        return apply("full", fill_value, shape=shape, dtype=dtype)
-    if device != "cpu":  # Only the one value travels.
+    if device not in (None, "cpu"):  # Only the one value travels.
         fill_value = _placed(apply("full", fill_value, shape=(), dtype=dtype), device)
     return _placed(apply("full", fill_value, shape=shape, dtype=dtype), device)
 
