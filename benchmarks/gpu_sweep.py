@@ -92,6 +92,7 @@ def main() -> None:
     ratios = []
     for case, pair in zip(cases, calls, strict=True):
         check(case, *pair)
+        median_times(*pair)  # alnico tunes a plan that repeats.
         ours, theirs = median_times(*pair)
         ratios.append(ours / theirs)
         print_row(ratio_row(case.name, ours * 1e6, theirs * 1e6, "µs", TARGET))

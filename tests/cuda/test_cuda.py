@@ -74,6 +74,25 @@ def test_random_loops(seed):
         np.testing.assert_allclose(got.numpy(), wanted, rtol=0, atol=1e-5)
 
 
+def test_tuning_keeps_the_results():
+    def function(q, x, w):
+        attended = [nn.scaled_dot_product_attention(q, q, q, is_causal=c) for c in (False, True)]
+        gradients = al.grad(lambda x, w: al.sum(nn.conv2d(x, w, padding=1) ** 2), (0, 1))(x, w)
+        return *attended, *gradients, al.reshape(q, (-1, 512)) @ al.reshape(q, (512, -1))
+
+    arguments = [
+        sample((2, 8, 1000, 64), "float16", -1, 1),
+        sample((16, 64, 48, 48), "float16", -1, 1) / 8,
+        sample((64, 64, 3, 3), "float16", -1, 1) / 8,
+    ]
+    wanted = al.jit(function)(*(x.astype("float32") for x in arguments))
+    exe = al.jit(function).compile(*arguments, device="cuda")
+    for _ in range(24):  # Tuned on the eighth run, and captured again later.
+        for found, y in zip(exe(*arguments), wanted, strict=True):
+            bound = TOLERANCES["float16"] * al.max(al.abs(y)).item()
+            np.testing.assert_allclose(found.numpy(), y.numpy(), rtol=0, atol=bound)
+
+
 def test_a_failed_run_takes_back_a_long_scatter():
     table, rows = al.Variable(sample((300, 4))), sample((2000,), "int64", 0, 299)
     step = al.jit(

@@ -383,6 +383,16 @@ def training_cases():
         unit((50,)),
     )
     yield (
+        "images float16",
+        lambda x: (
+            nn.interpolate(x, (90, 70)),
+            nn.interpolate(x[1:], (90, 70), mode="bilinear"),
+            nn.avg_pool2d(x, 2),
+            nn.pixel_shuffle(x, 2),
+        ),
+        unit((3, 32, 40, 50), "float16"),
+    )
+    yield (
         "many alike",
         lambda x: tuple(al.exp(x[4 * n : 4 * n * n + 8]) for n in range(12)),
         unit((600,)),

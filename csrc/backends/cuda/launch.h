@@ -11,9 +11,23 @@ namespace alnico::cuda {
 // The start of every buffer is a multiple of this.
 inline constexpr int kBufferAlignment = 16;
 
+// It takes the first element of each operand, and works on `stream`, with the memory of `owner`.
+using LaunchFunction =
+    std::function<void(Stream& owner, Handle stream, std::span<void* const> operands)>;
+
+// Other ways to do a step, which are timed once its plan has run a few times.
+struct Rivals {
+  std::string problem;  // Steps with the same text share the choice.
+  std::function<std::vector<LaunchFunction>(Stream&, std::span<void* const> operands)> make;
+};
+
+struct Launch : Work {
+  std::optional<Rivals> rivals;
+};
+
 // A generated kernel. Its one argument holds the step's operands, the stream's fault, `numbers`,
 // and last the number of the round.
-struct KernelLaunch final : Work {
+struct KernelLaunch final : Launch {
   std::string source;
   std::vector<int64_t> numbers;
   int64_t blocks = 0;
@@ -23,14 +37,14 @@ struct KernelLaunch final : Work {
   bool is_elementwise = false;  // Then it asks only for its thread's number, and can join a batch.
 };
 
-// A call of a library, with the first element of each operand. The first call is never captured, so
-// it may set itself up there. It works on `stream`, with the memory of `owner`.
-struct LibraryCall final : Work {
-  using Function =
-      std::function<void(Stream& owner, Handle stream, std::span<void* const> operands)>;
-  explicit LibraryCall(Function function) : call(std::move(function)) {}
+// A call of a library. The first is never captured, so it may set itself up there.
+struct LibraryCall final : Launch {
+  explicit LibraryCall(LaunchFunction function, std::optional<Rivals> others = {})
+      : call(std::move(function)) {
+    rivals = std::move(others);
+  }
 
-  Function call;
+  LaunchFunction call;
 };
 
 // Null for a library's call.

@@ -1,9 +1,10 @@
 #include "backends/cuda/program.h"
 
-#include <deque>
 #include <map>
 
 #include "backends/cuda/replay.h"
+#include "backends/cuda/stopwatch.h"
+#include "backends/cuda/tuning.h"
 #include "core/interrupt.h"
 #include "passes/arena.h"
 
@@ -13,27 +14,8 @@ namespace {
 using Kind = BufferInfo::Kind;
 
 constexpr size_t kFewestReplayedSteps = 4;
-
-// Times steps on the GPU.
-class Stopwatch {
- public:
-  void mark(Handle stream) {
-    driver().cuEventCreate(events_.emplace_back(driver().cuEventDestroy_v2).out(), 0);
-    driver().cuEventRecord(events_.back(), stream);
-  }
-
-  // Each step has a mark before it and one after, and has finished.
-  void read(std::span<double> seconds) const {
-    for (size_t i = 0; i < seconds.size(); ++i) {
-      float milliseconds;
-      driver().cuEventElapsedTime_v2(&milliseconds, events_[2 * i], events_[2 * i + 1]);
-      seconds[i] = milliseconds / 1e3;
-    }
-  }
-
- private:
-  std::deque<Owned> events_;
-};
+// A plan that has run this often will probably run on, and repay the second or so of tuning.
+constexpr int64_t kTuningRun = 8;
 
 class CudaProgram final : public Program {
  public:
@@ -93,13 +75,21 @@ class CudaProgram final : public Program {
     return results;
   }
 
-  std::vector<StepReport> steps() const override { return schedule_.report(context_.device()); }
+  std::vector<StepReport> steps() const override {
+    std::vector<StepReport> reports = schedule_.report(context_.device());
+    const std::lock_guard lock(context_.launching);
+    for (size_t i = 0; i < reports.size(); ++i) {
+      if (kernels_[i].rival) reports[i].note = "tuned";
+    }
+    return reports;
+  }
   int64_t arena_bytes() const override { return arena_.bytes; }
 
  private:
-  // A step's loaded kernels. Either may be null.
+  // A step's loaded kernels, and what has beaten its own. Any may be null.
   struct Kernels {
     Handle own = nullptr, undo = nullptr;
+    mutable LaunchFunction rival;  // The context's lock guards it.
   };
 
   void load_kernels() {
@@ -150,14 +140,20 @@ class CudaProgram final : public Program {
     const std::lock_guard owns_arena(stream.running);
     std::unique_lock launching(context_.launching);
     context_.streams().ready();
-    Replay* const replay = stopwatch ? nullptr : replay_for(stream, addresses);
+    const bool tunes =
+        ++runs_ == kTuningRun && std::ranges::any_of(schedule_.steps, is_worth_tuning);
+    Replay* const replay = stopwatch || tunes ? nullptr : replay_for(stream, addresses);
     const Addresses bases = place(stream, addresses, replay);
 
     size_t done = 0;
     const auto enqueue = [&](int phase, Handle target) {
       for (done = bounds[phase]; done < bounds[phase + 1]; ++done) {
+        const Step& step = schedule_.steps[done];
+        const Kernels& kernels = kernels_[done];
+        if (tunes && is_worth_tuning(step)) tune(step, kernels, stream, bases);
         if (stopwatch) stopwatch->mark(target);
-        launch(schedule_.steps[done], kernels_[done].own, stream, target, bases);
+        kernels.rival ? kernels.rival(stream, target, operands_of(step, bases))
+                      : launch(step, kernels.own, stream, target, bases);
         if (stopwatch) stopwatch->mark(target);
       }
     };
@@ -210,12 +206,26 @@ class CudaProgram final : public Program {
     return bases;
   }
 
+  static SmallVector<void*, 32> operands_of(const Step& step, const Addresses& bases) {
+    SmallVector<void*, 32> addresses;
+    step.for_each_operand([&](const Operand& x) {
+      addresses.push_back(bases[x.buffer] + x.layout.offset * size_of(x.layout.dtype));
+    });
+    return addresses;
+  }
+
+  void tune(const Step& step, const Kernels& kernels, Stream& stream,
+            const Addresses& bases) const {
+    kernels.rival = quickest_rival(step, stream, operands_of(step, bases), [&] {
+      launch(step, kernels.own, stream, stream.handle(), bases);
+    });
+    if (!kernels.rival) return;
+    for (auto& [owner, replay] : replays_) replay.forget_capture();
+  }
+
   void launch(const Step& step, Handle kernel, Stream& owner, Handle stream,
               const Addresses& bases) const {
-    SmallVector<void*, 32> words;
-    step.for_each_operand([&](const Operand& x) {
-      words.push_back(bases[x.buffer] + x.layout.offset * size_of(x.layout.dtype));
-    });
+    auto words = operands_of(step, bases);
     if (!kernel) return step.work_as<LibraryCall>().call(owner, stream, words);
     const auto& launch = step.work_as<KernelLaunch>();
     words.push_back(owner.fault());
@@ -264,7 +274,9 @@ class CudaProgram final : public Program {
   Addresses constants_;  // For every buffer.
   std::vector<std::shared_ptr<Storage>> uploads_;
 
-  mutable std::map<const Stream*, Replay> replays_;  // The context's lock guards the map.
+  // The context's lock guards these.
+  mutable std::map<const Stream*, Replay> replays_;
+  mutable int64_t runs_ = 0;
 };
 
 }  // namespace

@@ -35,6 +35,9 @@ class Replay {
   void capture(Stream& owner, int phases, FunctionRef<void(int, Handle)> enqueue);
   void launch(const Stream& stream, int phase) const;
 
+  // The steps have changed, so a later run captures them again.
+  void forget_capture() { stream_moves_.reset(); }
+
  private:
   static constexpr int64_t kNotStaged = -1;
 

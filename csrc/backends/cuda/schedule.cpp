@@ -7,6 +7,8 @@
 #include "backends/cuda/loops/code.h"
 #include "backends/cuda/loops/fusion.h"
 #include "core/device_memory.h"
+#include "ir/builtin.h"
+#include "ops/attention.h"
 
 namespace alnico::cuda {
 namespace {
@@ -39,6 +41,8 @@ Lowering::Lowering(Precision of_products) : Scheduler(kFusion), precision(of_pro
 
 Schedule Lowering::lower_graph(const Graph& graph, const CompileOptions& options) {
   fuses_loops_ = options.optimization_level > 0;
+  differentiates_attention =
+      std::ranges::count(graph.nodes(), &ops::attention_gradient, &Node::op) > 0;
   return schedule_graph(graph, options);
 }
 
@@ -68,6 +72,12 @@ Step Lowering::lower_map(Chain chain, const Operand& target, bool) {
   Step step = map_step(*this, chain, target);
   step.kind = Step::Kind::elementwise;
   if (fuses_loops_ && !chain.instructions.empty()) loop_results_.insert(target.buffer);
+  const bool is_cast = chain.instructions.size() == 1 && chain.instructions[0].op == &ops::astype;
+  if (fuses_loops_ && is_cast && !step.inputs.empty() && is_half(step.inputs[0].layout.dtype) &&
+      step.inputs[0].layout.has_strides_of(target.layout)) {
+    cast_sources_[target.buffer] = step.inputs[0];
+    step.is_optional = true;
+  }
   return step;
 }
 
@@ -98,6 +108,14 @@ void Lowering::finish_steps(Schedule& schedule) {
     return with_loops_written(*this, std::move(steps));
   });
   if (fuses_loops_) batch_launches(schedule);
+}
+
+Operand Lowering::before_cast(const Operand& x) const {
+  const auto found = cast_sources_.find(x.buffer);
+  if (found == cast_sources_.end()) return x;
+  const Layout& source = found->second.layout;
+  return found->second.with(
+      {source.dtype, x.layout.shape, x.layout.strides, source.offset + x.layout.offset});
 }
 
 Operand Lowering::dense(const Operand& x, const Shape& order) {

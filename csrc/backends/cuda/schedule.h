@@ -38,6 +38,9 @@ class Lowering final : public Scheduler {
   // Whether an elementwise loop made an operand, so that a loop that reads it may fuse with that.
   bool comes_from_loop(const Operand& x) const { return loop_results_.contains(x.buffer); }
 
+  // The same elements before they were cast, if that is how they came to be, and otherwise x.
+  Operand before_cast(const Operand& x) const;
+
   const Precision precision;
 
   // The RMS norms so far, by the buffers of their results. A product may do one on its way.
@@ -54,6 +57,7 @@ class Lowering final : public Scheduler {
     Operand result, statistics;
   };
   std::vector<Attention> attentions;
+  bool differentiates_attention = false;
 
  private:
   Step lower_map(Chain chain, const Operand& target, bool replaces_input) override;
@@ -65,6 +69,7 @@ class Lowering final : public Scheduler {
   int input_count_ = 0;
   bool fuses_loops_ = false;
   std::unordered_set<int> loop_results_;
+  std::unordered_map<int, Operand> cast_sources_;  // By the buffers of results that lie alike.
 };
 
 // How the GPU runs one operation. It sets one of `lower`, `expression` and `reduce`.

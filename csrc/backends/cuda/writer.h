@@ -58,6 +58,7 @@ class Writer {
   // A function from a position of the walk to its `Offsets`.
   std::string locator(const Walk& walk);
 
+  void set_rivals(Rivals rivals) { launch_.rivals = std::move(rivals); }
   void mark_elementwise() { launch_.is_elementwise = true; }
 
   // The finished step, with a thread for each of `count` positions.

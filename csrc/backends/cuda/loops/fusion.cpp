@@ -43,9 +43,9 @@ bool share_axes(Loop& a, Loop& b) {
 }
 
 // A reduction nests its axes as it needs them, but any order suits a loop without one. This makes
-// such a loop follow a reduction through a buffer that both walk whole.
-void follow_order(Loop& follower, const Loop& reduction) {
-  const std::vector<const Access*> own = follower.accesses(), theirs = reduction.accesses();
+// such a loop follow another through a buffer that both walk whole.
+void follow_order(Loop& follower, const Loop& leader) {
+  const std::vector<const Access*> own = follower.accesses(), theirs = leader.accesses();
   const auto is_dense_in = [](const Loop& loop, const Access* access) {
     return access->operand.buffer >= 0 &&
            std::ranges::all_of(access->strides, [](int64_t s) { return s > 0; }) &&
@@ -56,15 +56,15 @@ void follow_order(Loop& follower, const Loop& reduction) {
       return access->operand.buffer == model->operand.buffer && is_dense_in(follower, access) &&
              std::ranges::is_sorted(access->strides, std::greater());
     };
-    if (!is_dense_in(reduction, model) || std::ranges::none_of(own, shares)) continue;
+    if (!is_dense_in(leader, model) || std::ranges::none_of(own, shares)) continue;
 
-    Loop in_memory(select(reduction.shape,
-                          Layout{DType::bool_, reduction.shape, model->strides}.memory_order()));
+    Loop in_memory(
+        select(leader.shape, Layout{DType::bool_, leader.shape, model->strides}.memory_order()));
     if (!share_axes(follower, in_memory)) return;
     const Shape steps = Layout::contiguous(DType::bool_, follower.shape).strides;
     Shape order;
-    for (int axis = 0; axis < reduction.shape.size(); ++axis) {
-      const int64_t finest = model->strides[axis], end = finest * reduction.shape[axis];
+    for (int axis = 0; axis < leader.shape.size(); ++axis) {
+      const int64_t finest = model->strides[axis], end = finest * leader.shape[axis];
       for (int part = 0; part < steps.size(); ++part) {
         if (steps[part] >= finest && steps[part] < end) order.push_back(part);
       }
@@ -84,8 +84,9 @@ bool is_per_row(const Loop& small, const Loop& whole) {
 std::optional<Loop> joined(Loop first, Loop second) {
   if (first.size() == second.size() && first.columns && !second.columns)
     follow_order(second, first);
-  if (first.size() == second.size() && second.columns && !first.columns)
-    follow_order(first, second);
+  // With one operand, such as a cast, it is no slower in any other order than its reader was.
+  const bool can_follow = !first.columns && (second.columns || first.accesses().size() == 2);
+  if (first.size() == second.size() && can_follow) follow_order(first, second);
   if (is_per_row(second, first)) second.repeat(first.columns);
   if (is_per_row(first, second)) first.repeat(second.columns);
   if (!share_axes(first, second)) return {};

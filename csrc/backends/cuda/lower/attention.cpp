@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "backends/cuda/lower/cudnn_attention.h"
 #include "backends/cuda/writer.h"
 #include "ops/decoding.h"
 
@@ -263,15 +264,42 @@ void add_split_attention(Lowering& lowering, Heads x, Operand starts, int64_t wi
                          merge.count(splits), merge.output(x.out), merge.locator(rows)})));
 }
 
+// For attention that keeps no statistics and has no mask.
+void offer_cudnn(Writer& w, const Heads& x, const Attrs& attrs) {
+  const int axis = x.row_axis();
+  std::vector<Layout> layouts;
+  for (const Operand* operand : {&x.q, &x.k, &x.v, &x.out}) {
+    Layout layout = operand->layout;
+    for (int64_t span = layout.size(); layout.rank() < 4; layout.strides.insert(0, span))
+      layout.shape.insert(0, 1);
+    if (layout.without_repeats().size() < layout.size()) return;
+    layouts.push_back(layout);
+  }
+  if (axis <= 2 && is_half(x.q.layout.dtype))
+    w.set_rivals(cudnn_attention(layouts[0], layouts[1], layouts[2], layouts[3],
+                                 attrs["scale"].real(), attrs["causal"].flag()));
+}
+
 Operands lower_attention(Lowering& lowering, Site& site) {
   Heads x(lowering, site.inputs, site.results[0].shape);
   x.broadcast_operands();
-  const Operand result = x.out;
-  const bool is_plain = site.inputs.size() == 3 && !site.attrs["causal"].flag() &&
-                        site.attrs["zero_rows"].as<ZeroRows>() != ZeroRows::nan;
-  if (!is_plain || x.queries() >= kFewestTensorCoreTokens || x.keys() < kFewestSplitKeys ||
-      x.keys() > kFarPosition)
+  if (lowering.differentiates_attention)
     return {add_attention(lowering, x, site.inputs, site.attrs).result};
+
+  const Operand result = x.out;
+  const Attr& zero_rows = site.attrs["zero_rows"];
+  const bool is_plain = site.inputs.size() == 3 && zero_rows.as<ZeroRows>() != ZeroRows::nan;
+  const bool splits = is_plain && !site.attrs["causal"].flag() &&
+                      x.queries() < kFewestTensorCoreTokens && x.keys() >= kFewestSplitKeys &&
+                      x.keys() <= kFarPosition;
+  if (!splits) {
+    Writer w(lowering, "attention.cuh");
+    if (is_plain) offer_cudnn(w, x, site.attrs);
+    const Masking masking(w, x, site.inputs, site.attrs);
+    add_tensor_core_attention(lowering, w, x, masking, site.attrs, zero_rows.enumeration().name,
+                              reach_of(w, x, site.attrs), nullptr);
+    return {result};
+  }
 
   // It is attention over a cache, from a position beyond all the keys, with a group for each head.
   const int axis = x.row_axis();

@@ -2,13 +2,13 @@
 // ReLU.
 #include "ops/convolution.h"
 
+#include "backends/cuda/cudnn_graph.h"
 #include "backends/cuda/lower/depthwise.h"
 
 namespace alnico::cuda {
 namespace {
 
-// Which of the three tensors of y = conv(x, filter) is computed from the other two.
-enum class Wanted { y, x, filter };
+using Wanted = CudnnGraph::Wanted;
 
 struct ConvolutionProblem {
   Wanted wanted;
@@ -23,9 +23,7 @@ std::vector<int> as_ints(const Shape& numbers) { return {numbers.begin(), number
 class Convolution {
  public:
   Convolution(Stream& owner, const ConvolutionProblem& p) : problem_(p) {
-    const int type = p.x.dtype == DType::float16    ? CUDNN_DATA_HALF
-                     : p.x.dtype == DType::bfloat16 ? CUDNN_DATA_BFLOAT16
-                                                    : CUDNN_DATA_FLOAT;
+    const int type = cudnn_type(p.x.dtype);
     const int rank = p.x.rank();
     const auto describe = [&](Owned& tensor, const Shape& shape) {
       dnn.cudnnCreateTensorDescriptor(tensor.out());
@@ -119,6 +117,27 @@ class Convolution {
   size_t bytes_;
 };
 
+// Float32 has none, since most of them would round it to TF32.
+std::optional<Rivals> rival_convolutions(const ConvolutionProblem& p) {
+  constexpr int kRivals = 4;
+  if (!is_half(p.x.dtype) || p.has_bias) return {};
+  const auto make = [p](Stream& stream, std::span<void* const>) {
+    // The step's operands are the two that are given, and then the one that is wanted.
+    constexpr int kNumbers[][3] = {{0, 1, 2}, {2, 0, 1}, {0, 2, 1}};
+    CudnnGraph graph;
+    const auto operand = [&](int which, const Layout& x) {
+      return graph.operand(kNumbers[static_cast<int>(p.wanted)][which],
+                           Layout::dense(x.dtype, x.shape, channels_last(x.shape.size())));
+    };
+    graph.convolution(p.wanted, {p.pads, p.strides, p.dilations}, operand(0, p.x),
+                      operand(1, p.filter), operand(2, p.y));
+    return graph.kernels(stream, kRivals, false);
+  };
+  return Rivals{cat("convolution ", static_cast<int>(p.wanted), p.x.dtype, p.x.shape,
+                    p.filter.shape, p.y.shape, p.pads, p.strides, p.dilations),
+                make};
+}
+
 // A channels-last copy of x with zeros around it.
 Operand padded(Lowering& lowering, const Operand& x, const Shape& before, const Shape& after) {
   Shape shape = x.layout.shape;
@@ -185,7 +204,8 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
           Stream& owner, Handle stream, std::span<void* const> operands) mutable {
         if (!convolution) convolution = std::make_shared<Convolution>(owner, problem);
         (*convolution)(owner, stream, operands);
-      });
+      },
+      rival_convolutions(problem));
   lowering.add(std::move(step));
 }
 

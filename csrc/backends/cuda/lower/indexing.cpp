@@ -63,11 +63,13 @@ Operands gather(Lowering& lowering, const Site& site, const Shape& strides,
   if (count >= kFewestFusedElements && size > 0 &&
       indices.layout.without_repeats().size() < count) {
     Loop loop(out.layout.shape);
-    const int element = loop.add({.kind = Loop::Register::Kind::lookup,
-                                  .dtype = x.layout.dtype,
-                                  .operands = {loop.load(wrapped(lowering, indices, size))},
-                                  .access = {x, strides},
-                                  .bits = x.layout.strides[axis]});
+    const Operand source = lowering.before_cast(x);
+    const int found = loop.add({.kind = Loop::Register::Kind::lookup,
+                                .dtype = source.layout.dtype,
+                                .operands = {loop.load(wrapped(lowering, indices, size))},
+                                .access = {source, strides},
+                                .bits = x.layout.strides[axis]});
+    const int element = loop.compute(x.layout.dtype, "stored_a", {found});
     lowering.add(map_step(std::move(loop), element, out));
     return {out};
   }

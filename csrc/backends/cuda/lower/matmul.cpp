@@ -55,6 +55,12 @@ class Product {
       choice_ = like->choice_;
       return;
     }
+    const std::vector<MatmulChoice> best = best_guesses(context, 1);
+    if (best.empty()) fail(ErrorKind::runtime, "cuBLASLt has no kernel for this product");
+    choice_ = best[0];
+  }
+
+  std::vector<MatmulChoice> best_guesses(Context& context, int count) const {
     Owned wishes(lt.cublasLtMatmulPreferenceDestroy);
     lt.cublasLtMatmulPreferenceCreate(wishes.out());
     const auto wish = [&](int name, auto value) {
@@ -63,18 +69,20 @@ class Product {
     wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Stream::kWorkspaceBytes);
     // Partial sums stay in float32, and are added in a fixed order.
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.b.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.a.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.c.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.c.alignment);
-    int found = 0;
-    lt.cublasLtMatmulAlgoGetHeuristic(context.blas(), operation_, b_, a_, c_, c_, wishes, 1,
-                                      &choice_, &found);
-    if (!found) fail(ErrorKind::runtime, "cuBLASLt has no kernel for this product");
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem_.b.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem_.a.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem_.c.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem_.c.alignment);
+    std::vector<MatmulChoice> guesses(count);
+    lt.cublasLtMatmulAlgoGetHeuristic(context.blas(), operation_, b_, a_, c_, c_, wishes, count,
+                                      guesses.data(), &count);
+    guesses.resize(count);
+    return guesses;
   }
 
   // a, b, [bias], [residual], c
-  void operator()(Stream& owner, Handle stream, std::span<void* const> operands) {
+  void operator()(Stream& owner, Handle stream, std::span<void* const> operands,
+                  const MatmulChoice* other = nullptr) {
     if (problem_.has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[2]);
     static constexpr float kSingles[] = {0, 1};
     static constexpr double kDoubles[] = {0, 1};
@@ -85,7 +93,8 @@ class Product {
     lt.cublasLtMatmul(owner.context().blas(), operation_, factor(true), operands[1], b_,
                       operands[0], a_, factor(problem_.has_residual),
                       operands[operands.size() - 1 - problem_.has_residual], c_, operands.back(),
-                      c_, choice_.algorithm, owner.workspace(), Stream::kWorkspaceBytes, stream);
+                      c_, (other ? *other : choice_).algorithm, owner.workspace(),
+                      Stream::kWorkspaceBytes, stream);
   }
 
  private:
@@ -139,6 +148,25 @@ std::shared_ptr<Product> find_product(Context& context, const Problem& problem, 
     return product ? product : product = std::make_shared<Product>(context, wanted, bias, like);
   };
   return find(problem, find(with_rounded_rows(problem), nullptr).get());
+}
+
+Rivals rival_products(const Problem& problem) {
+  constexpr int kRivals = 5;
+  std::string text =
+      cat("matmul ", problem.dtype, " ",
+          Shape{problem.compute, problem.batch, problem.has_bias, problem.has_residual});
+  for (const Matrices& m : {problem.a, problem.b, problem.c})
+    text += cat(Shape{m.rows, m.columns, m.pitch, m.batch_stride, m.is_transposed, m.alignment});
+  return {text, [problem](Stream& stream, std::span<void* const> operands) {
+            const auto product = find_product(stream.context(), problem, operands[2]);
+            std::vector<LaunchFunction> rivals;
+            for (const MatmulChoice& guess : product->best_guesses(stream.context(), kRivals))
+              rivals.push_back(
+                  [product, guess](Stream& owner, Handle on, std::span<void* const> given) {
+                    (*product)(owner, on, given, &guess);
+                  });
+            return rivals;
+          }};
 }
 
 std::optional<Matrices> as_matrices(const Layout& layout, const Shape& stack) {
@@ -232,7 +260,8 @@ Operands lower_matmul(Lowering& lowering, Site& site) {
                                                       std::span<void* const> operands) mutable {
         if (!product) product = find_product(owner.context(), problem, operands[2]);
         (*product)(owner, stream, operands);
-      });
+      },
+      rival_products(problem));
   lowering.add(std::move(step));
   return {out};
 }
