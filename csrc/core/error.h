@@ -28,20 +28,20 @@ class Error : public std::exception {
   std::string message_;
 };
 
+std::string concatenated(std::initializer_list<std::string_view> parts);
+
 // Joins text, numbers and anything with a `to_string` overload.
 template <class... Parts>
 std::string cat(const Parts&... parts) {
-  std::string text;
-  auto append = [&text]<class Part>(const Part& part) {
+  [[maybe_unused]] const auto as_text = []<class Part>(const Part& part) {
     using std::to_string;
     if constexpr (std::convertible_to<const Part&, std::string_view>) {
-      text += std::string_view(part);
+      return std::string_view(part);
     } else {
-      text += to_string(part);
+      return to_string(part);
     }
   };
-  (append(parts), ...);
-  return text;
+  return concatenated({as_text(parts)...});
 }
 
 template <class Range>
