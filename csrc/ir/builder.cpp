@@ -146,7 +146,7 @@ Value assign(const std::shared_ptr<Variable>& variable, const Value& value) {
 }
 
 Values expand(const Call& call, const Types& results) {
-  if (std::ranges::any_of(call.inputs, is_half, &Value::dtype)) {
+  if (!call.op->selects && std::ranges::any_of(call.inputs, is_half, &Value::dtype)) {
     Call wide = call;
     for (Value& input : wide.inputs) {
       if (is_half(input.dtype())) input = cast(input, DType::float32);

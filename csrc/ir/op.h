@@ -95,6 +95,8 @@ struct OpRecord {
   // Its decomposition is elementwise work and reductions, and gives no view of an operand. Eager
   // calls may then run it as one fused program, as they do for an elementwise composite.
   bool fuses = false;
+  // Its decomposition only picks among its operands' elements, so half types need no widening.
+  bool selects = false;
   // The result's shape depends on data. The shape rule gives such sizes as `Dim::fresh()`.
   bool dynamic = false;
   // It turns a weight into the form that a kernel reads, so it is folded whatever its size.
@@ -104,6 +106,12 @@ struct OpRecord {
   // Whether users and files may name it. Once a release has done so, that name is kept for good.
   bool is_public = false;
 };
+
+// For a record that a helper has made.
+inline OpRecord selecting(OpRecord record) {
+  record.selects = true;
+  return record;
+}
 
 // A registered record, whose name no other has. Define each as a global constant, and call it like
 // a function.

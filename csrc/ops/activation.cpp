@@ -84,7 +84,7 @@ Value less_its_peak(const Call& call) {
 
 }  // namespace
 
-const Op relu = activation(
+const Op relu = selecting(activation(
     "relu", {}, [](const Call& call) -> Values { return {maximum({call[0], 0})}; },
     // From the result, so that the input need not be kept.
     [](const Backward& b) -> Values {
@@ -93,7 +93,7 @@ const Op relu = activation(
     [](Call& call) {
       if (call[0].dtype() == DType::bool_) call.inputs[0] = cast(call[0], DType::int64);
       return infer_elementwise<kReal>(call);
-    });
+    }));
 
 const Op sigmoid = activation(
     "sigmoid", {}, [](const Call& call) -> Values { return {1 / (exp({-call[0]}) + 1)}; },

@@ -237,13 +237,13 @@ const Op maximum =
 const Op minimum =
     primitive("minimum", 2, infer_elementwise<kOrdered>, differentiate_extreme<greater>);
 
-const Op at_least = composite(
+const Op at_least = selecting(composite(
     "at_least", 2, infer_elementwise<kOrdered>,
-    [](const Call& call) -> Values { return {maximum(call.inputs)}; }, differentiate_bound<less>);
-const Op at_most = composite(
+    [](const Call& call) -> Values { return {maximum(call.inputs)}; }, differentiate_bound<less>));
+const Op at_most = selecting(composite(
     "at_most", 2, infer_elementwise<kOrdered>,
     [](const Call& call) -> Values { return {minimum(call.inputs)}; },
-    differentiate_bound<greater>);
+    differentiate_bound<greater>));
 
 const Op equal = primitive("equal", 2, infer_predicate<kAnyKind>);
 const Op not_equal = primitive("not_equal", 2, infer_predicate<kAnyKind>);

@@ -75,6 +75,7 @@ const Op extend({
                    enum_attribute("mode", kBoundaries, Boundary::constant)},
     .infer = infer_extend,
     .decompose = decompose_extend,
+    .selects = true,
     .is_public = true,
 });
 

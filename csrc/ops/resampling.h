@@ -38,5 +38,6 @@ extern const Op grid_sample;
 // x, positions (taps, count), weights of that shape; axis. Slice j of the result is the sum over t
 // of weights[t, j] times slice positions[t, j] of x.
 extern const Op blend;
+extern const Op upsample;  // x; factors, which say how often each axis repeats each element
 
 }  // namespace alnico::ops

@@ -88,8 +88,30 @@ Value resize_axis(const Call& call, const Value& x, int index) {
                  call.attrs);
 }
 
+// How often each pixel is repeated along each axis, if that is all that a resize does.
+std::optional<Shape> repeat_factors(const Call& call) {
+  const auto alignment = call.attr("alignment").as<Alignment>();
+  const auto rounding = call.attr("rounding").as<Rounding>();
+  const bool rounds_to_nearest = rounding != Rounding::floor && rounding != Rounding::ceil;
+  const bool reads_own_pixel = (alignment == Alignment::origin && rounding == Rounding::floor) ||
+                               (alignment == Alignment::edges && rounds_to_nearest);
+  if (call.inputs.size() > 1 || call.attr("mode").as<ResampleMode>() != ResampleMode::nearest ||
+      !reads_own_pixel || 2 * call[0].rank() > kMaxRank)
+    return {};
+  const Shape axes = call.attr("axes").integers();
+  Shape factors(call[0].rank(), 1);
+  for (int i = 0; i < axes.size(); ++i) {
+    const Dim &from = call[0].size(axes[i]), &to = call.attr("sizes").dims()[i];
+    if (!from.known() || !to.known() || to == 0 || to.value() % from.value() != 0) return {};
+    factors[axes[i]] = to.value() / from.value();
+  }
+  return factors;
+}
+
 // Lookups along inner axes are the slow ones, so they come while the image is small.
 Values decompose_resize(const Call& call) {
+  if (const auto factors = repeat_factors(call))
+    return {upsample({call[0]}, {{"factors", *factors}})};
   const Shape axes = call.attr("axes").integers();
   Shape order = axis_range(0, axes.size());
   std::ranges::sort(order, {}, [&](int64_t i) {
@@ -99,6 +121,37 @@ Values decompose_resize(const Call& call) {
   Value x = call[0];
   for (int64_t index : order) x = resize_axis(call, x, index);
   return {x.shape() == call[0].shape() ? copy({x}) : x};
+}
+
+Types infer_upsample(Call& call) {
+  Type result = call[0].type();
+  require_rank("an input", call[0], 0, kMaxRank / 2);
+  const Dims factors = per_axis(call.attrs, "factors", result.rank(), 1);
+  call.attrs.set("factors", factors);
+  for (int axis = 0; axis < result.rank(); ++axis)
+    result.shape[axis] = result.shape[axis] * factors[axis];
+  return {result};
+}
+
+Values decompose_upsample(const Call& call) {
+  Value x = call[0];
+  for (int axis = x.rank(); axis-- > 0;) {
+    const Dim& factor = call.attr("factors").dims()[axis];
+    if (factor != 1)
+      x = sample(x, axis, {{floor_divide({counting(x.size(axis) * factor), factor}), {}}});
+  }
+  return {x.shape() == call[0].shape() ? copy({x}) : x};
+}
+
+// A sum over each pixel's copies, where the gradient of a lookup would be a scatter.
+Values differentiate_upsample(const Backward& b) {
+  Dims with_copies;
+  Shape copies;
+  for (int axis = 0; axis < b[0].rank(); ++axis) {
+    with_copies.append({b[0].size(axis), b.attr("factors").dims()[axis]});
+    copies.push_back(2 * axis + 1);
+  }
+  return {sum({with_shape(b.cotangent(), with_copies)}, {{"axes", copies}})};
 }
 
 Values decompose_antialiased_resize(const Call& call) {
@@ -149,6 +202,17 @@ const Op resize({
                                                   {"exclude_outside", flag, false}}),
     .infer = infer_resize,
     .decompose = decompose_resize,
+    .is_public = true,
+});
+
+const Op upsample({
+    .name = "upsample",
+    .inputs = {1},
+    .attributes = {{"factors", integers}},
+    .infer = infer_upsample,
+    .decompose = decompose_upsample,
+    .gradient = differentiate_upsample,
+    .selects = true,
     .is_public = true,
 });
 

@@ -42,6 +42,10 @@ GraphPtr round_activations(const Graph& graph);
 // its weights and one bias.
 GraphPtr fold_into_convolutions(const Graph& graph);
 
+// Makes one product of several narrow ones that share their left operand and have constant weights,
+// as the queries, keys and values of attention do.
+GraphPtr join_sibling_products(const Graph& graph);
+
 // Runs float32 products in a half type, and also the mild operations between them.
 GraphPtr narrow_products(const Graph& graph, DType half);
 

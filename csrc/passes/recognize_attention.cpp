@@ -27,6 +27,19 @@ Value with_batch(const Value& matrices, Dims batch) {
   return ops::reshape({matrices}, {{"shape", batch}});
 }
 
+// The operand for scores whose batch axes are regrouped, or null if it would have to be copied. One
+// that is broadcast may vary only along axes that stay as they are.
+Value regrouped(const Value& operand, const Dims& from, const Dims& to) {
+  if (operand.rank() < 2) return operand;
+  Dims own = batch_of(operand.shape());
+  if (own == from) return with_batch(operand, to);
+  while (!own.empty() && own[0] == 1) own.erase(0);
+  const int count = own.size();
+  const bool stays = count <= std::min(from.size(), to.size()) &&
+                     std::equal(from.end() - count, from.end(), to.end() - count);
+  return stays ? with_batch(operand, own) : Value();
+}
+
 // Looks through a reshape of the batch axes alone, such as one that folds the heads into them.
 Match before_regrouping(const Rewriter& rewriter, const Match& value) {
   if (!value.is(ops::reshape) || rewriter.uses(value[0].id) != 1) return value;
@@ -59,13 +72,12 @@ std::optional<Call> match_biased(Rewriter& rewriter, const Match& sum, const Mat
   if (rewriter.uses(sum.id) != 1) return {};
   if (const Match inner = before_regrouping(rewriter, sum); inner != sum) {
     auto call = match_biased(rewriter, inner, value, terms);
-    // The reshape moves to the operands, which it can if none of them is broadcast.
+    // The reshape moves to the operands.
     for (int i = 0; call && i < call->inputs.size(); ++i) {
       if (i == 2) continue;
       Value& operand = call->inputs[i];
-      if (operand.rank() < 2 || batch_of(operand.shape()) != batch_of(inner.type().shape))
-        return {};
-      operand = with_batch(operand, batch_of(sum.type().shape));
+      operand = regrouped(operand, batch_of(inner.type().shape), batch_of(sum.type().shape));
+      if (!operand) return {};
     }
     return call;
   }

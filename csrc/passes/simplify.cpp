@@ -76,6 +76,13 @@ void reduce_strength(Call& call) {
   }
 }
 
+// Expanding a batch norm of a half type would only widen it.
+Value scale_and_shift(Call norm) {
+  const DType dtype = norm[0].dtype();
+  for (Value& input : norm.inputs) input = cast(input, promote(dtype, DType::float32));
+  return cast(ops::batch_norm.decompose(norm)[0], dtype);
+}
+
 // Whether a call gives its first operand back.
 bool is_identity(const Call& call) {
   const Op* op = call.op;
@@ -146,7 +153,7 @@ GraphPtr simplify(const Graph& graph) {
   return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
     if (node.is(ops::constant)) return {};  // A graph shares equal constants by itself.
     // With given statistics it is a scale and a shift, which other rules fold and fuse.
-    if (node.is(ops::batch_norm)) return expand(rewriter, node);
+    if (node.is(ops::batch_norm)) return {as_node(scale_and_shift(rewriter.translate(node)))};
     return simplifier(rewriter.translate(node), [](Call call) { return emit(std::move(call)); });
   });
 }

@@ -1,6 +1,7 @@
 // Eager dispatch: the builder that runs each operation as it is emitted.
 #include "core/device_memory.h"
 #include "ir/builtin.h"
+#include "ops/host_call.h"
 #include "ops/shape.h"
 #include "passes/passes.h"
 #include "runtime/devices.h"
@@ -55,6 +56,16 @@ Values run_on_host(Call call, Device device) {
   return results;
 }
 
+// The function gets tensors on the device.
+Values run_host_function(const Call& call, Device device) {
+  Tensors copies;
+  for (const Value& input : call.inputs)
+    copies.push_back(to_device(input.tensor(), device).clone());
+  finish(device, copies);
+  ops::find_host_function(call.attr("function").integer())(copies);
+  return {copies.begin(), copies.end()};
+}
+
 class EagerBuilder final : public Builder {
  public:
   EagerBuilder() { set_eager_builder(*this); }
@@ -64,6 +75,7 @@ class EagerBuilder final : public Builder {
     if (call.op->view) return {make_view(call, to_shape(results[0].shape))};
     const Device device = device_of(call);
     if (!call.regions.empty()) return run_as_graph(std::move(call), device);
+    if (ops::stays_on(device, *call.op, call.attrs)) return run_host_function(call, device);
     const Backend& backend = backend_for(device);
     if (!backend.refusal(call, results).empty()) return run_on_host(std::move(call), device);
     if (!backend.supports(call)) {

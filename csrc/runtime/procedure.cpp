@@ -5,6 +5,7 @@
 
 #include "core/device_memory.h"
 #include "ir/builtin.h"
+#include "ops/host_call.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "runtime/devices.h"
@@ -17,6 +18,7 @@ namespace {
 class EagerRunner final : public NodeRunner {
  public:
   EagerRunner(Stage stage, Device home) : NodeRunner(std::move(stage), home), home_(home) {
+    if (ops::stays_on(home, *node().op, node().attrs)) return;
     note_ = why_foreign(*stage_.graph, node(), backend_for(home));
     if (!note_.empty()) device_ = Device();
   }

@@ -114,6 +114,27 @@ def test_only_per_channel_scales_and_shifts_are_folded(after):
     check(lambda xp, x: after(xp, xp.conv(x, FILTERS)), IMAGE)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "size", "is_folded"),
+    [("float16", 1, True), ("float16", 1e4, False), ("bfloat16", 1, False)],
+)
+def test_a_half_batch_norm_is_folded_unless_the_weights_would_suffer(dtype, size, is_folded):
+    """Large weights meet small inputs, so that only their product with the scale overflows."""
+    x, filters, mean, variance = (
+        al.asarray(y, dtype=dtype)
+        for y in (IMAGE / size / 8, FILTERS * size, STATISTICS[0], np.full(6, 1 / 400))
+    )
+    exe = al.jit(lambda x: al.nn.batch_norm(al.nn.conv2d(x, filters), mean, variance)).compile(x)
+    assert ("multiply" not in exe.explain()) == is_folded
+
+    exact = [al.astype(y, al.float64).numpy() for y in (x, filters, mean, variance)]
+    windows = np.lib.stride_tricks.sliding_window_view(exact[0], (3, 3), (2, 3))
+    sums = np.einsum("ncyxij,kcij->nyxk", windows, exact[1])
+    wanted = np.moveaxis((sums - exact[2]) / np.sqrt(exact[3] + 1e-5), -1, 1)
+    bound = al.finfo(dtype).eps * abs(wanted).max()
+    np.testing.assert_allclose(exe(x)[0].tolist(), wanted, rtol=0, atol=bound)
+
+
 def test_convolutions_that_share_weights_are_scaled_apart():
     check(lambda xp, x: (xp.conv(x, FILTERS) * 2, xp.conv(-x, FILTERS) * 3), IMAGE)
 
@@ -216,7 +237,7 @@ def test_attention_is_recognised(fused, weights):
         (True, lambda xp, s, m, b, apart: xp.softmax(xp.where(m, -3e38, apart(s + b)))),
         (True, lambda xp, s, m, b, apart: xp.softmax(xp.reshape(apart(s) + m * -9.0, s.shape))),
         (True, lambda xp, s, m, b, apart: xp.softmax(apart(s))),
-        (False, lambda xp, s, m, b, apart: xp.softmax(xp.where(m, -3e38, apart(s + b[0])))),
+        (True, lambda xp, s, m, b, apart: xp.softmax(xp.where(m, -3e38, apart(s + b[0])))),
         (False, lambda xp, s, m, b, apart: xp.softmax(xp.reshape(s, (s.shape[0], 1, -1)))),
     ],
 )
@@ -234,6 +255,19 @@ def test_attention_with_the_heads_folded_into_the_batch(fused, weights, unknown)
 
     inputs = normal(2, 3, 7, 16), normal(2, 3, 7, 7), normal(2, 1, 7, 7) > 0.5
     assert count(check(function, *inputs, unknown=unknown), "attention") == fused
+
+
+@pytest.mark.parametrize(("fused", "regrouped"), [(True, (2, 4, 3)), (False, (2, 3, 4))])
+def test_attention_over_shifted_windows(fused, regrouped):
+    """As in Swin, a bias for each head comes before the windows get an axis for their mask."""
+
+    def function(xp, x, bias, mask):
+        scores = x @ x.mT + bias
+        masked = xp.reshape(scores, (*regrouped, 7, 7)) + mask
+        return xp.softmax(xp.reshape(masked, scores.shape)) @ x
+
+    inputs = normal(8, 3, 7, 16), normal(1, 3, 7, 7), normal(regrouped[1], 1, 7, 7)
+    assert count(check(function, *inputs), "attention") == fused
 
 
 def test_attention_weights_that_are_also_an_output():

@@ -94,6 +94,18 @@ def test_interpolate(mode):
     check_error(ValueError, lambda xp, x: xp.nn.interpolate(x, mode=mode), x, match="either")
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int64"])
+def test_whole_factors_repeat_each_pixel(dtype):
+    x = sample((2, 3, 4, 5), dtype)
+    want = x.repeat(2, axis=2).repeat(3, axis=3)
+    for mode in "nearest", "nearest-exact":
+        check(lambda xp, x: xp.nn.interpolate(x, scale_factor=(2, 3), mode=mode), x, want=want)
+
+
+def test_the_gradient_of_repeated_pixels():
+    check_gradient(lambda x: al.nn.interpolate(x, scale_factor=(3, 2)), sample((1, 2, 3, 2)))
+
+
 def test_resize_with_a_mapping_and_unknown_sizes():
     x, scale, offset = sample((6, 2), "uint8", 0, 99), np.array([1.7]), np.array([0.4])
     positions = (np.arange(12) - offset) / scale

@@ -137,6 +137,19 @@ def test_sizes_that_depend_on_data_or_on_floats():
         exe(torch.ones(7))
 
 
+def test_half_layers_with_inexact_numbers_are_recognised():
+    """PyTorch multiplies a half type by a number in float32, so the import has casts there."""
+
+    def forward(self, x):
+        y = torch.softmax(x * 0.3 @ x.mT, -1) @ x
+        return 0.5 * y * (1.0 + torch.tanh(0.7978845608 * (y + 0.044715 * torch.pow(y, 3.0))))
+
+    module, x = Function(forward), torch.randn(2, 9, 16).half()
+    exe = alnico.torch.load(module, x)
+    assert all(name in exe.explain() for name in ("attention", "gelu"))
+    np.testing.assert_allclose(exe(x)[0].numpy(), module(x.double()), atol=4e-3)
+
+
 def test_layers_stay_whole():
     def forward(self, x):
         x = self.gru(self.lstm(self.encoder(self.conv(x.mT).mT))[0])[0]

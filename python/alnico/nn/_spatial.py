@@ -34,7 +34,9 @@ def interpolate(
             n * int(factor) if factor == int(factor) else math.floor(int(n) * factor)
             for n, factor in zip(old, factors, strict=True)
         ]
-        scales = [asarray(list(factors), dtype="float64")]
+        # The sizes say all there is to say of whole factors, and such a resize is quicker.
+        if any(factor != int(factor) for factor in factors):
+            scales = [asarray(list(factors), dtype="float64")]
     return apply(
         "resize",
         x,

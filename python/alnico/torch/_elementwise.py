@@ -9,14 +9,21 @@ import torch
 
 import alnico as al
 from alnico import Tensor, nn
+from alnico._core import untraced
 
 from ._registry import Site, rule
 from ._values import cast, read_dtype, wide_type
 
 
+def _would_round(operand: Any, dtype: al.DType) -> bool:
+    if isinstance(operand, float):
+        return bool(untraced(lambda: al.asarray(operand, dtype=dtype).item()) != operand)
+    return isinstance(operand, al.Size)
+
+
 def promoted(operands: tuple[Any, ...], dtype: al.DType) -> list[Any]:
-    """Tensors in a type. Numbers take it by themselves, but a half type would round them."""
-    if any(isinstance(x, float | al.Size) for x in operands):
+    """Tensors in a type. Numbers take it by themselves, but a half type must not round them."""
+    if wide_type(dtype) != dtype and any(_would_round(x, dtype) for x in operands):
         dtype = wide_type(dtype)
     wraps = al.isdtype(dtype, "unsigned integer")
     return [

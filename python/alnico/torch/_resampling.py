@@ -23,6 +23,12 @@ _LARGEST_DENOMINATOR = 1 << 20
 
 
 def _nearest(mode: str, x: Tensor, sizes: Sequence[Dim], scales: Scales) -> Tensor:
+    # A float32 ratio is exact for these, so each pixel is just repeated.
+    if all(
+        scale and scale in (1, 2, 4, 8) and size == old * int(scale)
+        for old, size, scale in zip(x.shape[2:], sizes, scales, strict=True)
+    ):
+        return nn.interpolate(x, sizes)
     for axis, (size, scale) in enumerate(zip(sizes, scales, strict=True), 2):
         old = x.shape[axis]
         # PyTorch's rounding of a float32 ratio decides where a pixel on a boundary goes.
