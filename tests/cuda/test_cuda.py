@@ -1,6 +1,7 @@
 """The CUDA back end, on a GPU. The shared harness runs there too."""
 
 import itertools
+import math
 import os
 import subprocess
 import sys
@@ -72,6 +73,27 @@ def test_random_loops(seed):
     found = al.jit(lambda x, y: program(al, x, y))(gpu(x), gpu(y))
     for got, wanted in zip(found, program(np, x.astype(float), y.astype(float)), strict=True):
         np.testing.assert_allclose(got.numpy(), wanted, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [al.float16, al.bfloat16])
+def test_gelu_of_every_half_number(dtype):
+    x = al.bitcast(al.arange(1 << 16, dtype=al.uint16), dtype)
+    x = x[al.isfinite(x)]
+    exact = [value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()]
+    found = nn.gelu(gpu(x)).tolist()
+    np.testing.assert_allclose(found, exact, rtol=0.6 * al.finfo(dtype).eps, atol=2**-24)
+
+
+def test_loops_share_a_kernel_only_if_they_are_alike():
+    arrays = np.random.default_rng(0).standard_normal((4, 64, 80), np.float32)
+    # The second differs from the first in its buffer, the others in alignment and in a number.
+    variants = [(0, 2.0), (0, 2.0), (1, 2.0), (0, 3.0)]
+
+    def function(*inputs):
+        return [x[:, at : at + 64] * by for x, (at, by) in zip(inputs, variants, strict=True)]
+
+    for found, wanted in zip(al.jit(function)(*map(gpu, arrays)), function(*arrays), strict=True):
+        np.testing.assert_array_equal(found.numpy(), wanted)
 
 
 def test_tuning_keeps_the_results():

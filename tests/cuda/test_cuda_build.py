@@ -85,17 +85,17 @@ def test_the_kernels_compile(name, cache):
 
 
 def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(cache):
-    compile_kernels("rows float32")
+    compile_kernels("two kernels")
     whole, damaged = sorted(cache.iterdir())
     inode, contents = whole.stat().st_ino, damaged.read_bytes()
     for damage in contents[:-9], contents[:-1] + b"?", b"", whole.read_bytes():
         damaged.write_bytes(damage)
-        compile_kernels("rows float32")
+        compile_kernels("two kernels")
         assert (whole.stat().st_ino, damaged.read_bytes()) == (inode, contents)
 
 
 def test_a_gpu_that_nvrtc_does_not_know_gets_ptx(cache):
-    compile_kernels("rows float32", 990)
+    compile_kernels("two kernels", 990)
     assert [b".target sm_" in path.read_bytes() for path in cache.iterdir()] == [True, True]
 
 

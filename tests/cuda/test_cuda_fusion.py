@@ -72,3 +72,51 @@ def test_an_optimiser_takes_a_few_launches_and_no_memory():
     steps, arena_bytes = plan(lambda: optimizer.update([al.sin(x) for x in parameters]))
     assert len(steps) < 20
     assert arena_bytes < 10_000
+
+
+def test_a_norm_fuses_with_a_sum_before_it_and_a_copy_after_it():
+    def function(x, y):
+        windows = al.reshape(nn.layer_norm(x + y, WIDTH), (64, 8, 8, WIDTH))
+        return al.ascontiguousarray(al.swapaxes(windows, 1, 2))
+
+    steps, arena_bytes = plan(function, *[al.Spec((ROWS, WIDTH), al.float16)] * 2)
+    assert (len(steps), arena_bytes) == (1, 0)
+
+
+def test_a_loop_writes_over_an_operand_that_it_reads_last():
+    square = al.Spec((1024, 1024), al.float16)
+    _, arena_bytes = plan(lambda x, w: al.exp(x @ w) @ w, square, square)
+    assert arena_bytes == 1024 * 1024 * 2
+
+
+def test_projections_of_one_input_are_one_product():
+    layers = [nn.Linear(WIDTH, width) for width in (WIDTH, 256, 256)]
+    weights = [(layer.weight.numpy(), layer.bias.numpy()) for layer in layers]
+    steps, _ = plan(lambda x: [nn.linear(x, *pair) for pair in weights], al.Spec((ROWS, WIDTH)))
+    assert [step.name for step in steps if "matmul" in step.name] == ["matmul+add"]
+
+
+def test_a_half_batch_norm_and_relu_join_the_convolution():
+    filters, ones = np.ones((64, 64, 3, 3), np.float16), np.ones(64, np.float16)
+
+    def function(x):
+        return nn.relu(nn.batch_norm(nn.conv2d(x, filters), ones, 2 * ones))
+
+    steps, _ = plan(function, al.Spec((8, 64, 56, 56), al.float16))
+    assert [step.name for step in steps] == ["copy", "conv+add+maximum", "copy"]
+
+
+def test_mixed_precision_rounds_all_weights_in_one_launch():
+    model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(10)))
+    optimizer = al.optim.SGD(model, 0.1)
+    steps, _ = plan(
+        lambda x: optimizer.minimize(al.sum(model(x))), al.Spec((32, 64)), precision="bfloat16"
+    )
+    assert sum(step.name.startswith("astype (") for step in steps) == 1
+    assert sum(step.name == "astype" for step in steps) < 3
+
+
+@pytest.mark.parametrize("features", [40, 256])
+def test_attention_stores_no_scores_whatever_its_heads(features):
+    heads = al.Spec((1, 8, 4096, features), al.float16)
+    assert plan(lambda x: nn.scaled_dot_product_attention(x, x, x), heads)[1] == 0

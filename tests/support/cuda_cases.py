@@ -315,7 +315,32 @@ def depthwise_layers(x, w, b):
         nn.conv2d(x, w[..., :3, :2], stride=2, dilation=(1, 2), padding=(0, 1), **options),
         nn.conv1d(x[:, :3, 0], w[:3, :, 0], padding="same", groups=3),
         nn.conv_transpose2d(x, w, padding=(1, 2), dilation=(2, 1), **options),
+        *gradients_of(lambda w: nn.conv2d(x, w, padding=(3, 2), **options), 1)(w),
+        *gradients_of(lambda w: nn.conv2d(x, w, stride=2, dilation=(1, 2), **options), 1)(w),
+        *gradients_of(lambda w: nn.conv1d(x[:, :3, 0], w, padding=4, groups=3), 1)(w[:3, :, 0]),
     )
+
+
+def convolutions_as_products(image, patches, pointwise, bias):
+    tokens = nn.conv2d(image, patches, bias, stride=patches.shape[2:])
+    return (
+        nn.conv2d(tokens, pointwise, bias) + tokens,
+        nn.conv2d(al.mean(tokens[:1], axis=(2, 3), keepdims=True), pointwise, bias),
+        nn.conv1d(image[:, :, 0], patches[:, :, 0], stride=patches.shape[3]),
+        nn.conv2d(image, patches, padding="same"),
+    )
+
+
+def sibling_products(x):
+    weights, biases = sample((3, 64, 32), "float16", -1, 1), sample((3, 32), "float16", -1, 1)
+    q, k, v = (x @ al.asarray(w) + al.asarray(b) for w, b in zip(weights, biases, strict=True))
+    return nn.scaled_dot_product_attention(q / 8, k / 8, v), k
+
+
+def norms_among_neighbours(x, w):
+    summed = x + al.flip(x, axis=0)
+    windows = al.reshape(nn.layer_norm(summed, w.shape, w, w), (-1, 2, 5, 7, w.size))
+    return summed, al.reshape(al.swapaxes(windows, 1, 2), x.shape), nn.softmax(summed * w)
 
 
 def long_scatters(x, rows, values):
@@ -324,6 +349,8 @@ def long_scatters(x, rows, values):
         al.index_add(x, 0, rows, values),
         al.scatter(x, 0, each, values),
         al.scatter_reduce(x[:, 0], 0, rows % 3, values[:, 0], "amax"),
+        al.index_add(x, 0, al.maximum(rows, 250), values),
+        al.index_add(x.mT, 1, rows % 2, values.mT),
     )
 
 
@@ -388,10 +415,40 @@ def training_cases():
             nn.interpolate(x, (90, 70)),
             nn.interpolate(x[1:], (90, 70), mode="bilinear"),
             nn.avg_pool2d(x, 2),
+            nn.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            nn.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+            al.pad(x, ((0, 1), (0, 0), (2, 1), (1, 3)), constant_values=2),
             nn.pixel_shuffle(x, 2),
+            nn.interpolate(x, (80, 150)),
+            *gradients_of(lambda x: nn.interpolate(x, (80, 100)), 1)(x),
+            al.ascontiguousarray(al.permute_dims(x, (0, 2, 3, 1))),
         ),
-        unit((3, 32, 40, 50), "float16"),
+        unit((5, 32, 40, 50), "float16"),
     )
+    yield (
+        "convolutions as products",
+        convolutions_as_products,
+        *(unit(x, "float16") for x in [(9, 3, 101, 110), (24, 3, 2, 4), (24, 24, 1, 1), (24,)]),
+    )
+    yield (
+        "one total twice",
+        lambda x: (al.sum(x, axis=0), al.sum(x, axis=0, keepdims=True)),
+        unit((40, 6)),
+    )
+    yield "two kernels", lambda x: (al.exp(x), al.sin(x[1:])), unit((9,))
+    yield "sibling products", sibling_products, unit((3, 50, 64), "float16")
+    for dtype, width in ("float16", 96), ("float32", 1001), ("bfloat16", 20_000):
+        operands = unit((140, width), dtype), unit((width,), dtype)
+        yield f"norms among neighbours {dtype}", norms_among_neighbours, *operands
+    for dtype, length in ("float16", 9001), ("float32", 100_000), ("int64", 5000), ("uint8", 3000):
+        keys = sample((3, length), dtype, 0, 200)
+        if dtype.startswith("float"):
+            keys[0, 7::2000], keys[1, 30:], keys[2, -1] = np.nan, np.nan, np.inf
+        yield (
+            f"the first few {dtype}",
+            lambda x: (al.topk(x, 40)[1], al.topk(x, 40, largest=False)[1], al.topk(x, 1)[1]),
+            keys,
+        )
     yield (
         "many alike",
         lambda x: tuple(al.exp(x[4 * n : 4 * n * n + 8]) for n in range(12)),
@@ -427,11 +484,17 @@ def training_cases():
         ("float16", 64, 64, (), {"is_causal": True}),
         ("bfloat16", 128, 128, (unit((3, 1, 150), "bfloat16"),), {}),
         ("float32", 32, 48, (keeps,), {}),
+        ("float16", 16, 96, (keeps,), {}),
+        ("bfloat16", 80, 32, (), {"is_causal": True}),
+        ("float16", 40, 72, (), {}),
+        ("float32", 8, 24, (), {}),
+        ("float16", 256, 256, (), {"is_causal": True}),
+        ("bfloat16", 192, 128, (), {}),
     ]:
         shapes = (2, 70, 3, depth), (2, 3, 150, depth), (2, 1, 150, width)
         gradient = gradients_of(functools.partial(attend, **options), 3)
         yield (
-            f"attention gradients {dtype}",
+            f"attention gradients {dtype} {depth}",
             gradient,
             *(unit(shape, dtype) + unit(shape, dtype, 1) for shape in shapes),
             *mask,

@@ -145,6 +145,18 @@ def test_batch_norm(shape):
     )
 
 
+def test_batch_statistics_when_the_first_items_are_unlike_the_rest():
+    x = np.random.default_rng(0).standard_normal((4096, 3)) + 1e3
+    x[:256] += 1e4
+    x = x.astype(np.float32)
+    wanted = (x - x.mean(0, dtype=float)) / x.std(0, dtype=float)
+    for device in al.devices():
+        found = al.jit(lambda x: nn.batch_norm(x, None, None, training=True))(
+            al.asarray(x, device=device)
+        )
+        np.testing.assert_allclose(found.numpy(), wanted, rtol=1e-5)
+
+
 @pytest.mark.parametrize("approximate", ["none", "tanh"])
 def test_gelu(approximate):
     compare(

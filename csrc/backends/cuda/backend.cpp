@@ -5,14 +5,11 @@
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/discovery.h"
 #include "backends/cuda/eager.h"
-#include "backends/cuda/lower/depthwise.h"
+#include "backends/cuda/prepare.h"
 #include "backends/cuda/program.h"
 #include "backends/cuda/replay.h"
 #include "core/device_memory.h"
-#include "ops/convolution.h"
-#include "ops/shape.h"
 #include "passes/arena.h"
-#include "passes/rewriter.h"
 
 namespace alnico::cuda {
 namespace {
@@ -22,16 +19,8 @@ class Planner : public Backend {
  public:
   bool supports(const Call& call) const final { return is_implemented(call); }
 
-  // Constant filters are stored in the order in which they are read.
   GraphPtr prepare(const Graph& graph, const CompileOptions&) const final {
-    return rewrite(graph, [&](Rewriter& rewriter, const Node& node) -> Values {
-      if (!node.is(ops::conv) || !graph.producer(node.inputs[1]).is_constant) return {};
-      Call call = rewriter.translate(node);
-      const Shape order = filter_order(call[1].shape(), call.attr("groups").dim());
-      const Value stored = ops::copy({ops::permute_dims({call[1]}, {{"axes", order}})});
-      call.inputs[1] = ops::permute_dims({stored}, {{"axes", ops::inverse_order(order)}});
-      return emit(std::move(call));
-    });
+    return prepare_graph(graph);
   }
 };
 

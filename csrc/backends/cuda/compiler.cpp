@@ -25,8 +25,10 @@ class Compiler {
     std::erase_if(known, [&](int other) { return other > architecture; });
     const int target = known.empty() ? architecture : std::ranges::max(known);
     gives_ptx_ = target != architecture;
-    flags_ = {cat("--gpu-architecture=", gives_ptx_ ? "compute_" : "sm_", target), "--std=c++17",
-              "--fmad=false", "--device-as-default-execution-space", "--minimal"};
+    // Hopper's quickest instructions need code that is for it alone.
+    const char* const suffix = target == 90 && !gives_ptx_ ? "a" : "";
+    flags_ = {cat("--gpu-architecture=", gives_ptx_ ? "compute_" : "sm_", target, suffix),
+              "--std=c++17", "--fmad=false", "--device-as-default-execution-space", "--minimal"};
 
     static const std::string headers = [] {
       std::string all;

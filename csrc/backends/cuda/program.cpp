@@ -216,8 +216,8 @@ class CudaProgram final : public Program {
 
   void tune(const Step& step, const Kernels& kernels, Stream& stream,
             const Addresses& bases) const {
-    kernels.rival = quickest_rival(step, stream, operands_of(step, bases), [&] {
-      launch(step, kernels.own, stream, stream.handle(), bases);
+    kernels.rival = quickest_rival(step, stream, operands_of(step, bases), [&](Handle on) {
+      launch(step, kernels.own, stream, on, bases);
     });
     if (!kernels.rival) return;
     for (auto& [owner, replay] : replays_) replay.forget_capture();

@@ -11,6 +11,21 @@ constexpr int kFirstPatience = 3, kMostPatience = 384;
 
 }  // namespace
 
+CapturedLaunches::CapturedLaunches(Context& context, FunctionRef<void(Handle)> enqueue) {
+  const Driver& cu = driver();
+  const Handle stream = context.capture_stream();
+  Owned captured(cu.cuGraphDestroy);
+  cu.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+  try {
+    enqueue(stream);
+  } catch (...) {
+    cu.cuStreamEndCapture.unchecked(stream, captured.out());
+    throw;
+  }
+  cu.cuStreamEndCapture(stream, captured.out());
+  cu.cuGraphInstantiateWithFlags(graph_.out(), captured, 0);
+}
+
 Replay::Replay(std::span<const External> externals, int64_t steps)
     : externals_(externals),
       steps_(steps),
@@ -78,31 +93,16 @@ void Replay::copy_staged(const Stream& stream, const Addresses& bases, bool inpu
 }
 
 void Replay::capture(Stream& owner, int phases, FunctionRef<void(int, Handle)> enqueue) {
-  const Driver& cu = driver();
   // Capturing may itself move the workspace.
   while (stream_moves_ != owner.moves()) {
     const int64_t moves = owner.moves();
     stream_moves_.reset();
-    for (int phase = 0; phase < phases; ++phase) {
-      const Handle stream = owner.context().capture_stream();
-      Owned captured(cu.cuGraphDestroy);
-      cu.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
-      try {
-        enqueue(phase, stream);
-      } catch (...) {
-        cu.cuStreamEndCapture.unchecked(stream, captured.out());
-        throw;
-      }
-      cu.cuStreamEndCapture(stream, captured.out());
-      cu.cuGraphInstantiateWithFlags(graphs_[phase].emplace(cu.cuGraphExecDestroy).out(), captured,
-                                     0);
-    }
+    for (int phase = 0; phase < phases; ++phase)
+      graphs_[phase].emplace(owner.context(), [&](Handle stream) { enqueue(phase, stream); });
     stream_moves_ = moves;
   }
 }
 
-void Replay::launch(const Stream& stream, int phase) const {
-  driver().cuGraphLaunch(*graphs_[phase], stream.handle());
-}
+void Replay::launch(const Stream& stream, int phase) const { graphs_[phase]->launch(stream); }
 
 }  // namespace alnico::cuda

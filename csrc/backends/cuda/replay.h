@@ -7,6 +7,17 @@ namespace alnico::cuda {
 
 using Addresses = std::vector<std::byte*>;
 
+// A CUDA graph of what `enqueue` gives a stream. Its maker holds the context's `launching`.
+class CapturedLaunches {
+ public:
+  CapturedLaunches(Context& context, FunctionRef<void(Handle)> enqueue);
+
+  void launch(const Stream& stream) const { driver().cuGraphLaunch(graph_, stream.handle()); }
+
+ private:
+  Owned graph_{driver().cuGraphExecDestroy};
+};
+
 // A graph holds addresses, so it is captured for one stream. Inputs and outputs that keep their
 // addresses from run to run, as variables do, are used where they lie. The others are *staged*:
 // copied through places behind the arena.
@@ -55,7 +66,7 @@ class Replay {
   std::vector<int64_t> staging_offsets_;
   int64_t staged_bytes_ = 0;
   std::optional<int64_t> stream_moves_;
-  std::optional<Owned> graphs_[2];
+  std::optional<CapturedLaunches> graphs_[2];
 };
 
 // cuBLAS and cuDNN have their quickest kernels for addresses that are multiples of this.

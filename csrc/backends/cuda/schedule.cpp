@@ -9,6 +9,7 @@
 #include "core/device_memory.h"
 #include "ir/builtin.h"
 #include "ops/attention.h"
+#include "passes/in_place.h"
 
 namespace alnico::cuda {
 namespace {
@@ -97,12 +98,18 @@ Operands Lowering::lower_kernel(Site& site) {
 }
 
 void Lowering::finish_steps(Schedule& schedule) {
-  for (Step& step : schedule.steps) {
-    if (loop_of(step)) step.work = std::make_shared<Loop>(current_loop(step));
-  }
+  const auto update_loops = [&] {
+    for (Step& step : schedule.steps) {
+      if (loop_of(step)) step.work = std::make_shared<Loop>(current_loop(step));
+    }
+  };
+  update_loops();
   if (fuses_loops_) {
     recompute_cheap_results(schedule);
     merge_loops(schedule);
+    offer_dying_operands(schedule);
+    donate_buffers(schedule);
+    update_loops();
   }
   rewrite_phases(schedule, [&](std::vector<Step> steps) {
     return with_loops_written(*this, std::move(steps));
@@ -122,8 +129,12 @@ Operand Lowering::dense(const Operand& x, const Shape& order) {
   const Layout wanted = Layout::dense(x.layout.dtype, x.layout.shape, order);
   const bool fits = x.layout.has_strides_of(wanted) &&
                     x.layout.offset * size_of(wanted.dtype) % kBufferAlignment == 0;
-  if (!fits) return copied(x, wanted);
-  return x.with({wanted.dtype, wanted.shape, wanted.strides, x.layout.offset});
+  if (fits) return x.with({wanted.dtype, wanted.shape, wanted.strides, x.layout.offset});
+  auto& earlier = dense_copies_[x.buffer];
+  for (const auto& [source, copy] : earlier) {
+    if (source == x.layout && copy.layout == wanted) return copy;
+  }
+  return earlier.emplace_back(x.layout, copied(x, wanted)).second;
 }
 
 std::optional<int64_t> Lowering::immediate(const Operand& x) const {
@@ -157,6 +168,14 @@ bool is_implemented(const Call& call) {
   const Implementation* own = find_implementation(*call.op);
   if (!own || (own->accepts && !own->accepts(call))) return false;
   return !own->expression || !own->expression(call.inputs.back().dtype(), call.attrs).empty();
+}
+
+void split_axis(Operand& x, int axis, int64_t inner) {
+  Layout& layout = x.layout;
+  layout.shape[axis] /= inner;
+  layout.shape.insert(axis + 1, inner);
+  layout.strides.insert(axis + 1, layout.strides[axis]);
+  layout.strides[axis] *= inner;
 }
 
 int64_t slack_bytes(const Tensor& tensor) {

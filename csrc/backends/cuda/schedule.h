@@ -70,6 +70,8 @@ class Lowering final : public Scheduler {
   bool fuses_loops_ = false;
   std::unordered_set<int> loop_results_;
   std::unordered_map<int, Operand> cast_sources_;  // By the buffers of results that lie alike.
+  // For each buffer, the views that `dense` has copied. A layer and its gradient share those.
+  std::unordered_map<int, std::vector<std::pair<Layout, Operand>>> dense_copies_;
 };
 
 // How the GPU runs one operation. It sets one of `lower`, `expression` and `reduce`.
@@ -101,6 +103,9 @@ struct Registration {
 const Implementation* find_implementation(const Op& op);
 bool is_implemented(const Call& call);
 
+// Cuts an axis in two, the inner of this size.
+void split_axis(Operand& x, int axis, int64_t inner);
+
 // Where the buffer of an eager operand starts: at the aligned address below its storage.
 int64_t slack_bytes(const Tensor& tensor);
 
@@ -108,6 +113,11 @@ int64_t slack_bytes(const Tensor& tensor);
 int add_operand(const Lowering& lowering, Loop& loop, const Operand& x);
 int add_chain(const Lowering& lowering, Loop& loop, const Chain& chain);
 Step map_step(const Lowering& lowering, const Chain& chain, const Operand& target);
+
+// lower/movement.cpp. A copy of x, which is not empty, with a scalar around it and its axes in
+// `order`.
+Operand add_padded(Lowering& lowering, const Operand& x, const Operand& fill, const Shape& before,
+                   const Shape& after, const Shape& order);
 
 // lower/reduction.cpp. It reduces a register along some axes, which the result keeps with length 1.
 // `order` is that of the terms in memory.

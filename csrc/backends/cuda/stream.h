@@ -33,7 +33,9 @@ class Stream {
   std::mutex running;
 
   // For all intermediates, and for libraries. Each moves when it has to grow.
-  std::byte* arena(int64_t bytes) { return reserve(arena_, bytes, bytes + bytes / 4); }
+  std::byte* arena(int64_t bytes) {
+    return reserve(arena_, bytes, bytes + std::min(bytes / 4, kMostSpareBytes));
+  }
   std::byte* workspace(int64_t bytes = kWorkspaceBytes) {
     return reserve(workspace_, bytes, std::max(bytes, kWorkspaceBytes));
   }
@@ -46,6 +48,9 @@ class Stream {
   Handle dnn();
 
  private:
+  // The arena has some room to spare, so that slowly growing shapes seldom move it.
+  static constexpr int64_t kMostSpareBytes = 64 << 20;
+
   std::byte* reserve(std::shared_ptr<Storage>& block, int64_t bytes, int64_t room);
 
   Context& context_;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "backends/cuda/replay.h"
 #include "backends/cuda/stopwatch.h"
 
 namespace alnico::cuda {
@@ -10,6 +11,7 @@ namespace {
 
 // Loading a library's kernel takes as long as thousands of smaller steps.
 constexpr double kFewestTunedFlops = 2e9;
+constexpr int64_t kFewestTunedResults = 1 << 22;
 constexpr int kTimedLaunches = 4;
 // A smaller gain could be noise.
 constexpr double kWinningRatio = 0.97;
@@ -17,11 +19,16 @@ constexpr size_t kMostRememberedChoices = 4096;
 
 const std::optional<Rivals>& rivals_of(const Step& step) { return step.work_as<Launch>().rivals; }
 
-double seconds_of(const Stream& stream, FunctionRef<void()> launch) {
-  launch();  // The first may load its kernel.
+// As a graph, because a library's call can take the host longer than it takes the GPU.
+double seconds_of(Stream& stream, FunctionRef<void(Handle)> launch) {
+  launch(stream.handle());  // The first may load its kernel, or move the workspace.
+  const CapturedLaunches launches(stream.context(), [&](Handle captured) {
+    for (int i = 0; i < kTimedLaunches; ++i) launch(captured);
+  });
   Stopwatch stopwatch;
+  launches.launch(stream);  // This keeps the GPU busy while the host gives it the rest.
   stopwatch.mark(stream.handle());
-  for (int i = 0; i < kTimedLaunches; ++i) launch();
+  launches.launch(stream);
   stopwatch.mark(stream.handle());
   stream.wait();
   double seconds;
@@ -33,12 +40,12 @@ double seconds_of(const Stream& stream, FunctionRef<void()> launch) {
 
 bool is_worth_tuning(const Step& step) {
   static const char* const setting = std::getenv("ALNICO_CUDA_TUNE");
-  return rivals_of(step) && step.flops >= kFewestTunedFlops &&
-         !(setting && std::string_view(setting) == "0");
+  if (!rivals_of(step) || (setting && std::string_view(setting) == "0")) return false;
+  return step.flops >= kFewestTunedFlops || step.outputs[0].layout.size() >= kFewestTunedResults;
 }
 
 LaunchFunction quickest_rival(const Step& step, Stream& stream, std::span<void* const> operands,
-                              FunctionRef<void()> launch_own) {
+                              FunctionRef<void(Handle)> launch_own) {
   static std::mutex mutex;
   static auto& choices = *new std::map<std::pair<Context*, std::string>, LaunchFunction>;
   const std::lock_guard lock(mutex);
@@ -50,7 +57,7 @@ LaunchFunction quickest_rival(const Step& step, Stream& stream, std::span<void* 
   double to_beat = kWinningRatio * seconds_of(stream, launch_own);
   try {
     for (const LaunchFunction& rival : rivals.make(stream, operands)) {
-      const double seconds = seconds_of(stream, [&] { rival(stream, stream.handle(), operands); });
+      const double seconds = seconds_of(stream, [&](Handle on) { rival(stream, on, operands); });
       if (seconds < to_beat) quickest = rival, to_beat = seconds;
     }
   } catch (const Error&) {

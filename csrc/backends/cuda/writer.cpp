@@ -3,6 +3,16 @@
 #include <bit>
 
 namespace alnico::cuda {
+namespace {
+
+// For `take_digit`. It divides every number below 2^31 exactly.
+int64_t reciprocal_of(int64_t length) {
+  const uint64_t divisor = std::clamp<int64_t>(length, 1, INT32_MAX);
+  const uint64_t shift = 31 + std::bit_width(divisor - 1);
+  return shift << 32 | ((uint64_t{1} << shift) + divisor - 1) / divisor;
+}
+
+}  // namespace
 
 Walk::Walk(const Shape& shape, const Shape& order, const std::vector<Shape>& given)
     : strides(given.size()) {
@@ -98,8 +108,9 @@ std::string Writer::locator(const Walk& walk) {
     if (axis == 0) {
       code += "at = rest;";
     } else {
-      const std::string length = count(walk.lengths[axis]);
-      code += cat("at = rest % ", length, "; rest /= ", length, ";");
+      const int64_t length = walk.lengths[axis];
+      code +=
+          "at = " + call("take_digit", {}, {"rest", count(length), word(reciprocal_of(length))});
     }
     for (size_t k = 0; k < walk.strides.size(); ++k) {
       if (walk.strides[k][axis] != 0)

@@ -1,8 +1,7 @@
 // Attention on the tensor cores, without storing the scores (FlashAttention).
 //
-// Each of a block's four warps takes kTiles tiles of 16 queries against a tile of keys at a time,
-// and rescales its sums whenever a row's peak rises. The values arrive while the scores are
-// computed, and the next keys while the values are summed.
+// Each of a block's four warps takes 16 queries against a tile of keys at a time,
+// and rescales its sums whenever a row's peak rises. The next keys and values arrive meanwhile.
 #pragma once
 
 #include "attention_tiles.cuh"
@@ -11,16 +10,38 @@
 
 enum class ZeroRows { none, masked, nan };
 
+// Makes scores of the products of queries and keys. `mask(score, offsets, query, key)` gives a
+// masked one, and may be nullptr. Scores are then in units of log(2), which saves a multiplication.
+// A mask's numbers would overflow in those.
+template <class Mask>
+struct Scoring {
+  float scale;
+  Mask mask;
+
+  template <class At>
+  float operator()(float product, At at, Index query, Index key) const {
+    if constexpr (is_null<Mask>) {
+      return product * (scale * kLog2E);
+    } else {
+      return mask(product * scale, at, query, key);
+    }
+  }
+  static float exp(float x) { return is_null<Mask> ? fast_exp2(x) : fast_exp(x); }
+};
+
 // A weight is exp(score - shift) * factor, and 0 wherever the factor is. One logarithm cannot hold
 // both, since a mask may make the shift huge.
 struct alignas(8) RowSoftmax {
   float shift, factor;
 
-  float weight(float score) const { return factor == 0 ? 0 : fast_exp(score - shift) * factor; }
+  template <class Mask, class... Place>
+  float weight(Scoring<Mask> scoring, float product, Place... place) const {
+    return factor == 0 ? 0 : scoring.exp(scoring(product, place...) - shift) * factor;
+  }
 };
 
 // A softmax of each of a lane's rows, over the keys so far.
-template <int kTiles>
+template <class Mask>
 class RunningSoftmax {
  public:
   RunningSoftmax() {
@@ -29,22 +50,22 @@ class RunningSoftmax {
   }
 
   // Turns scores into weights relative to each row's peak, and rescales the earlier sums to that.
-  template <int kKeys, int kWidth>
-  void exponentiate(Sums<kTiles, kKeys>& scores, Sums<kTiles, kWidth>& sums) {
+  template <class T, int kKeys, int kWidth>
+  void exponentiate(Sums<T, kKeys>& scores, Sums<T, kWidth>& sums) {
 #pragma unroll
-    for (int h = 0; h < 2 * kTiles; ++h) {
+    for (int h = 0; h < 2; ++h) {
       float peak = peaks_[h];
 #pragma unroll
       for (int i = 0; i < scores.kShare; ++i) peak = fmaxf(peak, scores(h, i));
       const float earlier = peaks_[h];
       peaks_[h] = across_row(peak, [](float a, float b) { return fmaxf(a, b); });
-      const float own_shift = shift(h), rescale = fast_exp(earlier - own_shift);
+      const float own_shift = shift(h), rescale = Scoring<Mask>::exp(earlier - own_shift);
       totals_[h] *= rescale;
 #pragma unroll
       for (int i = 0; i < sums.kShare; ++i) sums(h, i) *= rescale;
 #pragma unroll
       for (int i = 0; i < scores.kShare; ++i)
-        totals_[h] += scores(h, i) = fast_exp(scores(h, i) - own_shift);
+        totals_[h] += scores(h, i) = Scoring<Mask>::exp(scores(h, i) - own_shift);
     }
   }
 
@@ -59,20 +80,19 @@ class RunningSoftmax {
  private:
   float shift(int h) const { return peaks_[h] == -INFINITY ? 0 : peaks_[h]; }
 
-  float peaks_[2 * kTiles], totals_[2 * kTiles] = {};
+  float peaks_[2], totals_[2] = {};
 };
 
 // The queries of this block. The last have the most keys if it is causal, so they start first.
-template <int kQueries>
 struct QueryBlock {
   Count head;
   Index top, bottom;
 
   explicit QueryBlock(Index queries) {
-    const Count blocks = (queries + kQueries - 1) / kQueries;
+    const Count blocks = (queries + kOwnRows - 1) / kOwnRows;
     head = blockIdx.x / blocks;
-    top = ((head + 1) * blocks - 1 - blockIdx.x) * kQueries;
-    bottom = min(top + kQueries, queries) - 1;
+    top = ((head + 1) * blocks - 1 - blockIdx.x) * kOwnRows;
+    bottom = min(top + kOwnRows, queries) - 1;
   }
 
   // Calls f(h, i, key, is_seen) for a lane's scores with the keys from `first` on. Most tiles lie
@@ -89,47 +109,59 @@ struct QueryBlock {
   }
 };
 
+template <class T, int kRows, int kDepth, int kWidth>
+struct KeysAndValues {
+  SharedTile<T, kRows, kDepth> keys;
+  SharedTile<T, kRows, kWidth> values;
+
+  void start_fetch(Line<const T> k, Line<const T> v, Index first, Index end) {
+    if (first >= end) return;
+    keys.start_fetch(k, first, end);
+    values.start_fetch(v, first, end);
+  }
+};
+
 // `locate` gives the offsets of a head in q, k, v and the result, and then in any other operand.
-// `reach_of(offsets)` gives its `Causal` or `Unrestricted`, and `mask(score, offsets, query, key)`
-// a masked score. `statistics`, unless it is null, receives a `RowSoftmax` for each query.
-template <int kDepth, int kWidth, int kTiles, ZeroRows kZeroRows, class T, class Locator,
-          class ReachOf, class Mask>
+// `reach_of(offsets)` gives its `Causal` or `Unrestricted`. `statistics`, unless it is null,
+// receives a `RowSoftmax` for each query.
+template <int kDepth, int kWidth, ZeroRows kZeroRows, class T, class Locator, class ReachOf,
+          class Mask>
 void attention(Line<const T> q, Line<const T> k, Line<const T> v, Line<T> out, float* statistics,
                Index queries, Index keys, float scale, Locator locate, ReachOf reach_of,
                Mask mask) {
-  constexpr int kKeys = is_half<T> ? 64 : 32;
-  __shared__ SharedTile<T, kKeys, kDepth> key_tile;
-  __shared__ SharedTile<T, kKeys, kWidth> value_tile;
+  constexpr int kKeys = most_tile_rows<T, kDepth, kWidth>();
+  __shared__ KeysAndValues<T, kKeys, kDepth, kWidth> tiles[2];
+  __shared__ OwnRows<T, kDepth> query_rows;
 
-  const QueryBlock<LaneRows<kTiles>::kInBlock> block(queries);
-  const LaneRows<kTiles> rows(block.top, queries);
+  const QueryBlock block(queries);
+  const LaneRows rows = {block.top, queries};
   const auto at = locate(block.head);
   const auto reach = reach_of(at);
   const Index begin = reach.first_key(block.top), end = min(keys, reach.end_key(block.bottom));
-  k = k + at[1];
-  v = v + at[2];
+  const Scoring<Mask> scoring = {scale, mask};
 
-  if (begin < end) key_tile.start_fetch(k, begin, end);
-  const Fragments<T, kTiles, kDepth> own_queries(q + at[0], rows);
-  RunningSoftmax<kTiles> softmax;
-  Sums<kTiles, kWidth> sums;
-  for (Index first = begin; first < end; first += kKeys) {
-    await_copies();
-    value_tile.start_fetch(v, first, end);
-    auto scores = times_transposed(own_queries, key_tile);
-    await_copies();
-    if (first + kKeys < end) key_tile.start_fetch(k, first + kKeys, end);
+  tiles[0].start_fetch(k + at[1], v + at[2], begin, end);
+  const auto& own_queries = query_rows.hold(q + at[0], rows);
+  RunningSoftmax<Mask> softmax;
+  Sums<T, kWidth> sums;
+  int stage = 0;
+  for (Index first = begin; first < end; first += kKeys, stage ^= 1) {
+    await_tiles<T>();
+    auto scores = times_transposed(own_queries, tiles[stage].keys);
+    tiles[stage ^ 1].start_fetch(k + at[1], v + at[2], first + kKeys, end);
+    await_products<T>(scores);
 
     block.template for_each_score<decltype(scores)>(
         reach, rows, first, keys, [&](int h, int i, Index key, bool is_seen) {
-          scores(h, i) = is_seen ? mask(scores(h, i) * scale, at, rows[h], key) : -INFINITY;
+          scores(h, i) = is_seen ? scoring(scores(h, i), at, rows[h], key) : -INFINITY;
         });
     softmax.exponentiate(scores, sums);
-    add_product(sums, scores, value_tile);
+    add_product(sums, scores, tiles[stage].values);
+    await_products<T>(sums);
   }
 
 #pragma unroll
-  for (int h = 0; h < rows.kCount; ++h) {
+  for (int h = 0; h < 2; ++h) {
     const RowSoftmax row = softmax.template finish<kZeroRows>(h, keys > 0);
     if (!rows.is_real(h)) continue;
     sums.write(&(out + at[3])[rows[h]], h,

@@ -1,61 +1,104 @@
-// The two products that attention and its gradient are made of. A warp holds kTiles tiles of 16
-// rows in registers, and multiplies them by a tile that the whole block shares.
+// The two products that attention and its gradient are made of. A block has 64 rows of its own, 16
+// for each warp, and multiplies them by tiles in shared memory.
 //
 // The tensor cores take no float32, so each such number is split into two TF32 halves, and three
 // products of those keep nearly all its bits.
+//
+// On Hopper the block is one warpgroup, and a product of half types is only started: its sums must
+// not be touched before `await_products`.
 #pragma once
 
-#include "tensor_cores.cuh"
+#include "warpgroups.cuh"
 
-constexpr int kAttentionThreads = 128;
+constexpr int kAttentionThreads = 128, kOwnRows = 64;
 
 // A line of T is a matrix here: `&line[i]` is the start of row i.
 
-// A lane has a share in 2 * kTiles rows, which are eight apart.
-template <int kTiles>
+// A lane has a share in two of the rows from `top` on, which are eight apart.
 struct LaneRows {
-  static constexpr int kCount = 2 * kTiles, kInBlock = 64 * kTiles;
-  Index first, length;
+  Index top, length;
 
-  LaneRows(Index top, Index rows)
-      : first(top + threadIdx.x / kWarpSize * 16 * kTiles + threadIdx.x % kWarpSize / 4),
-        length(rows) {}
-
-  bool is_real(int h) const { return first + 8 * h < length; }
+  bool is_real(int h) const { return row(h) < length; }
   // Rows past the end repeat the last.
-  Index operator[](int h) const { return min(first + 8 * h, length - 1); }
+  Index operator[](int h) const { return min(row(h), length - 1); }
+
+ private:
+  Index row(int h) const {
+    return top + threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / 4 + 8 * h;
+  }
 };
 
 // The column of element i of a lane's share of a row.
 inline int lane_column(int i) { return i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
 
+constexpr int power_of_two_for(int count) {
+  return count <= 1 ? 1 : 2 * power_of_two_for((count + 1) / 2);
+}
+
+template <class T>
+constexpr bool kUsesWarpgroup = kHasWarpgroups && is_half<T>;
+
+// Rows are filled up with zeros to what one product takes. A warpgroup is slow at narrow ones.
+template <class T>
+constexpr int filled(int columns) {
+  const int step = kUsesWarpgroup<T> && columns > 16 ? 32 : 16;
+  return (columns + step - 1) / step * step;
+}
+
 template <class T, int kRows, int kColumns>
-struct alignas(16) SharedTile {
+struct alignas(16) PaddedTile {
   T at[kRows][kColumns + 8];  // The padding puts neighbouring rows into different banks.
 
+  T* place(int row, int column) { return &at[row][column]; }
+};
+
+template <class T, int kRows, int kColumns>
+struct SharedTile : Either<kUsesWarpgroup<T>, SwizzledTile<T, kRows, filled<T>(kColumns)>,
+                           PaddedTile<T, kRows, filled<T>(kColumns)>> {
   // Rows from `length` on are zeros.
   void start_fetch(Line<const T> source, Index first, Index length) {
-    constexpr int kPerCopy = 16 / sizeof(T), kCopies = kRows * kColumns / kPerCopy;
+    constexpr int kPerCopy = 16 / sizeof(T),
+                  kLanes = power_of_two_for(filled<T>(kColumns) / kPerCopy);
+    constexpr int kRowsAtOnce = kAttentionThreads / kLanes;
+    const int row = threadIdx.x % kAttentionThreads / kLanes,
+              column = threadIdx.x % kLanes * kPerCopy;
+    if (column >= filled<T>(kColumns) || row >= kRows) return;
+    const T* from = &source[first + row] + column;
+    const Index rows_left = column < kColumns ? length - first - row : 0;
 #pragma unroll
-    for (int done = 0; done < kCopies; done += kAttentionThreads) {
-      if (kCopies % kAttentionThreads != 0 && done + threadIdx.x >= kCopies) break;
-      const int element = (done + threadIdx.x) * kPerCopy;
-      const int row = element / kColumns, column = element % kColumns;
-      start_copy(&at[row][column], &source[min(first + row, length - 1)] + column,
-                 first + row >= length);
-    }
+    for (int done = 0; done < kRows; done += kRowsAtOnce, from += kRowsAtOnce * source.step)
+      start_copy(this->place(row + done, column), from, done >= rows_left);
   }
 };
 
-// A lane's share of some rows, in pairs of elements.
-template <class T, int kTiles, int kColumns>
+// For the whole block.
+template <class T>
+void await_tiles() {
+  if constexpr (kUsesWarpgroup<T>) {
+    await_copies_for_warpgroup();
+  } else {
+    await_copies();
+  }
+}
+
+// The rows of each tile, if two of each of the two kinds must fit in shared memory. Code that is
+// for Hopper alone may have more of that.
+template <class T, int kDepth, int kWidth>
+constexpr int most_tile_rows() {
+  constexpr int kRowBytes = 2 * (filled<T>(kDepth) + filled<T>(kWidth) + 16) * sizeof(T);
+  constexpr int kRows = (kUsesWarpgroup<T> ? 72 << 10 : 46 << 10) / kRowBytes;
+  return kRows >= 64 ? 64 : kRows >= 32 ? 32 : 16;
+}
+
+// A lane's share of its rows, in pairs of elements.
+template <class T, int kColumns>
 struct Fragments {
   static constexpr int kWords = sizeof(T) / 2;
-  Pack<uint32, kWords> pairs[2 * kTiles][kColumns / 8];
+  Pack<uint32, kWords> pairs[2][filled<T>(kColumns) / 8] = {};
 
-  Fragments(Line<const T> source, LaneRows<kTiles> rows) {
+  Fragments(Line<const T> source, LaneRows rows) {
 #pragma unroll
-    for (int h = 0; h < 2 * kTiles; ++h) {
+    for (int h = 0; h < 2; ++h) {
 #pragma unroll
       for (int n = 0; n < kColumns / 8; ++n) {
         const T* const pair = &source[rows[h]] + lane_column(2 * n);
@@ -69,27 +112,48 @@ struct Fragments {
   }
 };
 
-// The same for the float32 results of products.
-template <int kTiles, int kColumns>
+// Where a block keeps its own rows: in registers, unless a warpgroup reads them. Declare it in
+// shared memory. `hold` gives what `times_transposed` takes, from the next `await_tiles` on.
+template <class T, int kColumns, bool = kUsesWarpgroup<T>>
+struct OwnRows {
+  Fragments<T, kColumns> hold(Line<const T> source, LaneRows rows) { return {source, rows}; }
+};
+
+template <class T, int kColumns>
+struct OwnRows<T, kColumns, true> {
+  SharedTile<T, kOwnRows, kColumns> tile;
+
+  const auto& hold(Line<const T> source, LaneRows rows) {
+    tile.start_fetch(source, rows.top, rows.length);
+    return tile;
+  }
+};
+
+// A lane's share of the float32 results of products of T.
+template <class T, int kColumns>
 struct Sums {
   static constexpr int kShare = kColumns / 4;
-  float at[kTiles][kColumns / 8][4] = {};
+  float at[filled<T>(kColumns) / 8][4] = {};
 
-  float& operator()(int h, int i) { return at[h / 2][i / 2][h % 2 * 2 + i % 2]; }
-  float operator()(int h, int i) const { return at[h / 2][i / 2][h % 2 * 2 + i % 2]; }
+  float& operator()(int h, int i) { return at[i / 2][2 * h + i % 2]; }
+  float operator()(int h, int i) const { return at[i / 2][2 * h + i % 2]; }
 
   // Calls f(h, i) for each element.
   template <class F>
   static void for_each(F f) {
 #pragma unroll
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < 2 * kShare; ++i) f(i % 2, i / 2);
+  }
+
+  // Rounds each 16 columns to the left operand of a product.
+  void round(uint32 (&operands)[filled<T>(kColumns) / 16][4]) const {
 #pragma unroll
-      for (int h = 0; h < 2 * kTiles; ++h) f(h, i);
-    }
+    for (int n = 0; n < kColumns / 4; ++n)
+      operands[n / 4][n % 4] = round_pair<T>(at[n / 2][n % 2 * 2], at[n / 2][n % 2 * 2 + 1]);
   }
 
   // Writes `finish(sum)` for row h.
-  template <class T, class Finish>
+  template <class Finish>
   void write(T* row, int h, Finish finish) const {
 #pragma unroll
     for (int i = 0; i < kShare; i += 2) {
@@ -103,38 +167,52 @@ struct Sums {
   }
 };
 
+template <class T, class... Results>
+void await_products(Results&... sums) {
+  if constexpr (kUsesWarpgroup<T>) await_warpgroup(sums.at...);
+}
+
 // a @ tile.T
-template <class T, int kTiles, int kRows, int kDepth>
-Sums<kTiles, kRows> times_transposed(const Fragments<T, kTiles, kDepth>& a,
-                                     const SharedTile<T, kRows, kDepth>& tile) {
+template <class T, int kRows, int kDepth>
+Sums<T, kRows> times_transposed(const SharedTile<T, kOwnRows, kDepth>& a,
+                                const SharedTile<T, kRows, kDepth>& tile) {
+  Sums<T, kRows> sums;
+  prepare_products();
+  start_product<T, kRows, false>(sums.at, a.descriptor(0, 0), tile.descriptor(0, 0));
+#pragma unroll
+  for (int column = 16; column < kDepth; column += 16)
+    start_product<T, kRows, true>(sums.at, a.descriptor(0, column), tile.descriptor(0, column));
+  commit_products();
+  return sums;
+}
+
+template <class T, int kRows, int kDepth>
+Sums<T, kRows> times_transposed(const Fragments<T, kDepth>& a,
+                                const SharedTile<T, kRows, kDepth>& tile) {
   const int lane = threadIdx.x % kWarpSize;
-  Sums<kTiles, kRows> sums;
+  Sums<T, kRows> sums;
   if constexpr (is_half<T>) {
 #pragma unroll
-    for (int d = 0; d < kDepth / 16; ++d) {
+    for (int d = 0; d < filled<T>(kDepth) / 16; ++d) {
+      const auto word = [&](int h, int half) { return a.pairs[h][2 * d + half].at[0]; };
+      const uint32 own[4] = {word(0, 0), word(1, 0), word(0, 1), word(1, 1)};
 #pragma unroll
       for (int n = 0; n < kRows / 16; ++n) {
         uint32 b[4];
         load_matrices<false>(b, &tile.at[16 * n + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
-#pragma unroll
-        for (int m = 0; m < kTiles; ++m) {
-          const auto word = [&](int h, int half) { return a.pairs[2 * m + h][2 * d + half].at[0]; };
-          const uint32 own[4] = {word(0, 0), word(1, 0), word(0, 1), word(1, 1)};
-          multiply_add<T>(sums.at[m][2 * n], own, b[0], b[1]);
-          multiply_add<T>(sums.at[m][2 * n + 1], own, b[2], b[3]);
-        }
+        multiply_add<T>(sums.at[2 * n], own, b[0], b[1]);
+        multiply_add<T>(sums.at[2 * n + 1], own, b[2], b[3]);
       }
     }
   } else {
-    static_assert(kTiles == 1);
-    Sums<kTiles, kRows> small;
+    Sums<T, kRows> small;
 #pragma unroll
     for (int i = 0; i < kDepth / 4; i += 2) {
       const Halves<4> own({a(0, i), a(1, i), a(0, i + 1), a(1, i + 1)});
 #pragma unroll
       for (int n = 0; n < kRows / 8; ++n) {
         const Halves<2> b(load<2>(&tile.at[8 * n + lane / 4][lane_column(i)]).at);
-        multiply_add(sums.at[0][n], small.at[0][n], own, b);
+        multiply_add(sums.at[n], small.at[n], own, b);
       }
     }
     sums.for_each([&](int h, int i) { sums(h, i) += small(h, i); });
@@ -143,28 +221,32 @@ Sums<kTiles, kRows> times_transposed(const Fragments<T, kTiles, kDepth>& a,
 }
 
 // sums += weights @ tile
-template <class T, int kTiles, int kRows, int kWidth>
-void add_product(Sums<kTiles, kWidth>& sums, const Sums<kTiles, kRows>& weights,
+template <class T, int kRows, int kWidth>
+void add_product(Sums<T, kWidth>& sums, const Sums<T, kRows>& weights,
                  const SharedTile<T, kRows, kWidth>& tile) {
   const int lane = threadIdx.x % kWarpSize;
-  if constexpr (is_half<T>) {
+  uint32 rounded[kRows / 16][4];
+  if constexpr (is_half<T>) weights.round(rounded);
+
+  if constexpr (kUsesWarpgroup<T>) {
+    constexpr int kPanel = SharedTile<T, kRows, kWidth>::kPanel;
+    prepare_products(rounded, sums.at);
 #pragma unroll
     for (int k = 0; k < kRows / 16; ++k) {
-      uint32 own[kTiles][4];
 #pragma unroll
-      for (int h = 0; h < 2 * kTiles; ++h) {
-        own[h / 2][h % 2] = round_pair<T>(weights(h, 4 * k), weights(h, 4 * k + 1));
-        own[h / 2][h % 2 + 2] = round_pair<T>(weights(h, 4 * k + 2), weights(h, 4 * k + 3));
-      }
+      for (int column = 0; column < kWidth; column += kPanel)
+        start_product<T, kPanel>(sums.at + column / 8, rounded[k], tile.descriptor(16 * k, column));
+    }
+    commit_products();
+  } else if constexpr (is_half<T>) {
 #pragma unroll
-      for (int n = 0; n < kWidth / 16; ++n) {
+    for (int k = 0; k < kRows / 16; ++k) {
+#pragma unroll
+      for (int n = 0; n < filled<T>(kWidth) / 16; ++n) {
         uint32 b[4];
         load_matrices<true>(b, &tile.at[16 * k + lane % 16][16 * n + lane / 16 * 8]);
-#pragma unroll
-        for (int m = 0; m < kTiles; ++m) {
-          multiply_add<T>(sums.at[m][2 * n], own[m], b[0], b[1]);
-          multiply_add<T>(sums.at[m][2 * n + 1], own[m], b[2], b[3]);
-        }
+        multiply_add<T>(sums.at[2 * n], rounded[k], b[0], b[1]);
+        multiply_add<T>(sums.at[2 * n + 1], rounded[k], b[2], b[3]);
       }
     }
   } else {
@@ -180,7 +262,7 @@ void add_product(Sums<kTiles, kWidth>& sums, const Sums<kTiles, kRows>& weights,
         multiply_add(large, small, own, b);
       }
 #pragma unroll
-      for (int k = 0; k < 4; ++k) sums.at[0][n][k] += large[k] + small[k];
+      for (int k = 0; k < 4; ++k) sums.at[n][k] += large[k] + small[k];
     }
   }
 }

@@ -10,6 +10,17 @@ constexpr uint32 kWholeWarp = ~0u;
 
 inline Count thread_index() { return blockIdx.x * Count(blockDim.x) + threadIdx.x; }
 
+// Calls f(k, position, is_real) for the N positions of thread i, of which those past the end repeat
+// the last.
+template <int N, class F>
+void for_each_element(Count i, Count size, F f) {
+#pragma unroll
+  for (int k = 0; k < N; ++k) {
+    const Count position = (i / kBlockThreads * N + k) * kBlockThreads + i % kBlockThreads;
+    f(k, min(position, size - 1), position < size);
+  }
+}
+
 // From Hopper on, a kernel starts while the one before it is finishing, which hides the time of its
 // launch. It must call this before it touches memory. The next kernel may then start in its turn.
 inline void await_previous_kernel() {
@@ -17,6 +28,15 @@ inline void await_previous_kernel() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// Gives rest % length, and leaves the quotient in `rest`. In 32 bits that is a multiplication by
+// the low half of `reciprocal`, and a shift by the high half.
+inline Index take_digit(Count& rest, Count length, int64 reciprocal) {
+  const Count whole = rest;
+  rest = sizeof(Count) == 4 ? Count(uint64(whole) * uint32(reciprocal) >> (reciprocal >> 32))
+                            : whole / length;
+  return whole - rest * length;
 }
 
 // Where one position lies in each of N operands. A *locator* is a function that gives these.

@@ -1,5 +1,5 @@
-// Max pooling and its gradient over channels-last images. A thread takes N adjacent channels of one
-// pixel.
+// Pooling, and the gradient of max pooling, over channels-last images. A thread takes N adjacent
+// channels of one pixel.
 #pragma once
 
 #include "geometry.cuh"
@@ -73,6 +73,31 @@ void max_pool(const T* x, T* out, Count packs_per_pixel, Index image_step,
   Pack<T, N> results;
 #pragma unroll
   for (int k = 0; k < N; ++k) results.at[k] = convert<T>(peaks[k]);
+  store(out + thread_index() * N, results);
+}
+
+// The cells that count are those of the input, and along each axis of so much padding on each side.
+template <int N, class T, int kAxes>
+void avg_pool(const T* x, T* out, Count packs_per_pixel, Index image_step,
+              const PoolAxis (&axes)[kAxes], const Index (&counted)[2 * kAxes]) {
+  const Pixel<N, kAxes> window(packs_per_pixel, [&](int a) { return axes[a].positions; });
+  float sums[N] = {};
+  for_each_cell(axes, window.at, window.image * image_step + window.channel, [&](Index offset) {
+    const auto pack = load<N>(x + offset);
+#pragma unroll
+    for (int k = 0; k < N; ++k) sums[k] += wide(pack.at[k]);
+  });
+  Index count = 1;
+#pragma unroll
+  for (int a = 0; a < kAxes; ++a) {
+    Index along = 0, at = window.at[a] * axes[a].stride - axes[a].pad;
+    for (Index cell = 0; cell < axes[a].kernel; ++cell, at += axes[a].dilation)
+      along += at >= -counted[a] && at < axes[a].size + counted[kAxes + a];
+    count *= along;
+  }
+  Pack<T, N> results;
+#pragma unroll
+  for (int k = 0; k < N; ++k) results.at[k] = convert<T>(sums[k] / count);
   store(out + thread_index() * N, results);
 }
 

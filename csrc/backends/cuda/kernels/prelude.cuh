@@ -45,6 +45,16 @@ template <class A, class B>
 constexpr bool is_same = false;
 template <class A>
 constexpr bool is_same<A, A> = true;
+template <bool kCondition, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool kCondition, class A, class B>
+using Either = typename Choice<kCondition, A, B>::Type;
 template <class T>
 constexpr bool is_null = is_same<T, decltype(nullptr)>;
 template <class T>
@@ -81,6 +91,28 @@ inline float16 half_sub(float16 a, float16 b) {
 inline float16 half_mul(float16 a, float16 b) {
   asm("mul.rn.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
   return a;
+}
+
+constexpr float kLog2E = 1.44269504f;
+
+// Right to about two bits in the last place, and 0 in place of a subnormal.
+inline float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+inline float fast_exp(float x) { return fast_exp2(x * kLog2E); }
+
+// The normal distribution function, for half types, in half the instructions of `erf`. It is a
+// minimax fit to log2 of the lower tail: right to 7e-5 of that down to -5.5, and to 6e-4 down to
+// -10.
+inline float rough_normal_cdf(float x) {
+  constexpr float kTerms[] = {-9.6815491e-07f, 4.0534921e-05f, -0.00073021208f, 0.0075700403f,
+                              -0.051736451f,   -0.46089917f,   -1.1503494f,     -1};
+  float exponent = kTerms[0];
+#pragma unroll
+  for (int i = 1; i < 8; ++i) exponent = fmaf(exponent, fabsf(x), kTerms[i]);
+  const float tail = fast_exp2(exponent);
+  return x < 0 ? tail : 1 - tail;
 }
 
 // Integer arithmetic is unsigned, so that it wraps.

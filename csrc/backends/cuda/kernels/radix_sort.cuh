@@ -162,19 +162,23 @@ void count_digits(const T* x, int length, Count tiles, int pass, int* counts) {
 // A warp takes one digit of one line. `earlier` receives the sums over the tiles before each.
 inline void sum_counts(const int* counts, Count tiles, int* earlier, int* totals) {
   const Count task = thread_index() / kWarpSize, lane = threadIdx.x % kWarpSize;
-  const Count share = (tiles + kWarpSize - 1) / kWarpSize;
-  const Count begin = task * tiles + min(lane * share, tiles),
-              end = task * tiles + min((lane + 1) * share, tiles);
-  int own = 0;
-#pragma unroll 8
-  for (Count at = begin; at < end; ++at) own += counts[at];
-  int sum = running_sum_in_warp(own) - own;
-#pragma unroll 8
-  for (Count at = begin; at < end; ++at) {
-    earlier[at] = sum;
-    sum += __ldg(counts + at);
+  constexpr int kAtOnce = 8;  // So many loads are in flight.
+  counts += task * tiles;
+  earlier += task * tiles;
+  int total = 0;
+  for (Count first = 0; first < tiles; first += kAtOnce * kWarpSize) {
+    const auto tile = [&](int k) { return first + k * kWarpSize + lane; };
+    int own[kAtOnce];
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k) own[k] = tile(k) < tiles ? counts[tile(k)] : 0;
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k) {
+      const int sum = running_sum_in_warp(own[k]);
+      if (tile(k) < tiles) earlier[tile(k)] = total + sum - own[k];
+      total += __shfl_sync(kWholeWarp, sum, kWarpSize - 1);
+    }
   }
-  if (lane == kWarpSize - 1) totals[task] = sum;
+  if (lane == 0) totals[task] = total;
 }
 
 template <class Order, int kItems, class T, class Positions>

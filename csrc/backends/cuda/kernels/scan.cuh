@@ -77,8 +77,18 @@ void scan(Line<const T> x, Line<T> out, const Total* carries, ScanShape shape, L
     total = own.lane > 0 ? own.joined(carry, total) : carry;
   }
   out = out + own.at[1];
-  for (Index k = own.first; k < own.end; ++k) {
+  const auto result = [&](Index k) {
     total = k == 0 ? own.term(k) : own.joined(total, own.term(k));
-    out[k] = convert<T>(total);
+    return convert<T>(total);
+  };
+  // Lanes that wrote single elements would each touch another sector every time.
+  constexpr int N = sizeof(T) < 16 ? 16 / sizeof(T) : 1;
+  Index k = own.first;
+  for (; out.step == 1 && k + N <= own.end && reinterpret_cast<uint64>(&out[k]) % 16 == 0; k += N) {
+    Pack<T, N> results;
+#pragma unroll
+    for (int i = 0; i < N; ++i) results.at[i] = result(k + i);
+    store(&out[k], results);
   }
+  for (; k < own.end; ++k) out[k] = result(k);
 }

@@ -78,7 +78,7 @@ void load_matrices(uint32 (&b)[4], const void* row) {
   }
 }
 
-// Starts to copy 16 bytes to shared memory, or to write zeros there.
+// Starts to copy 16 bytes to shared memory, or to write zeros there without reading.
 inline void start_copy(void* target, const void* source, bool or_zeros) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
                "l"(source), "r"(or_zeros ? 0 : 16)
@@ -89,10 +89,4 @@ inline void start_copy(void* target, const void* source, bool or_zeros) {
 inline void await_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
   __syncthreads();
-}
-
-inline float fast_exp(float x) {
-  constexpr float kLog2E = 1.44269504f;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2E));
-  return x;
 }

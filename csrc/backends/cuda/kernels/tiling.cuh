@@ -96,10 +96,10 @@ class Tiling {
 
   // Combines the slots' totals, and writes them to a matrix of chunks and columns.
   template <class Combine, class T, int N>
-  void store_columns(T* out, Pack<T, N>* totals) const {
+  void store_columns(T* out, const Pack<T, N>* totals) const {
     auto* const of_threads = static_cast<Pack<T, N>*>(shared_totals());
     for_each_pack([&](int trip, Count pack, bool is_real) {
-      Pack<T, N>& own = totals[trip];
+      Pack<T, N> own = totals[trip];
       __syncthreads();
       // The upper half of the slots hands its totals to the lower, until one is left.
       for (int half = slots_ / 2; half > 0; half /= 2) {

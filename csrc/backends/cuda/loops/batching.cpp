@@ -70,10 +70,30 @@ bool can_join_batch(const Step& step) {
          kernel->blocks < INT32_MAX / static_cast<int64_t>(kMostWords);
 }
 
+// Mixed precision rounds each weight just before its first use, in a launch of its own. Training
+// keeps them all until the backward pass anyway, so those steps move to the front, where they
+// batch.
+void hoist_narrowed_inputs(std::vector<Step>& steps, const std::vector<BufferInfo>& buffers) {
+  std::vector<Step> early, others;
+  Footprint of_others;
+  for (Step& step : steps) {
+    const bool is_early =
+        can_join_batch(step) && step.inputs.size() == 1 &&
+        buffers[step.inputs[0].buffer].kind == BufferInfo::Kind::input &&
+        buffers[step.outputs[0].buffer].bytes < step.inputs[0].layout.without_repeats().bytes() &&
+        !of_others.must_precede(step);
+    if (!is_early) of_others.add(step);
+    (is_early ? early : others).push_back(std::move(step));
+  }
+  steps = std::move(early);
+  std::ranges::move(others, std::back_inserter(steps));
+}
+
 }  // namespace
 
 void batch_launches(Schedule& schedule) {
-  rewrite_phases(schedule, [](std::vector<Step> given) {
+  rewrite_phases(schedule, [&](std::vector<Step> given) {
+    hoist_narrowed_inputs(given, schedule.buffers);
     std::vector<Step> steps, independent;
     Footprint footprint;
     for (Step& step : given) {

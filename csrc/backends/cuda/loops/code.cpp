@@ -2,6 +2,7 @@
 // elements of a pack. `at[j]` is the offset of access j.
 #include "backends/cuda/loops/code.h"
 
+#include <deque>
 #include <map>
 
 #include "backends/cuda/loops/tiling.h"
@@ -15,6 +16,15 @@ using enum Register::Kind;
 
 std::vector<Step> loop_kernels(Lowering& lowering, const Loop& loop);
 
+// Of a large loop without packs.
+constexpr int kElementsPerThread = 4;
+
+// Without reductions, a loop is one row of packs, or else each single element is a row.
+int rank_of_rows(const Loop& loop, int width) {
+  if (loop.columns) return loop.row_rank();
+  return width > 1 ? 0 : loop.shape.size();
+}
+
 // The loops that combine the parts of each kind of total.
 using Sequels = std::map<Register::Kind, Loop>;
 
@@ -25,7 +35,7 @@ class LoopCode {
         loop_(loop),
         writer_(lowering, header),
         width_(pack_width(loop)),
-        row_rank_(loop.columns ? loop.row_rank() : 0),
+        row_rank_(rank_of_rows(loop, width_)),
         stages_(register_stages(loop)) {
     for (const Register& r : loop.registers) {
       const auto varies = [&](int operand) { return varies_[operand]; };
@@ -38,13 +48,16 @@ class LoopCode {
 
   // A thread for each pack.
   Step map() {
-    std::string code = cat("const auto at = ", locator(0, loop_.shape.size(), width_), "(i);\n");
-    code += row_registers(0);
     for (const Loop::Store& store : loop_.stores)
       targets_.push_back(writer_.output(store.access.operand));
-    code += pack_code(0, "true");
     writer_.mark_elementwise();
-    return writer_.for_each(loop_.size() / width_, code);
+    const std::string locate = locator(0, loop_.shape.size(), width_);
+    if (width_ == 1 && is_large(loop_)) {
+      const int64_t blocks = ceil_div(loop_.size(), kElementsPerThread * Writer::kThreads);
+      return writer_.launch(blocks, Writer::kThreads, several_elements(locate));
+    }
+    const std::string start = cat("const auto at = ", locate, "(i);\n", row_registers(0));
+    return writer_.for_each(loop_.size() / width_, start + pack_code(0, "true"));
   }
 
   // A block for each square across the innermost axis and `axis`.
@@ -53,9 +66,9 @@ class LoopCode {
     const Access &source = *accesses[0], &target = *accesses[1];
     const int64_t rows = loop_.shape[axis], columns = loop_.shape.back();
     constexpr int kLargeSide = 64, kSmallSide = 32;
-    const bool is_large =
+    const bool is_wide =
         std::min(rows, columns) > kSmallSide && size_of(source.operand.layout.dtype) <= 4;
-    const int side = is_large ? kLargeSide : kSmallSide;
+    const int side = is_wide ? kLargeSide : kSmallSide;
     Shape others = axis_range(0, loop_.shape.size() - 1);
     others.erase(axis);
     const Walk matrices(loop_.shape, others, {source.strides, target.strides});
@@ -72,7 +85,9 @@ class LoopCode {
     };
     return writer_.launch(
         matrices.size() * ceil_div(rows, side) * ceil_div(columns, side), Writer::kThreads,
-        call("transpose", {cat(side)},
+        call("transpose",
+             {cat(side), cat(transposed_width(source, axis)),
+              cat(transposed_width(target, loop_.shape.size() - 1))},
              {line(pointer, source.strides.back()),
               line(writer_.output(target.operand), target.strides[axis]), writer_.number(rows),
               writer_.number(columns), writer_.locator(matrices), function}));
@@ -122,6 +137,11 @@ class LoopCode {
   }
 
  private:
+  // How many elements a transposing thread moves at once, along the axis where they are adjacent.
+  int transposed_width(const Access& access, int axis) const {
+    const int width = pack_width(access.operand.layout.dtype, loop_.shape[axis]);
+    return takes_packs(access, axis, width) ? width : 1;
+  }
   bool varies_in_row(const Access& access) const {
     return std::any_of(access.strides.begin() + row_rank_, access.strides.end(),
                        [](int64_t stride) { return stride != 0; });
@@ -259,6 +279,27 @@ class LoopCode {
                effects, "}\n", after);
   }
 
+  // Without packs, a thread takes elements that lie a block apart. It stores them only at the end,
+  // so that all their loads can be in flight at once.
+  std::string several_elements(const std::string& locate) {
+    std::string arrays, results, stores;
+    for (size_t s = 0; s < loop_.stores.size(); ++s) {
+      const int source = loop_.stores[s].source;
+      arrays += cat(loop_.registers[source].dtype, " stored", s, "[", kElementsPerThread, "];\n");
+      results += cat("stored", s, "[k] = r", source, ";\n");
+      stores += cat(targets_[s], "[at[", first_store_access_ + s, "]] = stored", s, "[k];\n");
+    }
+    const std::string size = writer_.count(loop_.size());
+    const auto for_each_element = [&](const std::string& code) {
+      return cat("for_each_element<", kElementsPerThread, ">(i, ", size,
+                 ", [&](int k, Count position, bool is_real) {\n",
+                 "const auto at = locate(position);\n", code, "});\n");
+    };
+    return cat("const auto locate = ", locate, ";\n", arrays,
+               for_each_element(row_registers(0) + results),
+               for_each_element(cat("if (!is_real) return;\n", stores)));
+  }
+
   static std::string for_each_pack(const std::string& code) {
     if (code.empty()) return {};
     return cat("tiling.for_each_pack([&](int trip, Count pack, bool has_pack) {\n",
@@ -320,10 +361,43 @@ std::vector<Step> loop_kernels(Lowering& lowering, const Loop& loop) {
   return {LoopCode(lowering, loop, "combine.cuh").map()};
 }
 
+// Every new set of sizes waits for its kernels' text, and a network's layers repeat their loops.
+class RecentKernels {
+ public:
+  explicit RecentKernels(Lowering& lowering) : lowering_(lowering) {}
+
+  // The step must outlive this.
+  std::vector<Step> kernels_of(const Step& step) {
+    for (const auto& [model, kernel] : recent_) {
+      if (loop_of(step)->is_like(*loop_of(*model)) && buffer_sizes(step) == buffer_sizes(*model))
+        return {{step.inputs, step.outputs, kernel}};
+    }
+    std::vector<Step> kernels = loop_kernels(lowering_, *loop_of(step));
+    // A sequel needs temporaries of its own.
+    if (kernels.size() == 1) recent_.emplace_front(&step, kernels[0].work);
+    if (recent_.size() > kMostKept) recent_.pop_back();
+    return kernels;
+  }
+
+ private:
+  static constexpr size_t kMostKept = 32;
+
+  // They decide the width of a kernel's offsets.
+  Shape buffer_sizes(const Step& step) const {
+    Shape sizes;
+    step.for_each_operand([&](const Operand& x) { sizes.push_back(lowering_.buffer_of(x).bytes); });
+    return sizes;
+  }
+
+  Lowering& lowering_;
+  std::deque<std::pair<const Step*, std::shared_ptr<const Work>>> recent_;
+};
+
 }  // namespace
 
 std::vector<Step> with_loops_written(Lowering& lowering, std::vector<Step> given) {
   std::vector<Step> steps;
+  RecentKernels recent(lowering);
   for (Step& step : given) {
     if (step.undo && loop_of(*step.undo))
       *step.undo = loop_kernels(lowering, current_loop(*step.undo))[0];
@@ -331,7 +405,7 @@ std::vector<Step> with_loops_written(Lowering& lowering, std::vector<Step> given
       steps.push_back(std::move(step));
       continue;
     }
-    for (Step& kernel : loop_kernels(lowering, *loop_of(step))) {
+    for (Step& kernel : recent.kernels_of(step)) {
       kernel.name = step.name;
       kernel.flops = std::exchange(step.flops, 0);
       kernel.undo = step.undo;

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/loops/footprint.h"
 #include "backends/cuda/loops/tiling.h"
+#include "backends/cuda/loops/unrolling.h"
 #include "core/arrangement.h"
 
 namespace alnico::cuda {
@@ -52,12 +53,14 @@ void follow_order(Loop& follower, const Loop& leader) {
            is_dense({DType::bool_, loop.shape, access->strides});
   };
   for (const Access* model : theirs) {
-    const auto shares = [&](const Access* access) {
+    // Another innermost axis would scatter the follower's other accesses.
+    const auto shared = std::ranges::find_if(own, [&](const Access* access) {
       return access->operand.buffer == model->operand.buffer && is_dense_in(follower, access) &&
-             std::ranges::is_sorted(access->strides, std::greater());
-    };
-    if (!is_dense_in(leader, model) || std::ranges::none_of(own, shares)) continue;
+             (access->strides.empty() || access->strides.back() == 1);
+    });
+    if (!is_dense_in(leader, model) || shared == own.end()) continue;
 
+    follower.arrange(Layout{DType::bool_, follower.shape, (*shared)->strides}.memory_order());
     Loop in_memory(
         select(leader.shape, Layout{DType::bool_, leader.shape, model->strides}.memory_order()));
     if (!share_axes(follower, in_memory)) return;
@@ -156,6 +159,13 @@ Step fused_step(Loop loop, const Step& first, const Step& second) {
   return step;
 }
 
+void replace_loop(Step& step, Loop loop) {
+  Step replacement = loop_step(std::move(loop));
+  replacement.name = step.name;
+  replacement.flops = step.flops;
+  step = std::move(replacement);
+}
+
 // For each buffer, the steps that read it and those that write it, in order.
 struct Users {
   std::vector<std::vector<size_t>> readers, writers;
@@ -200,6 +210,8 @@ bool is_cheaper_to_recompute(const Loop& loop) {
 // Keeps steps in an order in which they can run, and merges each that it is given if it can.
 class Merger {
  public:
+  explicit Merger(const Schedule& schedule) : schedule_(schedule), users_(schedule) {}
+
   void add(Step step) {
     for (size_t back = 1; fusable_loop(step) && back <= std::min(kLookBack, steps_.size());
          ++back) {
@@ -220,6 +232,18 @@ class Merger {
     return shares;
   }
 
+  // The quick kernel for a transpose has one operand and one result, and any other is several times
+  // slower.
+  bool spoils_transpose(const Loop& first, const Loop& second, const Loop& merged) const {
+    if (!transposed_axis(first) && !transposed_axis(second)) return false;
+    const auto is_handed_over = [&](const Loop::Store& store) {
+      const int buffer = store.access.operand.buffer;
+      return is_temporary(schedule_, buffer) && users_.readers[buffer].size() == 1 &&
+             &store != &merged.stores.back();
+    };
+    return merged.accesses().size() - std::ranges::count_if(merged.stores, is_handed_over) > 2;
+  }
+
   // Of the steps between the two, those that need the first go after the merged step.
   bool try_merge(size_t index, const Step& step) {
     const Loop *first = fusable_loop(steps_[index]), &second = *loop_of(step);
@@ -237,7 +261,7 @@ class Merger {
     }
     if (of_followers.must_precede(step)) return false;
     std::optional<Loop> loop = joined(*first, second);
-    if (!loop || !is_feasible(*loop)) return false;
+    if (!loop || !is_feasible(*loop) || spoils_transpose(*first, second, *loop)) return false;
 
     Step merged = fused_step(std::move(*loop), steps_[index], step);
     std::vector<Step> followers;
@@ -250,6 +274,8 @@ class Merger {
     return true;
   }
 
+  const Schedule& schedule_;
+  const Users users_;
   std::vector<Step> steps_;
 };
 
@@ -268,11 +294,20 @@ void drop_unread_stores(Schedule& schedule) {
     loop.drop_unused_registers();
     // Its tiling depends on its stores and totals, so it may now have none.
     if (loop.has(row_total) != old->has(row_total) || !is_feasible(loop)) continue;
-    Step smaller = loop_step(std::move(loop));
-    smaller.name = step.name;
-    smaller.flops = step.flops;
-    step = std::move(smaller);
+    replace_loop(step, std::move(loop));
   }
+}
+
+// Gives whether it found any.
+bool unroll_short_totals(Schedule& schedule) {
+  bool has_found = false;
+  for (Step& step : schedule.steps) {
+    std::optional<Loop> loop = fusable_loop(step) ? unrolled(*loop_of(step)) : std::nullopt;
+    if (!loop || !is_feasible(*loop)) continue;
+    replace_loop(step, std::move(*loop));
+    has_found = true;
+  }
+  return has_found;
 }
 
 }  // namespace
@@ -321,13 +356,36 @@ void recompute_cheap_results(Schedule& schedule) {
   schedule.commit_step = abandonable;
 }
 
+void offer_dying_operands(Schedule& schedule) {
+  const std::vector<LiveRange> live = live_ranges(schedule);
+  for (int i = 0; i < std::ssize(schedule.steps); ++i) {
+    Step& step = schedule.steps[i];
+    step.donor = -1;
+    const Loop* loop = fusable_loop(step);
+    if (!loop || loop->columns) continue;
+    int input = 0;
+    for (const Register& r : loop->registers) {
+      const int buffer = r.access.operand.buffer;
+      const Access& result = loop->stores[0].access;
+      if (r.kind == load && live[buffer].last_step == i && is_temporary(schedule, buffer) &&
+          r.access.strides == result.strides &&
+          size_of(r.dtype) == size_of(result.operand.layout.dtype))
+        step.donor = input;
+      input += r.reads_memory();
+    }
+  }
+}
+
 void merge_loops(Schedule& schedule) {
-  rewrite_phases(schedule, [](std::vector<Step> steps) {
-    Merger merger;
-    for (Step& step : steps) merger.add(std::move(step));
-    return merger.take();
-  });
-  drop_unread_stores(schedule);
+  // A short total first takes in the loops before it, and once unrolled, those after it.
+  do {
+    Merger merger(schedule);
+    rewrite_phases(schedule, [&](std::vector<Step> steps) {
+      for (Step& step : steps) merger.add(std::move(step));
+      return merger.take();
+    });
+    drop_unread_stores(schedule);
+  } while (unroll_short_totals(schedule));
 }
 
 }  // namespace alnico::cuda

@@ -11,7 +11,10 @@ namespace alnico::cuda {
 void recompute_cheap_results(Schedule& schedule);
 
 // Merges nearby loops that walk a buffer in the same way, and drops the stores that nothing then
-// reads.
+// reads. Totals of very few terms become elementwise work.
 void merge_loops(Schedule& schedule);
+
+// Makes a loop's `donor` an operand that it is the last to read, and reads in step with its result.
+void offer_dying_operands(Schedule& schedule);
 
 }  // namespace alnico::cuda

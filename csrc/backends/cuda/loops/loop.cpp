@@ -1,5 +1,7 @@
 #include "backends/cuda/loops/loop.h"
 
+#include <tuple>
+
 #include "backends/cuda/writer.h"
 
 namespace alnico::cuda {
@@ -20,6 +22,20 @@ int Loop::row_rank() const {
 
 bool Loop::has(Register::Kind kind) const {
   return std::ranges::count(registers, kind, &Register::kind) > 0;
+}
+
+bool Loop::is_like(const Loop& other) const {
+  const auto of_access = [](const Access& a) { return std::tie(a.strides, a.operand.layout); };
+  const auto of_register = [&](const Register& r) {
+    return std::tuple_cat(std::tie(r.kind, r.dtype, r.bits, r.operands, r.code),
+                          of_access(r.access));
+  };
+  const auto of_store = [&](const Store& s) {
+    return std::tuple_cat(std::tie(s.source), of_access(s.access));
+  };
+  return shape == other.shape && columns == other.columns &&
+         std::ranges::equal(registers, other.registers, {}, of_register, of_register) &&
+         std::ranges::equal(stores, other.stores, {}, of_store, of_store);
 }
 
 std::vector<const Access*> Loop::accesses() const {
@@ -60,6 +76,10 @@ int Loop::position(int axis) {
   const Operand nowhere = {{DType::int64, shape, strides}};
   return add(
       {.kind = Register::Kind::position, .dtype = DType::int64, .access = {nowhere, strides}});
+}
+
+int Loop::integer(int64_t value) {
+  return add({.kind = Register::Kind::immediate, .dtype = DType::int64, .bits = value});
 }
 
 int Loop::compute(DType dtype, std::string code, SmallVector<int, 3> operands) {

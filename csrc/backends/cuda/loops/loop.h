@@ -54,6 +54,8 @@ struct Loop final : Work {
   int64_t rows() const { return size() / columns; }
   int row_rank() const;
   bool has(Register::Kind kind) const;
+  // Whether they differ in nothing but their operands' buffers.
+  bool is_like(const Loop& other) const;
   // Those of the registers, and then those of the stores.
   std::vector<const Access*> accesses() const;
 
@@ -61,6 +63,7 @@ struct Loop final : Work {
   int add(Register added);
   int load(const Operand& x);
   int position(int axis);
+  int integer(int64_t value);
   int compute(DType dtype, std::string code, SmallVector<int, 3> operands);
   void store(int source, const Operand& target);
 

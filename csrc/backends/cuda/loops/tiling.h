@@ -8,11 +8,17 @@ namespace alnico::cuda {
 
 // The adjacent elements that a thread takes at once: a *pack*.
 int pack_width(const Loop& loop);
+// Whether every `width` elements along an axis are adjacent and aligned.
+bool takes_packs(const Access& access, int axis, int width);
+// Whether it has a position for every thread that a GPU can run at once.
+bool is_large(const Loop& loop);
 
 // For a large loop with one load and one store: the axis that is innermost for the load, if that is
 // another than for the store.
 std::optional<int> transposed_axis(const Loop& loop);
 
+// Up to this length, one block takes a row whole, however few rows there are.
+inline constexpr int64_t kLongestRowOfOneBlock = 1 << 15;
 // Whether one block takes each row whole, so that its totals can be used in the same kernel.
 bool has_whole_rows(const Loop& loop);
 

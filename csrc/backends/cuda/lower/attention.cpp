@@ -14,14 +14,16 @@ namespace {
 // As in kernels/attention.cuh, attention_gradient.cuh and split_attention.cuh.
 constexpr int kThreads = 128, kQueriesPerTile = 64, kFeaturesPerLane = 8, kFewestKeys = 32,
               kPartialFields = 2, kSoftmaxFields = 2, kTermFields = 4;
-// With this many queries, a warp takes two tiles of them, which halves its reading of the keys.
-constexpr int64_t kLongQueries = 512, kManyQueries = 1 << 15;
+// Of a head, and of the gradients that one kernel sums in its registers.
+constexpr int64_t kMostFeatures = Writer::kWarpSize * kFeaturesPerLane;
 // With fewer tokens than this, the tensor cores' tiles would be nearly empty.
 constexpr int64_t kFewestTensorCoreTokens = 5;
 // Fewer keys than this do not repay the second kernel of a split.
 constexpr int64_t kFewestSplitKeys = 512;
 // The keys are split until there are this many blocks, and a block takes at most so many heads.
 constexpr int64_t kEnoughBlocks = 512, kMostHeadsPerBlock = 2;
+// More blocks hide the memory's latency better, if each still has enough keys to repay its merging.
+constexpr int64_t kMostBlocks = 4096, kKeysOfLongSplit = 512;
 // Positions are clamped to this. It is beyond any cache that kernels take.
 constexpr int64_t kFarPosition = 1 << 27;
 
@@ -30,8 +32,9 @@ bool is_multiple_up_to(const Dim& size, int64_t step, int64_t most) {
 }
 
 bool suits_tensor_cores(DType dtype, const Dim& depth, const Dim& width) {
-  return dtype != DType::float64 && is_multiple_up_to(depth, 16, 128) &&
-         is_multiple_up_to(width, 16, 128);
+  const int64_t most = is_half(dtype) ? kMostFeatures : kMostFeatures / 2;
+  return dtype != DType::float64 && is_multiple_up_to(depth, kFeaturesPerLane, most) &&
+         is_multiple_up_to(width, kFeaturesPerLane, most);
 }
 
 // With rows of adjacent elements that start at aligned addresses.
@@ -79,7 +82,7 @@ struct Heads {
 // The arguments with which the kernels learn of a mask. They find a head's offset in it at at[4].
 struct Masking {
   Shape strides;
-  std::string masked = "score", is_kept = "true";
+  std::string masked, is_kept = "true";
 
   explicit Masking(Shape of_operand) : strides(std::move(of_operand)) {}
   // `inputs` are those of `attention`.
@@ -91,8 +94,9 @@ struct Masking {
     const int64_t row_stride = strides[x.row_axis()];
     const std::string pointer = w.input(mask),
                       row = row_stride ? " + query * " + w.number(row_stride) : "";
-    const std::string element =
-        cat(pointer, "[at[4]", row, " + key * ", w.number(strides.back()), "]");
+    // With a step that the compiler knows, a lane's loads share one address.
+    const std::string step = strides.back() == 1 ? "1" : w.number(strides.back());
+    const std::string element = cat("(", pointer, " + (at[4]", row, "))[key * ", step, "]");
     if (mask.layout.dtype == DType::bool_) {
       masked = cat(element, " ? score : ", w.real(attrs["fill"].real()));
       is_kept = element;
@@ -102,6 +106,7 @@ struct Masking {
   }
 
   std::string mask_function() const {
+    if (masked.empty()) return "nullptr";
     return cat("[&](float score, auto at, Index query, Index key) { return ", masked, "; }");
   }
   std::string keep_function() const {
@@ -123,17 +128,13 @@ void add_tensor_core_attention(Lowering& lowering, Writer& w, const Heads& x,
   const Walk heads(x.out.layout.shape, axis_range(0, axis),
                    {x.q.layout.strides, x.k.layout.strides, x.v.layout.strides,
                     x.out.layout.strides, masking.strides});
-  const bool is_long = x.queries() >= kLongQueries && heads.size() * x.queries() >= kManyQueries;
-  const int tiles =
-      is_long && is_half(x.q.layout.dtype) && std::max(x.depth(), x.width()) <= 64 ? 2 : 1;
   const std::string body =
-      call("attention", {cat(x.depth()), cat(x.width()), cat(tiles), cat("ZeroRows::", zero_rows)},
+      call("attention", {cat(x.depth()), cat(x.width()), cat("ZeroRows::", zero_rows)},
            {w.input(x.q, axis), w.input(x.k, axis), w.input(x.v, axis), w.output(x.out, axis),
             statistics ? w.output(*statistics) : "nullptr", w.number(x.queries()),
             w.number(x.keys()), w.real(attrs["scale"].real()), w.locator(heads),
             cat("[&](auto at) { return ", reach, "; }"), masking.mask_function()});
-  lowering.add(w.launch(heads.size() * ceil_div(x.queries(), kQueriesPerTile * tiles), kThreads,
-                        body,
+  lowering.add(w.launch(heads.size() * ceil_div(x.queries(), kQueriesPerTile), kThreads, body,
                         2.0 * heads.size() * x.queries() * x.keys() * (x.depth() + x.width())));
 }
 
@@ -176,11 +177,11 @@ Operands lower_attention_gradient(Lowering& lowering, Site& site) {
                                           : add_attention(lowering, x, inputs, site.attrs);
   const Operand terms = floats_per_query(lowering, x, kTermFields);
 
-  // Adds one of the two kernels. `operands(writer)` gives its arguments between the cotangent and
+  // Adds one of the kernels. `operands(writer)` gives its arguments between the cotangent and
   // the lengths.
   const int axis = x.row_axis();
-  const auto add_kernel = [&](std::string_view function, int64_t rows,
-                              FunctionRef<std::string(Writer&)> operands) {
+  const auto add_kernel = [&](std::string_view function, const std::string& parameters,
+                              int64_t rows, FunctionRef<std::string(Writer&)> operands) {
     Writer w(lowering, "attention_gradient.cuh");
     const Masking masking(w, x, inputs, site.attrs);
     const Walk heads(g.layout.shape, axis_range(0, axis),
@@ -188,7 +189,7 @@ Operands lower_attention_gradient(Lowering& lowering, Site& site) {
                       masking.strides, forward.result.layout.strides, of_q.layout.strides,
                       of_k.layout.strides, of_v.layout.strides});
     const std::string body =
-        call(function, {cat(x.depth()), cat(x.width())},
+        call(function, {parameters},
              {w.input(x.q, axis), w.input(x.k, axis), w.input(x.v, axis), w.input(g, axis),
               operands(w), w.number(x.queries()), w.number(x.keys()),
               w.real(site.attrs["scale"].real()), w.locator(heads), reach_of(w, x, site.attrs),
@@ -196,23 +197,22 @@ Operands lower_attention_gradient(Lowering& lowering, Site& site) {
     lowering.add(w.launch(heads.size() * ceil_div(rows, kQueriesPerTile), kThreads, body,
                           2.0 * heads.size() * x.queries() * x.keys() * (x.depth() + x.width())));
   };
-  add_kernel("gradient_of_queries", x.queries(), [&](Writer& w) {
+  const std::string sizes = cat(x.depth(), ", ", x.width());
+  add_kernel("gradient_of_queries", sizes, x.queries(), [&](Writer& w) {
     return join(Texts{w.input(forward.result, axis), w.input(forward.statistics),
                       w.output(of_q, axis), w.output(terms)});
   });
-  add_kernel("gradient_of_keys", x.keys(), [&](Writer& w) {
-    return join(Texts{w.input(terms), w.output(of_k, axis), w.output(of_v, axis)});
-  });
+  const auto add_for_keys = [&](bool gives_keys, bool gives_values) {
+    add_kernel("gradient_of_keys", join(Texts{sizes, boolean(gives_keys), boolean(gives_values)}),
+               x.keys(), [&](Writer& w) {
+                 return join(Texts{w.input(terms), gives_keys ? w.output(of_k, axis) : "{}",
+                                   gives_values ? w.output(of_v, axis) : "{}"});
+               });
+  };
+  const bool fits_both = x.depth() + x.width() <= kMostFeatures;
+  add_for_keys(true, fits_both);
+  if (!fits_both) add_for_keys(false, true);
   return {of_q, of_k, of_v};
-}
-
-// Cuts an axis in two, the inner of this size.
-void split_axis(Operand& x, int axis, int64_t inner) {
-  Layout& layout = x.layout;
-  layout.shape[axis] /= inner;
-  layout.shape.insert(axis + 1, inner);
-  layout.strides.insert(axis + 1, layout.strides[axis]);
-  layout.strides[axis] *= inner;
 }
 
 // `starts` is broadcast to the shape of the result.
@@ -242,7 +242,8 @@ void add_split_attention(Lowering& lowering, Heads x, Operand starts, int64_t wi
 
   const int64_t most_keys = std::max<int64_t>(std::min(x.keys(), window), 1);
   const int64_t splits =
-      std::min(ceil_div(kEnoughBlocks, tasks.size()), ceil_div(most_keys, kFewestKeys));
+      std::max(std::min(ceil_div(kEnoughBlocks, tasks.size()), ceil_div(most_keys, kFewestKeys)),
+               std::min(kMostBlocks / tasks.size(), most_keys / kKeysOfLongSplit));
   const int lanes = std::bit_ceil<uint64_t>(std::max(x.depth(), x.width()) / kFeaturesPerLane);
   const Operand partials = lowering.temporary(
       Layout::contiguous(DType::float32, {rows.size(), splits, x.width() + kPartialFields}));
@@ -356,7 +357,6 @@ bool accepts_attention_gradient(const Call& call) {
 }
 
 bool accepts_cached_attention(const Call& call) {
-  constexpr int64_t kMostFeatures = Writer::kWarpSize * kFeaturesPerLane;
   return call[0].dtype() != DType::float64 && call[1].dtype() != DType::float64 &&
          is_multiple_up_to(call[0].size(-1), kFeaturesPerLane, kMostFeatures) &&
          is_multiple_up_to(call[2].size(-1), kFeaturesPerLane, kMostFeatures) &&

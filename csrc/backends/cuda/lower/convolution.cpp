@@ -1,155 +1,16 @@
-// Convolution and its two adjoints by cuDNN, channels-last. The first takes a bias, a residual and
-// ReLU.
+// Convolution and its two adjoints, channels-last. The first takes a bias, a residual and ReLU.
 #include "ops/convolution.h"
 
-#include "backends/cuda/cudnn_graph.h"
+#include "backends/cuda/lower/cudnn_convolution.h"
 #include "backends/cuda/lower/depthwise.h"
+#include "backends/cuda/lower/matmul.h"
+#include "ops/linalg.h"
 
 namespace alnico::cuda {
 namespace {
 
-using Wanted = CudnnGraph::Wanted;
-
-struct ConvolutionProblem {
-  Wanted wanted;
-  Layout x, filter, y;
-  Shape pads, strides, dilations;
-  int groups;
-  bool uses_tensor_cores, has_bias, has_residual, relu;
-};
-
-std::vector<int> as_ints(const Shape& numbers) { return {numbers.begin(), numbers.end()}; }
-
-class Convolution {
- public:
-  Convolution(Stream& owner, const ConvolutionProblem& p) : problem_(p) {
-    const int type = cudnn_type(p.x.dtype);
-    const int rank = p.x.rank();
-    const auto describe = [&](Owned& tensor, const Shape& shape) {
-      dnn.cudnnCreateTensorDescriptor(tensor.out());
-      dnn.cudnnSetTensorNdDescriptor(
-          tensor, type, rank, as_ints(shape).data(),
-          as_ints(Layout::dense(p.x.dtype, shape, channels_last(rank)).strides).data());
-    };
-    Shape per_channel(rank, 1);
-    per_channel[1] = p.y.shape[1];
-    describe(x_, p.x.shape);
-    describe(y_, p.y.shape);
-    describe(bias_, per_channel);
-    dnn.cudnnCreateFilterDescriptor(filter_.out());
-    dnn.cudnnSetFilterNdDescriptor(filter_, type, CUDNN_TENSOR_NHWC, rank,
-                                   as_ints(p.filter.shape).data());
-    dnn.cudnnCreateConvolutionDescriptor(window_.out());
-    dnn.cudnnSetConvolutionNdDescriptor(window_, rank - 2, as_ints(p.pads).data(),
-                                        as_ints(p.strides).data(), as_ints(p.dilations).data(),
-                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
-    dnn.cudnnSetConvolutionGroupCount(window_, p.groups);
-    dnn.cudnnSetConvolutionMathType(window_,
-                                    p.uses_tensor_cores ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
-    dnn.cudnnCreateActivationDescriptor(activation_.out());
-    dnn.cudnnSetActivationDescriptor(activation_,
-                                     p.relu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
-                                     CUDNN_PROPAGATE_NAN, 0);
-
-    // The first method of each is the quicker, and gives the same sums every time.
-    const auto choose = [&](const auto& measure, Handle first, Handle second, Handle result,
-                            int method, int fallback) {
-      if (measure.unchecked(owner.dnn(), first, second, window_, result, method_ = method, &bytes_))
-        measure(owner.dnn(), first, second, window_, result, method_ = fallback, &bytes_);
-    };
-    if (p.wanted == Wanted::y) {
-      choose(dnn.cudnnGetConvolutionForwardWorkspaceSize, x_, filter_, y_,
-             CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-             CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
-    } else if (p.wanted == Wanted::x) {
-      choose(dnn.cudnnGetConvolutionBackwardDataWorkspaceSize, filter_, y_, x_,
-             CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0);
-    } else {
-      choose(dnn.cudnnGetConvolutionBackwardFilterWorkspaceSize, x_, y_, filter_,
-             CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0);
-    }
-    bytes_ = std::max<size_t>(bytes_, Stream::kWorkspaceBytes);
-  }
-
-  // The two that are given, in cuDNN's order, then [bias], [residual] and the one that is wanted.
-  void operator()(Stream& owner, Handle stream, std::span<void* const> operands) const {
-    static constexpr float kFactors[] = {0, 1};
-    void* const workspace = owner.workspace(bytes_);
-    dnn.cudnnSetStream(owner.dnn(), stream);
-    const auto run = [&](const auto& function, Handle first, Handle second, Handle result) {
-      function(owner.dnn(), &kFactors[1], first, operands[0], second, operands[1], window_, method_,
-               workspace, bytes_, &kFactors[0], result, operands.back());
-    };
-    if (problem_.wanted == Wanted::x) return run(dnn.cudnnConvolutionBackwardData, filter_, y_, x_);
-    if (problem_.wanted == Wanted::filter)
-      return run(dnn.cudnnConvolutionBackwardFilter, x_, y_, filter_);
-    if (!problem_.has_bias) return run(dnn.cudnnConvolutionForward, x_, filter_, y_);
-    if (method_ == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
-      const auto& fused = dnn.cudnnConvolutionBiasActivationForward;
-      const int status =
-          fused.unchecked(owner.dnn(), &kFactors[1], x_, operands[0], filter_, operands[1], window_,
-                          method_, workspace, bytes_, &kFactors[problem_.has_residual], y_,
-                          operands[3], bias_, operands[2], activation_, y_, operands.back());
-      if (status == 0) return;
-      const bool is_unsupported =
-          status >= CUDNN_STATUS_NOT_SUPPORTED && status < CUDNN_STATUS_INTERNAL_ERROR;
-      if (!is_unsupported) fail_call(fused.name, status);
-    }
-    // The fused call takes only that one method, and not every shape.
-    void* const y = operands.back();
-    run(dnn.cudnnConvolutionForward, x_, filter_, y_);
-    dnn.cudnnAddTensor(owner.dnn(), &kFactors[1], bias_, operands[2], &kFactors[1], y_, y);
-    if (problem_.has_residual)
-      dnn.cudnnAddTensor(owner.dnn(), &kFactors[1], y_, operands[3], &kFactors[1], y_, y);
-    if (problem_.relu)
-      dnn.cudnnActivationForward(owner.dnn(), activation_, &kFactors[1], y_, y, &kFactors[0], y_,
-                                 y);
-  }
-
- private:
-  const Cudnn& dnn = cudnn();
-  ConvolutionProblem problem_;
-  Owned x_{dnn.cudnnDestroyTensorDescriptor}, y_{dnn.cudnnDestroyTensorDescriptor},
-      bias_{dnn.cudnnDestroyTensorDescriptor};
-  Owned filter_{dnn.cudnnDestroyFilterDescriptor}, window_{dnn.cudnnDestroyConvolutionDescriptor},
-      activation_{dnn.cudnnDestroyActivationDescriptor};
-  int method_;
-  size_t bytes_;
-};
-
-// Float32 has none, since most of them would round it to TF32.
-std::optional<Rivals> rival_convolutions(const ConvolutionProblem& p) {
-  constexpr int kRivals = 4;
-  if (!is_half(p.x.dtype) || p.has_bias) return {};
-  const auto make = [p](Stream& stream, std::span<void* const>) {
-    // The step's operands are the two that are given, and then the one that is wanted.
-    constexpr int kNumbers[][3] = {{0, 1, 2}, {2, 0, 1}, {0, 2, 1}};
-    CudnnGraph graph;
-    const auto operand = [&](int which, const Layout& x) {
-      return graph.operand(kNumbers[static_cast<int>(p.wanted)][which],
-                           Layout::dense(x.dtype, x.shape, channels_last(x.shape.size())));
-    };
-    graph.convolution(p.wanted, {p.pads, p.strides, p.dilations}, operand(0, p.x),
-                      operand(1, p.filter), operand(2, p.y));
-    return graph.kernels(stream, kRivals, false);
-  };
-  return Rivals{cat("convolution ", static_cast<int>(p.wanted), p.x.dtype, p.x.shape,
-                    p.filter.shape, p.y.shape, p.pads, p.strides, p.dilations),
-                make};
-}
-
-// A channels-last copy of x with zeros around it.
-Operand padded(Lowering& lowering, const Operand& x, const Shape& before, const Shape& after) {
-  Shape shape = x.layout.shape;
-  for (int axis = 0; axis < shape.size(); ++axis) shape[axis] += before[axis] + after[axis];
-  const Operand whole = lowering.new_image(x.layout.dtype, shape);
-  Operand inside = whole;
-  for (int axis = 0; axis < shape.size(); ++axis)
-    inside.layout = inside.layout.sliced(axis, before[axis], x.layout.shape[axis]);
-  lowering.add_copy(whole, lowering.zeros(x.layout.dtype, shape));
-  lowering.add_copy(inside, x);
-  return whole;
-}
+// Tensor cores take channels in groups of so many, or a first layer's in half as many.
+constexpr int64_t kChannelGroup = 8;
 
 // cuDNN pads both sides of an axis alike. This is x with the rest of its padding, and with zeros up
 // to a number of channels.
@@ -161,8 +22,9 @@ Operand evenly_padded(Lowering& lowering, const Operand& x, const Shape& pads, i
     before[i + 2] = std::max<int64_t>(pads[i] - pads[i + axes], 0);
     after[i + 2] = std::max<int64_t>(pads[i + axes] - pads[i], 0);
   }
-  return before == none && after == none ? lowering.in_channels_last(x)
-                                         : padded(lowering, x, before, after);
+  if (before == none && after == none) return lowering.in_channels_last(x);
+  return add_padded(lowering, x, lowering.zeros(x.layout.dtype, {}), before, after,
+                    channels_last(x.layout.rank()));
 }
 
 Operand result_of(Lowering& lowering, const Site& site) {
@@ -199,29 +61,71 @@ void add_convolution(Lowering& lowering, const Site& site, Wanted wanted, const 
   if (site.residual) step.inputs.push_back(lowering.in_channels_last(*site.residual));
   const Layout& unpadded = wanted == Wanted::filter ? filter.layout : site.inputs[1].layout;
   step.flops = 2.0 * y.layout.size() * unpadded.size() / y.layout.shape[1];
-  step.work = std::make_shared<LibraryCall>(
-      [problem, convolution = std::shared_ptr<Convolution>()](
-          Stream& owner, Handle stream, std::span<void* const> operands) mutable {
-        if (!convolution) convolution = std::make_shared<Convolution>(owner, problem);
-        (*convolution)(owner, stream, operands);
-      },
-      rival_convolutions(problem));
+  step.work = cudnn_convolution(problem);
   lowering.add(std::move(step));
+}
+
+// Windows that neither overlap nor leave gaps are the rows of a matrix product. That covers
+// pointwise convolutions, and the patches of a vision transformer, whose few channels suit cuDNN
+// badly. But only cuDNN can apply ReLU on the way.
+std::optional<Operand> try_as_product(Lowering& lowering, Site& site) {
+  const Operand &x = site.inputs[0], &filter = site.inputs[1];
+  const Layout& y = site.results[0];
+  const int rank = y.rank(), axes = rank - 2;
+  const Shape kernel = filter.layout.shape.slice(2, rank);
+  const bool is_pointwise = element_count(kernel) == 1;
+  if (!is_half(y.dtype) || site.low || site.attrs["groups"].integer() != 1 ||
+      site.attrs["strides"].integers() != kernel ||
+      site.attrs["pads"].integers() != Shape(2 * axes, 0) ||
+      site.attrs["dilations"].integers() != Shape(axes, 1) ||
+      (!is_pointwise && x.layout.shape[1] >= kChannelGroup))
+    return {};
+
+  // Images, positions, cells and channels, as the filter's rows are stored.
+  const Shape order = channels_last(rank);
+  Layout windows = x.layout.permuted(order);
+  for (int i = 0; i < axes; ++i) {
+    windows.shape[1 + i] = y.shape[2 + i];
+    windows.shape.insert(1 + axes + i, kernel[i]);
+    windows.strides.insert(1 + axes + i, int64_t{windows.strides[1 + i]});
+    windows.strides[1 + i] *= kernel[i];
+  }
+  const int64_t columns = y.shape[1], rows = y.size() / columns,
+                depth = filter.layout.size() / columns;
+  const auto matrix = [&](const Operand& stack, const Shape& shape) {
+    const Operand source = stack.layout.reshaped(shape) ? stack : lowering.row_major(stack);
+    return source.with(*source.layout.reshaped(shape));
+  };
+  const Operand weights = matrix(filter.with(filter.layout.permuted(order)), {columns, depth});
+  Site product{
+      ops::matmul,
+      site.attrs,
+      {matrix(x.with(windows), {rows, depth}), weights.with(weights.layout.permuted({1, 0}))},
+      {Layout::contiguous(y.dtype, {rows, columns})}};
+  if (site.bias) product.bias = matrix(*site.bias, {columns});
+  if (site.residual)
+    product.residual =
+        matrix(site.residual->with(site.residual->layout.permuted(order)), {rows, columns});
+  return add_product(lowering, product).with(Layout::dense(y.dtype, y.shape, order));
 }
 
 Operands lower_forward(Lowering& lowering, Site& site) {
   if (const auto result = try_depthwise(lowering, site)) return {*result};
+  if (const auto result = try_as_product(lowering, site)) return {*result};
   const Operand y = result_of(lowering, site);
-  // Tensor cores take channels in groups.
   const bool uses_groups = is_half(y.layout.dtype) && site.attrs["groups"].integer() == 1;
+  const int64_t given = site.inputs[0].layout.shape[1];
+  const int64_t group = given <= kChannelGroup / 2 ? kChannelGroup / 2 : kChannelGroup;
   const auto arranged = [&](const Operand& x, const Shape& pads) {
-    const int64_t channels = x.layout.shape[1];
     return evenly_padded(lowering, x, pads,
-                         uses_groups ? round_up(channels, channels <= 4 ? 4 : 8) : channels);
+                         uses_groups ? round_up(given, group) : x.layout.shape[1]);
   };
   const Operand x = arranged(site.inputs[0], site.attrs["pads"].integers()),
                 filter = arranged(site.inputs[1], {});
-  if (!site.bias || !uses_groups || y.layout.rank() > 4 || y.layout.shape[1] % 8 != 0) {
+  // cuDNN is often slow at a first layer, so that stays plain for its rivals unless it has a ReLU.
+  const bool stays_plain = !site.low && x.layout.shape[1] < kChannelGroup;
+  if (!site.bias || !uses_groups || stays_plain || y.layout.rank() > 4 ||
+      y.layout.shape[1] % kChannelGroup != 0) {
     site.bias = site.residual = std::nullopt;
     site.low.reset();
   }
@@ -237,6 +141,7 @@ Operands lower_transposed(Lowering& lowering, Site& site) {
 }
 
 Operands lower_weight_gradient(Lowering& lowering, Site& site) {
+  if (const auto result = try_depthwise_weight_gradient(lowering, site)) return {*result};
   const Operand filter = result_of(lowering, site), y = lowering.in_channels_last(site.inputs[1]);
   const Operand x = evenly_padded(lowering, site.inputs[0], site.attrs["pads"].integers(),
                                   site.inputs[0].layout.shape[1]);

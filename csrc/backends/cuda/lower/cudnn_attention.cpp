@@ -9,7 +9,7 @@ namespace alnico::cuda {
 
 Rivals cudnn_attention(const Layout& q, const Layout& k, const Layout& v, const Layout& out,
                        float scale, bool is_causal) {
-  // cuDNN recognises attention only in this spelling.
+  // cuDNN recognises attention only in this spelling, with a log-sum-exp that nothing reads.
   const auto make = [=](Stream& stream, std::span<void* const>) {
     CudnnGraph graph;
     auto scores =
@@ -27,6 +27,7 @@ Rivals cudnn_attention(const Layout& q, const Layout& k, const Layout& v, const 
     const auto terms = graph.pointwise(CUDNN_POINTWISE_EXP,
                                        {graph.pointwise(CUDNN_POINTWISE_SUB, {scores, peaks})});
     const auto totals = graph.reduce_rows(CUDNN_REDUCE_TENSOR_ADD, terms);
+    graph.pointwise(CUDNN_POINTWISE_ADD, {peaks, graph.pointwise(CUDNN_POINTWISE_LOG, {totals})});
     const auto weights = graph.pointwise(CUDNN_POINTWISE_DIV, {terms, totals}, q.dtype);
     graph.matmul(weights, graph.operand(2, v), graph.operand(3, out));
     return graph.kernels(stream, 1, true);

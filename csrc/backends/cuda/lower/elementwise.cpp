@@ -47,7 +47,8 @@ std::string logistic(DType type, std::string_view x) {
 
 std::string gelu(DType type, const Attrs& attrs) {
   if (attrs["approximate"].as<ops::GeluForm>() == ops::GeluForm::erf)
-    return "a * (1 + erf(a * decltype(a)(0.70710678118654752))) / 2";
+    return is_half(type) ? "a * rough_normal_cdf(a)"
+                         : "a * (1 + erf(a * decltype(a)(0.70710678118654752))) / 2";
   return cat(
       "a * (",
       logistic(type,
@@ -112,6 +113,9 @@ const Registration elementwise_operations = {
      }}},
     {ops::normal_quantile, code<"normcdfinv(double(a))">()},
     {ops::sigmoid, {.expression = [](DType type, const Attrs&) { return logistic(type, "a"); }}},
+    {ops::silu,
+     {.expression = [](DType type,
+                       const Attrs&) { return cat("a * (", logistic(type, "a"), ")"); }}},
     {ops::gelu, {.expression = gelu}},
     {ops::real_part, for_all<"a.real">()},
     {ops::imag_part, for_all<"a.imag">()},
@@ -124,6 +128,8 @@ const Registration elementwise_operations = {
 
 int add_operand(const Lowering& lowering, Loop& loop, const Operand& x) {
   const std::optional<int64_t> bits = lowering.immediate(x);
+  if (const Operand source = lowering.before_cast(x); source.buffer != x.buffer)
+    return loop.compute(x.layout.dtype, "stored_a", {loop.load(source)});
   if (!bits) return loop.load(x);
   return loop.add(
       {.kind = Loop::Register::Kind::immediate, .dtype = x.layout.dtype, .bits = *bits});

@@ -2,6 +2,7 @@
 #include "ops/indexing.h"
 
 #include <bit>
+#include <cmath>
 
 #include "backends/cuda/lower/sorting.h"
 #include "backends/cuda/writer.h"
@@ -14,6 +15,9 @@ constexpr int64_t kFewestFusedElements = 1 << 16;
 // Sorting a scatter's indices takes several launches. It is worth those for long lines, which every
 // thread would otherwise read whole, and for many that are not tiny.
 constexpr int64_t kLongLine = 256, kTinyLine = 8, kManyIndices = 1 << 18;
+
+// As in kernels/scatter.cuh. A line with fewer spans does not repay their kernel.
+constexpr int64_t kShortestSpan = 128, kFewestSpans = 4;
 
 // Checks indices against an axis and makes them non-negative. Those that repeat are done once.
 Operand wrapped(Lowering& lowering, const Operand& indices, int64_t size) {
@@ -162,20 +166,39 @@ Step sorted_scatter(Lowering& lowering, const Scatter& s) {
     strides[s.axis] = 0;
     return strides;
   };
+  const Shape in_sorted = Layout::dense(DType::int64, distinct, order).broadcast_to(shape).strides;
+  // A thread then takes as many spans as elements, more or less. Regrouping a product could make it
+  // overflow.
+  const int64_t span = std::max<int64_t>(kShortestSpan, std::sqrt(s.length()) / 2);
+  std::optional<Operand> totals;
+  if (s.reduce != ops::Reduce::none && s.reduce != ops::Reduce::prod &&
+      s.length() >= kFewestSpans * span) {
+    Shape spans = shape, of_spans = in_sorted;
+    spans[s.axis] /= span;
+    of_spans[s.axis] *= span;
+    totals = lowering.temporary(Layout::contiguous(s.values.layout.dtype, spans));
+    const Walk walk(spans, axis_range(0, shape.size()),
+                    {of_spans, beside_axis(s.values), totals->layout.strides});
+    Writer w(lowering, "scatter.cuh");
+    lowering.add(w.for_each(walk.size(), call("combine_spans", {combiner(s.reduce)},
+                                              {w.input(sorted.keys), w.input(sorted.positions),
+                                               w.input(s.values, s.axis), w.output(*totals),
+                                               w.number(span), w.locator(walk)})));
+  }
+
   Shape place(shape.size(), 0);
   place[s.axis] = 1;
   const Walk walk(shape, axis_range(0, shape.size()),
-                  {beside_axis(s.target),
-                   Layout::dense(DType::int64, distinct, order).broadcast_to(shape).strides,
-                   beside_axis(s.values), s.saved_strides(), place});
-
+                  {beside_axis(s.target), in_sorted, beside_axis(s.values), s.saved_strides(),
+                   totals ? beside_axis(*totals) : Shape(shape.size(), 0), place});
   Writer w(lowering, "scatter.cuh");
   const std::string none = cat("static_cast<", s.target.layout.dtype, "*>(nullptr)");
-  Step write = w.for_each(walk.size(), call("scatter_sorted", {combiner(s.reduce)},
-                                            {w.output(s.target, s.axis), w.input(sorted.keys),
-                                             w.input(sorted.positions), w.input(s.values, s.axis),
-                                             s.saved ? w.output(*s.saved) : none,
-                                             w.number(s.length()), w.locator(walk)}));
+  Step write = w.for_each(
+      walk.size(),
+      call("scatter_sorted", {combiner(s.reduce)},
+           {w.output(s.target, s.axis), w.input(sorted.keys), w.input(sorted.positions),
+            w.input(s.values, s.axis), s.saved ? w.output(*s.saved) : none, w.number(s.length()),
+            totals ? w.input(*totals, s.axis) : "{}", w.number(span), w.locator(walk)}));
   if (!s.saved) return write;
   Writer back(lowering, "scatter.cuh");
   write.undo = std::make_shared<Step>(

@@ -1,5 +1,7 @@
 // Matrix products by cuBLASLt, with a bias and a residual. It is column-major, so it is given
 // c.mT = b.mT @ a.mT.
+#include "backends/cuda/lower/matmul.h"
+
 #include <bit>
 #include <map>
 
@@ -212,8 +214,22 @@ void add_plain_product(Lowering& lowering, Operand a, Operand b, const Operand& 
                                 w.number(a.layout.shape.back()), w.output(out), w.locator(walk)})));
 }
 
-Operands lower_matmul(Lowering& lowering, Site& site) {
-  if (const auto result = try_dense_gemv(lowering, site)) return {*result};
+Operands lower_matmul(Lowering& lowering, Site& site) { return {add_product(lowering, site)}; }
+
+const Registration matmul_operations = {
+    {ops::matmul,
+     {.lower = lower_matmul,
+      .bias_axis =
+          [](const Call& call) {
+            return call[1].rank() == 2 && call[0].dtype() != DType::float64 ? std::optional(-1)
+                                                                            : std::nullopt;
+          }}},
+};
+
+}  // namespace
+
+Operand add_product(Lowering& lowering, Site& site) {
+  if (const auto result = try_dense_gemv(lowering, site)) return *result;
   Operand a = site.inputs[0], b = site.inputs[1];
   const Operand out = lowering.temporary(site.results[0]);
   const Shape& shape = out.layout.shape;
@@ -224,7 +240,7 @@ Operands lower_matmul(Lowering& lowering, Site& site) {
     site.bias = site.residual = std::nullopt;
     depth == 0 ? lowering.add_copy(out, lowering.zeros(out.layout.dtype, shape))
                : add_plain_product(lowering, a, b, out);
-    return {out};
+    return out;
   }
   // With one matrix on the right, the batch is just more rows.
   const int64_t count = b.layout.rank() <= 2 ? 1 : element_count(batch),
@@ -263,18 +279,7 @@ Operands lower_matmul(Lowering& lowering, Site& site) {
       },
       rival_products(problem));
   lowering.add(std::move(step));
-  return {out};
+  return out;
 }
 
-const Registration matmul_operations = {
-    {ops::matmul,
-     {.lower = lower_matmul,
-      .bias_axis =
-          [](const Call& call) {
-            return call[1].rank() == 2 && call[0].dtype() != DType::float64 ? std::optional(-1)
-                                                                            : std::nullopt;
-          }}},
-};
-
-}  // namespace
 }  // namespace alnico::cuda

@@ -5,6 +5,7 @@
 #include "ops/creation.h"
 #include "ops/indexing.h"
 #include "ops/random.h"
+#include "ops/resampling.h"
 #include "ops/shape.h"
 
 namespace alnico::cuda {
@@ -63,6 +64,28 @@ Operands lower_slice_scatter(Lowering& lowering, Site& site) {
   return {out};
 }
 
+// One copy, in which each axis is followed by another for the repeats.
+Operands lower_upsample(Lowering& lowering, Site& site) {
+  const Operand out = like_largest(lowering, site);
+  const Shape factors = site.attrs["factors"].integers();
+  Operand source = site.inputs[0], target = out;
+  for (int axis = factors.size(); axis-- > 0;) {
+    source.layout.shape.insert(axis + 1, factors[axis]);
+    source.layout.strides.insert(axis + 1, 0);
+    split_axis(target, axis, factors[axis]);
+  }
+  lowering.add_copy(target, source);
+  return {out};
+}
+
+Operands lower_pad(Lowering& lowering, Site& site) {
+  const Operand& x = site.inputs[0];
+  return {add_padded(lowering, x, site.inputs[1], site.attrs["before"].integers(),
+                     site.attrs["after"].integers(), x.layout.memory_order())};
+}
+
+bool accepts_pad(const Call& call) { return !call[0].shape().contains(0); }
+
 Operands lower_iota(Lowering& lowering, Site& site) {
   const Operand out = lowering.temporary(site.results[0]);
   Loop loop(out.layout.shape);
@@ -91,9 +114,43 @@ const Registration movement_operations = {
     {ops::concat, {.lower = lower_concat}},
     {ops::interleave, {.lower = lower_interleave}},
     {ops::slice_scatter, {.lower = lower_slice_scatter}},
+    {ops::upsample, {.lower = lower_upsample}},
+    {ops::pad, {.accepts = accepts_pad, .lower = lower_pad}},
     {ops::iota, {.lower = lower_iota}},
     {ops::random_bits, {.lower = lower_random_bits}},
 };
 
 }  // namespace
+
+// One loop, in which a position outside x reads its first element and drops that.
+Operand add_padded(Lowering& lowering, const Operand& x, const Operand& fill, const Shape& before,
+                   const Shape& after, const Shape& order) {
+  Shape shape = x.layout.shape, strides = x.layout.strides;
+  for (int axis = 0; axis < shape.size(); ++axis) shape[axis] += before[axis] + after[axis];
+  Loop loop(shape);
+  int is_inside = loop.compute(DType::bool_, "true", {}),
+      offset = loop.compute(DType::int64, "0", {});
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == x.layout.shape[axis]) continue;
+    const int at = loop.compute(DType::int64, "Index(a) - Index(b)",
+                                {loop.position(axis), loop.integer(before[axis])});
+    is_inside = loop.compute(DType::bool_, "a && Count(b) < Count(c)",
+                             {is_inside, at, loop.integer(x.layout.shape[axis])});
+    offset = loop.compute(DType::int64, "Index(a) + Index(b) * Index(c)",
+                          {offset, at, loop.integer(std::exchange(strides[axis], 0))});
+  }
+  const DType dtype = x.layout.dtype;
+  const int element =
+      loop.add({.kind = Loop::Register::Kind::lookup,
+                .dtype = dtype,
+                .operands = {loop.compute(DType::int64, "a ? b : 0", {is_inside, offset})},
+                .access = {x, strides},
+                .bits = 1});
+  const int result = loop.compute(dtype, "a ? stored_b : stored_c",
+                                  {is_inside, element, add_operand(lowering, loop, fill)});
+  const Operand whole = lowering.temporary(Layout::dense(dtype, shape, order));
+  lowering.add(map_step(std::move(loop), result, whole));
+  return whole;
+}
+
 }  // namespace alnico::cuda

@@ -13,30 +13,6 @@ const Registration reduction_operations = {
     {ops::min, {.accepts = is_not_half, .reduce = ops::Reduce::min}},
 };
 
-// So few terms are quicker side by side in one thread.
-constexpr int64_t kMostUnrolledTerms = 4;
-
-// A loop over the results, which has a copy of the registers for each term.
-Step unrolled_reduction(const Loop& terms, int term, ops::Reduce reduce, const Shape& axes,
-                        const Operand& out) {
-  const DType dtype = out.layout.dtype;
-  const Shape lengths = select(terms.shape, axes);
-  Loop loop(out.layout.shape);
-  int total = loop.compute(dtype, identity(reduce, dtype), {});
-  for (int64_t number = 0; number < element_count(lengths); ++number) {
-    std::vector<int> copies;
-    for (Loop::Register r : terms.registers) {
-      for (int& operand : r.operands) operand = copies[operand];
-      int64_t rest = number;
-      for (int i = axes.size(); r.has_access() && i-- > 0; rest /= lengths[i])
-        r.access.operand.layout.offset += rest % lengths[i] * r.access.strides[axes[i]];
-      copies.push_back(loop.add(std::move(r)));
-    }
-    total = loop.compute(dtype, cat(combiner(reduce), "()(a, b)"), {total, copies[term]});
-  }
-  return map_step(std::move(loop), total, out);
-}
-
 }  // namespace
 
 const char* combiner(ops::Reduce reduce) {
@@ -73,14 +49,6 @@ Operand add_reduction(Lowering& lowering, Loop loop, int term, ops::Reduce reduc
   }
 
   using enum Loop::Register::Kind;
-  // A plain row keeps its form, in which it fuses with the rest of the row's work.
-  const int64_t length = element_count(select(loop.shape, axes));
-  const bool is_plain_row = length > 1 && reduces_rows &&
-                            std::ranges::equal(reduced, order.slice(kept.size(), order.size()));
-  if (length <= kMostUnrolledTerms && !is_plain_row && !loop.has(position)) {
-    lowering.add(unrolled_reduction(loop, term, reduce, axes, out));
-    return out;
-  }
   loop.store(loop.add({reduces_rows ? row_total : column_total, dtype, combiner(reduce), {term}}),
              out);
   const Shape& inner = reduces_rows ? reduced : kept;

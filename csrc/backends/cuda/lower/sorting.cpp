@@ -2,6 +2,7 @@
 #include "backends/cuda/lower/sorting.h"
 
 #include <bit>
+#include <cmath>
 
 #include "backends/cuda/writer.h"
 #include "ops/detection.h"
@@ -60,21 +61,74 @@ void add_radix_pass(Lowering& lowering, const Sorted& from, const Sorted& to,
             move.output(to.keys), output_or_null(move, to.positions)})));
 }
 
+// The positions of the first k elements of each line, in the order of `options`.
+Operand first_positions(Lowering& lowering, const Operand& x, int64_t k,
+                        const SortOptions& options) {
+  const int axis = x.layout.rank() - 1;
+  const int64_t length = x.layout.shape[axis], lines = x.layout.size() / length;
+  const auto first_of_sorted = [&](const Operand& keys, const SortOptions& how) {
+    const Operand all = sort_lines(lowering, keys, how).positions;
+    return all.with(all.layout.sliced(axis, 0, k));
+  };
+  // This size makes the two lines that are sorted about equally long.
+  const int64_t size = round_up(std::ceil(std::sqrt(length / k)), Writer::kWarpSize),
+                count = ceil_div(length, size);
+  if (length <= kTileLength || count < 2 * k) return first_of_sorted(x, options);
+
+  const auto new_lines = [&](DType dtype, int64_t own_length) {
+    Shape shape = x.layout.shape;
+    shape[axis] = own_length;
+    return lowering.temporary(Layout::contiguous(dtype, shape));
+  };
+  const auto groups = [&](Writer& w) {
+    return braced({w.number(length), w.count(count), w.count(size), w.count(k)});
+  };
+  const int bytes = size_of(x.layout.dtype);
+  const DType rank = bytes > 4 ? DType::uint64 : DType::uint32;
+  const SortOptions by_rank = {.bits = 8 * bytes};
+  const std::string order = ordering(options.descending, options.nan_first);
+  const Operand keys = lowering.row_major(x), of_groups = new_lines(rank, count),
+                of_candidates = new_lines(rank, k * size), out = new_lines(DType::int64, k);
+
+  Writer first(lowering, "selection.cuh"), second(lowering, "selection.cuh"),
+      last(lowering, "selection.cuh");
+  lowering.add(first.for_each(
+      lines * count * Writer::kWarpSize,
+      call("rank_groups", {order}, {first.input(keys), groups(first), first.output(of_groups)})));
+  // Back in their own order, so that the first of equal elements still wins.
+  const Operand numbers = sort_lines(lowering, first_of_sorted(of_groups, by_rank),
+                                     {.needs_positions = false, .bits = 32})
+                              .keys;
+  lowering.add(second.for_each(of_candidates.layout.size(),
+                               call("rank_candidates", {order},
+                                    {second.input(keys), second.input(numbers), groups(second),
+                                     second.output(of_candidates)})));
+  const Operand sorted = sort_lines(lowering, of_candidates, by_rank).positions;
+  lowering.add(last.for_each(
+      lines * k, call("locate_winners", {},
+                      {last.input(sorted), last.input(numbers), groups(last), last.output(out)})));
+  return out;
+}
+
+Operands lower_argtopk(Lowering& lowering, Site& site) {
+  const Operand &x = site.inputs[0], out = lowering.temporary(site.results[0]);
+  const int axis = site.attrs["axis"].integer();
+  const Shape order = with_innermost(axis, x.layout.rank());
+  const bool largest = site.attrs["largest"].flag();
+  lowering.add_copy(out.with(out.layout.permuted(order)),
+                    first_positions(lowering, x.with(x.layout.permuted(order)),
+                                    out.layout.shape[axis], {largest, largest}));
+  return {out};
+}
+
 template <bool gives_positions>
 Operands lower_sort(Lowering& lowering, Site& site) {
   const Operand& x = site.inputs[0];
-  const int axis = site.attrs["axis"].integer();
-  const Shape order = with_innermost(axis, x.layout.rank());
-  const Attr* largest = site.attrs.find("largest");
-  const bool descending = (largest ? *largest : site.attrs["descending"]).flag();
-  const Sorted sorted = sort_lines(lowering, {x.layout.permuted(order), x.buffer},
-                                   {descending, largest && descending, gives_positions});
-  const Operand whole = {Layout::dense(site.results[0].dtype, x.layout.shape, order),
-                         (gives_positions ? sorted.positions : sorted.keys).buffer};
-  if (!largest) return {whole};
-  const Operand out = lowering.temporary(site.results[0]);
-  lowering.add_copy(out, {whole.layout.sliced(axis, 0, out.layout.shape[axis]), whole.buffer});
-  return {out};
+  const Shape order = with_innermost(site.attrs["axis"].integer(), x.layout.rank());
+  const Sorted sorted = sort_lines(lowering, x.with(x.layout.permuted(order)),
+                                   {site.attrs["descending"].flag(), false, gives_positions});
+  return {(gives_positions ? sorted.positions : sorted.keys)
+              .with(Layout::dense(site.results[0].dtype, x.layout.shape, order))};
 }
 
 Operands lower_searchsorted(Lowering& lowering, Site& site) {
@@ -119,7 +173,7 @@ const Registration sorting_operations = {
     {ops::non_max_suppression, {.lower = lower_suppression}},
     {ops::sort, {.accepts = has_short_enough_lines, .lower = lower_sort<false>}},
     {ops::argsort, {.accepts = has_short_enough_lines, .lower = lower_sort<true>}},
-    {ops::argtopk, {.accepts = has_short_enough_lines, .lower = lower_sort<true>}},
+    {ops::argtopk, {.accepts = has_short_enough_lines, .lower = lower_argtopk}},
     {ops::searchsorted, {.lower = lower_searchsorted}},
 };
 
