@@ -14,9 +14,9 @@ void bind_host_calls(py::module_& module) {
       function(*to_tuple(tensors, [](const Tensor& tensor) { return wrap(tensor); }));
     });
   });
-  module.def("host_call", [](int64_t function, const py::args& operands) {
+  module.def("host_call", [](int64_t function, bool takes_cuda, const py::args& operands) {
     Arguments arguments;
-    Call call{&ops::host_call, {}, {{"function", function}}};
+    Call call{&ops::host_call, {}, {{"function", function}, {"takes_cuda", takes_cuda}}};
     for (py::handle operand : operands) call.inputs.push_back(arguments.operand(operand));
     return to_tuple(arguments.run([&] { return emit(std::move(call)); }),
                     [](const Value& result) { return wrap(result); });

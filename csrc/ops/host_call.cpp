@@ -22,10 +22,14 @@ HostFunction find_host_function(int64_t number) {
   return host_functions.at(number);
 }
 
+bool stays_on(Device device, const Op& op, const Attrs& attrs) {
+  return &op == &host_call && device.kind == Device::Kind::cuda && attrs["takes_cuda"].flag();
+}
+
 const Op host_call({
     .name = "host_call",
     .inputs = {1, Op::kAnyCount},
-    .attributes = {{"function", Attr::Kind::integer}},
+    .attributes = {{"function", Attr::Kind::integer}, {"takes_cuda", Attr::Kind::flag, false}},
     .infer =
         [](Call& call) {
           Types types;

@@ -4,16 +4,15 @@ import functools
 import zlib
 from collections.abc import Sequence
 
-import numpy as np
-
 from alnico import _core
 from alnico._core import Tensor
+from alnico._ops.manipulation import reshape
 from alnico._tensor.dtypes import bfloat16, float16
 from alnico._tensor.dtypes import bool as bool_
 from alnico._tracing.variable import Variable
 from alnico._typing import TensorLike
 
-from ._job import MPI, agree, size, world
+from ._job import MPI, agree, reads_cuda_memory, size, world
 
 _REDUCTIONS = {"sum": "SUM", "mean": "SUM", "min": "MIN", "max": "MAX"}
 _HALVES = (float16, bfloat16)
@@ -72,7 +71,8 @@ def _widened(x: Tensor) -> Tensor:
 
 
 def _exchange(kind: str, how: str | int, label: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    order, *results = _core.host_call(_host_function(kind, how, label), _order, *tensors)
+    function = _host_function(kind, how, label)
+    order, *results = _core.host_call(function, reads_cuda_memory(), _order, *tensors)
     _order.assign(order)
     return results
 
@@ -84,9 +84,9 @@ def _host_function(kind: str, how: str | int, label: str) -> int:
         digest = zlib.crc32(repr((label, types)).encode())
         agree(f"{kind}({how}) [{digest:08x}] of {' '.join(types) or 'nothing'}")
         for x in tensors:
-            array = np.from_dlpack(x).reshape(-1)
-            for start in range(0, array.size, _MOST_ELEMENTS):
-                part = array[start : start + _MOST_ELEMENTS]
+            flat = reshape(x, -1)
+            for start in range(0, flat.size, _MOST_ELEMENTS):
+                part = flat[start : start + _MOST_ELEMENTS]
                 if kind == "broadcast":
                     world.Bcast([part, MPI.BYTE], how)
                 else:

@@ -1,6 +1,8 @@
 """This process's place in the job, and ending the job when one process cannot go on."""
 
 import atexit
+import ctypes
+import functools
 import importlib
 import os
 import sys
@@ -42,6 +44,13 @@ def rank() -> int:
 def size() -> int:
     """The number of processes."""
     return int(world.size) if world else 1
+
+
+@functools.cache
+def reads_cuda_memory() -> bool:
+    """Whether the MPI library takes buffers on an NVIDIA GPU. Open MPI and MPICH both tell so."""
+    query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)
+    return bool(query and query())
 
 
 def agree(description: str) -> None:
