@@ -99,6 +99,7 @@ def _reductions() -> Iterator[Case]:
     yield _case("sum of all", lambda m, a: m.sum(a), x)
     yield _case("max", lambda m, a: m.max(a, axis=1), x)
     yield _case("mean over the middle", lambda m, a: m.mean(a, axis=1), _single(64, 512, 768))
+    yield _case("cumsum", lambda m, a: m.cumsum(a, axis=0), _single(1 << 24))
     yield _case("any", lambda m, a: m.any(a > 3, axis=1), x)
     for axis in 0, 1:
         yield _case(f"var over {axis}", lambda m, a, axis=axis: m.var(a, axis=axis), x)
@@ -116,6 +117,7 @@ def _layers() -> Iterator[Case]:
         yield from _with_gradients(
             2, "RMS norm", lambda m, a, w: m.rms_norm(a, w.shape, w, 1e-5), x, weight
         )
+    yield _case("softmax", lambda m, a: m.softmax(a), _half(65536, 197))
     yield _case("softmax over 0", lambda m, a: m.softmax(a, axis=0), _single(4096, 4096))
     logits = _single(2048, 32000)
     yield _case("log-softmax", lambda m, a: m.log_softmax(a), logits)
@@ -149,6 +151,8 @@ def _attention() -> Iterator[Case]:
         yield from _with_gradients(3, "causal attention", causal, x, x, x)
     short, keys = _half(64, 12, 197, 64), _half(1, 32, 32768, 128)
     yield from _with_gradients(3, "attention", attend, short, short, short)
+    for x in _half(8, 16, 729, 72), _half(4, 8, 2048, 256):
+        yield from _with_gradients(3, "attention", attend, x, x, x)
     yield _case("attention", attend, _half(1, 32, 1, 128), keys, keys)
 
 
@@ -172,6 +176,7 @@ def _images() -> Iterator[Case]:
     for name, function in [
         ("max pooling", lambda m, a: m.max_pool2d(a, 3, 2, 1)),
         ("average pooling", lambda m, a: m.avg_pool2d(a, 2)),
+        ("padded average pooling", lambda m, a: m.avg_pool2d(a, 3, 1, 1)),
         ("bilinear resize", lambda m, a: m.interpolate(a, (112, 112), mode="bilinear")),
         ("nearest resize", lambda m, a: m.interpolate(a, (112, 112))),
     ]:
@@ -187,6 +192,13 @@ def _indexing() -> Iterator[Case]:
         lambda m, a, i: m.embedding(i, a),
         _single(50000, 768),
         _indices(50000, 16, 1024),
+    )
+    yield from _with_gradients(
+        1,
+        "embedding of few kinds",
+        lambda m, a, i: m.embedding(i, a),
+        _single(4, 768),
+        _indices(4, 64, 512),
     )
     yield from _with_gradients(
         1,

@@ -88,7 +88,7 @@ def measure(name: str, prepared: dict[int, tuple[Call, Call]]) -> list[float]:
     """Prints a row for each batch size, and gives the ratios."""
     ratios = []
     for size, calls in prepared.items():
-        ours, theirs = compare(*calls, rounds=2, block_seconds=0.1)
+        ours, theirs = compare(*calls, rounds=3, block_seconds=0.1)
         print_row(ratio_row(f"{name}, batch {size}", ours * 1e3, theirs * 1e3, "ms", 1.0))
         ratios.append(ours / theirs)
     return ratios
@@ -98,6 +98,9 @@ def main() -> None:
     names = parse_rows(
         argparse.ArgumentParser(description=__doc__), [*IMAGE_MODELS, *TEXT_MODELS]
     ).rows
+    if "cuda:0" not in al.devices():
+        return print("Skipping the inference benchmarks, since there is no NVIDIA GPU.")
+    torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}\n")
     print_heading(RATIO_COLUMNS)
     with torch.no_grad():

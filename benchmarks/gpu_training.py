@@ -6,6 +6,8 @@ its fused optimisers, channels-last images and cuDNN's autotuning.
 
 import argparse
 import functools
+import gc
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,7 +23,6 @@ from _timing import (
     print_heading,
     print_row,
     ratio_row,
-    seconds,
     target_row,
 )
 
@@ -73,21 +74,20 @@ JOBS = {
 }
 
 
-def our_step(job: Job, twin: torch.nn.Module, batch: tuple[Any, Any]) -> al.Executable:
+def our_step(job: Job, twin: torch.nn.Module) -> Any:
     model = job.network(_trainers.alnico())
     variables = model.variables()
     for name, tensor in twin.named_parameters():
         variables[name].assign(tensor.detach())
     optimizer = job.optimizer(al.optim, model.parameters())
-    step = al.jit(lambda x, y: optimizer.minimize(al.nn.cross_entropy(model(x), y)))
-    return step.compile(*batch, device="cuda", precision="bfloat16")
+    return al.jit(lambda x, y: optimizer.minimize(al.nn.cross_entropy(model(x), y)))
 
 
 def their_step(job: Job, model: torch.nn.Module) -> Callable[..., torch.Tensor]:
     model.to("cuda", memory_format=torch.channels_last)
     optimizer = job.optimizer(torch.optim, model.parameters(), fused=True)
 
-    @torch.compile
+    @torch.compile(dynamic=False)
     def loss_of(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16):
             x = x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
@@ -119,34 +119,48 @@ def measure(job: Job, args: argparse.Namespace) -> Iterator[list[str]]:
     def losses_of(step: Callable[..., Any]) -> list[float]:
         return [step(*batches[i % BATCHES]).item() for i in range(args.steps)]
 
-    free = torch.cuda.mem_get_info()[0]
-    exe = our_step(job, twin, batches[0])
-    first: list[float] = []
-    start_up = seconds(lambda: first.append(exe(*batches[-1])[0].item()))
+    step = our_step(job, twin)
+    start = time.perf_counter()
+    exe = step.compile(*batches[0], device="cuda", precision="bfloat16")
+    first_loss = exe(*batches[-1])[0].item()
+    start_up = time.perf_counter() - start
     our_losses = losses_of(lambda *batch: exe(*batch)[0])
-    our_bytes = free - torch.cuda.mem_get_info()[0]
 
     torch.cuda.empty_cache()
     before = torch.cuda.memory_reserved()
     theirs = their_step(job, twin)
-    np.testing.assert_allclose(first[0], theirs(*batches[-1]).item(), rtol=0.01)
+    np.testing.assert_allclose(first_loss, theirs(*batches[-1]).item(), rtol=0.01)
     torch.cuda.empty_cache()  # Its compiler and its autotuning need more than its steps.
     torch.cuda.reset_peak_memory_stats()
     curves = np.reshape([our_losses, losses_of(theirs)], (2, -1, LOSSES_IN_MEAN)).mean(-1)
     np.testing.assert_allclose(*curves, rtol=LOSS_TOLERANCE)
     their_bytes = torch.cuda.max_memory_reserved() - before
 
-    steps = (lambda: exe(*batches[0])[0].item()), lambda: theirs(*batches[0]).item()
-    times = compare(*steps, rounds=3, block_seconds=0.3)
+    times = compare(
+        lambda: exe(*batches[0])[0].item(),
+        lambda: theirs(*batches[0]).item(),
+        rounds=5,
+        block_seconds=0.3,
+    )
+    if args.profile:
+        print(f"\n{exe.profile(*batches[0])}\n")
+    # alnico's pool keeps all that it has ever needed, until it is trimmed.
+    free = torch.cuda.mem_get_info()[0]
+    step = exe = None
+    gc.collect()
+    al.trim_cache()
+    our_bytes = torch.cuda.mem_get_info()[0] - free
+
     yield ratio_row(job.title, *(t * 1e3 for t in times), "ms", 1.0)
     yield ratio_row("The same, memory", our_bytes / 1e9, their_bytes / 1e9, "GB", 1.0)
     yield target_row(
-        "The same, first step", [f"{start_up:.1f} s", "", ""], "under 5 s", start_up < 5
+        "The same, compiling and the first step",
+        [f"{start_up:.1f} s", "", ""],
+        "under 5 s",
+        start_up < 5,
     )
     ends = (f"{curve[0]:.3f} to {curve[-1]:.3f}" for curve in curves)
     yield [f"The same, loss over {args.steps} steps", *ends, "", "", ""]
-    if args.profile:
-        print(f"\n{exe.profile(*batches[0])}\n")
 
 
 def main() -> None:
@@ -162,7 +176,6 @@ def main() -> None:
     for name in args.rows:
         for row in measure(JOBS[name], args):
             print_row(row)
-        al.trim_cache()
 
 
 if __name__ == "__main__":
