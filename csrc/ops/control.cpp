@@ -203,8 +203,6 @@ const Op dynamic_loop({
     .is_public = true,
 });
 
-// x; condition, message. It gives x, and fails for sizes that make the condition 0. An importer
-// that has to choose a branch in advance leaves this behind.
 const Op assume({
     .name = "assume",
     .inputs = {1},

@@ -29,6 +29,10 @@ extern const Op dynamic_cond;
 // may change along the axes for which the body's input has a symbol of its own.
 extern const Op dynamic_loop;
 
+// x; condition, message. It gives x, and fails for sizes that make the condition 0. An importer
+// that has to choose a branch in advance leaves this behind.
+extern const Op assume;
+
 // The types of a `dynamic_cond` with these branches.
 Types merged_results(const Graph& if_true, const Graph& if_false);
 

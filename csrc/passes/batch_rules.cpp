@@ -227,7 +227,7 @@ std::unordered_map<const Op*, BatchingRule> make_rules() {
   const auto add = [&](BatchingRule rule, std::initializer_list<const Op*> family) {
     for (const Op* op : family) rules[op] = rule;
   };
-  add(unchanged, {&copy, &stop_gradient, &recomputed, &find_op("assume"), &bitcast, &wrap_indices,
+  add(unchanged, {&copy, &stop_gradient, &recomputed, &assume, &bitcast, &wrap_indices,
                   &quantized_matmul, &inv, &det, &slogdet, &cholesky, &qr, &eigh, &eig, &svd});
   add(broadcasting, {&solve, &solve_triangular, &attention});
   add(broadcasting_all, {&attention_gradient});

@@ -1,6 +1,7 @@
 // Every new set of sizes waits for this, so it substitutes, simplifies, folds and expands in one
 // replay. A node that it replaces stays behind, dead.
 #include "ir/builtin.h"
+#include "ops/control.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/simplify.h"
@@ -74,14 +75,26 @@ class Specializer {
   Simplifier simplifier_;
 };
 
+void check_assumptions(const Graph& graph, Bindings sizes) {
+  for (const Node& node : graph.nodes()) {
+    if (node.is(ops::assume) && sizes.substitute(node.attrs["condition"].dim()) == 0)
+      fail(ErrorKind::value, node.attrs["message"].text());
+  }
+}
+
 }  // namespace
 
 GraphPtr specialize(const Graph& graph, const Bindings& sizes, const Backend& backend,
                     const CompileOptions& options) {
   Specializer specializer(backend, options);
-  return rewrite(
-      graph, [&](Rewriter& rewriter, const Node& node) { return specializer.rule(rewriter, node); },
-      sizes);
+  const auto rule = [&](Rewriter& own, const Node& node) { return specializer.rule(own, node); };
+  try {
+    return rewrite(graph, rule, sizes);
+  } catch (const Error&) {
+    // A wrong guess may break a node that comes before its check, and it is the cause to report.
+    check_assumptions(graph, sizes);
+    throw;
+  }
 }
 
 }  // namespace alnico

@@ -118,6 +118,19 @@ def test_a_rank_that_sizes_decide(body):
     assert load(model, shapes={"x": (1, 3)}).outputs[0].shape == (3,)
 
 
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_wrong_guess_is_reported_before_the_errors_that_it_causes(level):
+    text = f"""(float[n, 3] x, float[m] flat) => (y) {{ {ROWS} c = Equal(n, one)
+        y = If<then_branch = a () => (p) {{ p = Identity(flat) }},
+               else_branch = b () => (q) {{ q = Add(x, flat) }}>(c) }}"""
+    model = parse(text, **CONSTANTS)
+    executable = load(model, optimization_level=level)
+    with pytest.raises(ValueError, match=r"change the rank.*InferenceSession"):
+        executable(normal(1, 3), normal(5))
+    with pytest.raises(ValueError, match="broadcast"):
+        executable(normal(2, 3), normal(5))
+
+
 def test_a_guessed_rank_is_checked_even_if_only_the_shape_is_read():
     executable = load(parse("(float[n, 3] x) => (y) { s = Squeeze(x) y = Shape(s) }"))
     assert executable(normal(2, 3))[0].numpy().tolist() == [2, 3]

@@ -285,6 +285,20 @@ def test_a_window_that_is_larger_than_its_input(pool, opset, ceil_mode):
     check_session(parse(text.replace("SHAPE", "[1, 2, h, w]"), opset), empty)
 
 
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (1, 3), (2, 2), (3, 2)])
+def test_rounding_up_finds_no_window_in_an_empty_axis(pool, kernel, stride):
+    window = f"kernel_shape = [{kernel}, 2], strides = [{stride}, 2], ceil_mode = 1"
+    model = parse(f"(float[n, 2, h, w] x) => (y) {{ y = {pool}<{window}>(x) }}", 19)
+    check_session(model, {"x": normal(1, 2, 4, 5)}, {"x": normal(0, 2, 0, 5)})
+
+
+def test_reshape_copies_a_size_that_turns_out_to_be_zero():
+    model = parse("(float[3, 2] x, float[n, m] like) => (y) { s = Shape(like) y = Reshape(x, s) }")
+    shapes = (2, 3), (0, 2), (3, 0), (0, 0), (6, 1)
+    check(model, *({"x": normal(3, 2), "like": normal(*shape)} for shape in shapes))
+
+
 def test_the_positions_in_a_window_that_is_larger_than_its_input():
     window = "kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1"
     text = f"(floatSHAPE x) => (y, at) {{ y, at = MaxPool<{window}>(x) }}"

@@ -127,18 +127,24 @@ def _pool(
     rank = len(kernel_shape)
     window = _window(rank, auto_pad, pads, strides, dilations)
     overhangs: list[Dim] = [0] * rank
+    is_empty = [False] * rank
     if not auto_pad.startswith("SAME") and x.ndim == rank + 2 and len(window["pads"]) == 2 * rank:
         before, after = window["pads"][:rank], window["pads"][rank:]
         for i, cells in enumerate(kernel_shape):
             span, stride = (cells - 1) * window["dilations"][i] + 1, window["strides"][i]
-            overhangs[i] = _overhang(x.shape[2 + i], span, before[i] + after[i], stride, ceil_mode)
+            size = x.shape[2 + i]
+            # Rounding up drops a window that starts in the padding at the end, even the only one.
+            if ceil_mode and same_size(before[i] + size, 0):
+                before[i], is_empty[i] = 1, True
+            overhangs[i] = _overhang(size, span, before[i] + after[i], stride, ceil_mode)
+            is_empty[i] |= isinstance(size, int) and overhangs[i] >= stride
         window["pads"] = [*before, *(a + b for a, b in zip(after, overhangs, strict=True))]
         window["padding"] = "explicit"
     options = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad} | window | more
     y = apply("pool", x, reduce=reduce, kernel=kernel_shape, **options)
     results = several(y) if "indices" in more else [y]
     for i, overhang in enumerate(overhangs):
-        if isinstance(overhang, int) and overhang >= window["strides"][i]:
+        if is_empty[i]:
             results = [apply("slice", y, axis=2 + i, stop=0) for y in results]
         elif (
             count_include_pad and not same_size(overhang, 0) and (ceil_mode or not counts_overhang)

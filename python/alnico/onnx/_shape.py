@@ -8,6 +8,7 @@ import numpy as np
 import alnico as al
 from alnico import Tensor
 from alnico._core import apply, same_size, size_broadcast, size_max, size_min
+from alnico._ops.sizes import equal
 
 from ._assumptions import assuming_rank, typically
 from ._reader import read_dtype
@@ -128,8 +129,19 @@ def reshape_to(x: Tensor, shape: AnyValue, *, allowzero: int = 0) -> Tensor:
         return reshape(x, *to_sizes(apply("where", shape == -1, free, shape)))
     sizes = to_sizes(shape)
     if not allowzero:
-        sizes = [x.shape[axis] if same_size(size, 0) else size for axis, size in enumerate(sizes)]
+        sizes = [_copying_zero(size, x, axis) for axis, size in enumerate(sizes)]
     return reshape(x, *sizes)
+
+
+def _copying_zero(size: Dim, x: Tensor, axis: int) -> Dim:
+    """A size of Reshape's result, where 0 stands for the size that `x` has on that axis."""
+    if same_size(size, 0):
+        return x.shape[axis]
+    # Unknown sizes stay plain wherever they can, so that the passes see which of them are equal.
+    has_elements = all(isinstance(old, int) and old > 0 for old in x.shape)
+    if has_elements and axis < x.ndim:
+        return size + equal(size, 0) * x.shape[axis]
+    return size
 
 
 @operator("Flatten")
