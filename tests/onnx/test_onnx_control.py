@@ -8,7 +8,7 @@ import pytest
 
 import alnico as al
 from alnico.onnx import InferenceSession, load
-from onnx_models import assert_close, check, normal, parse
+from onnx_models import assert_close, check, check_session, normal, parse
 from refusals import HUGE_WORK, RUNNERS
 
 CONSTANTS = {
@@ -116,6 +116,16 @@ def test_a_rank_that_sizes_decide(body):
     with pytest.raises(ValueError, match=r"change the rank.*shapes="):
         executable(normal(1, 3))
     assert load(model, shapes={"x": (1, 3)}).outputs[0].shape == (3,)
+
+
+@pytest.mark.parametrize("columns", [3, 0])
+def test_an_axis_that_was_guessed_to_have_one_element_is_checked(columns):
+    text = f"(float[n, {columns}] x) => (y) {{ row = Slice(x, first, second) y = Squeeze(row) }}"
+    model = parse(text, **CONSTANTS)
+    executable = check(model, {"x": normal(2, columns)})
+    with pytest.raises(ValueError, match=r"change the rank.*InferenceSession"):
+        executable(normal(0, columns))
+    check_session(model, *({"x": normal(n, columns)} for n in (2, 3, 0)))
 
 
 @pytest.mark.parametrize("level", [0, 1])

@@ -154,8 +154,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
     if axes is None:
         axes = [axis for axis, size in enumerate(x.shape) if typically(size) == 1]
-        for size in (size for axis, size in enumerate(x.shape) if axis not in axes):
-            x = assuming_rank(size - 1, x, "a Squeeze without axes")
+        for axis, size in enumerate(x.shape):
+            is_as_guessed = equal(size, 1) if axis in axes else size - 1
+            x = assuming_rank(is_as_guessed, x, "a Squeeze without axes")
     return apply("squeeze", x, axes=axes)
 
 
