@@ -86,5 +86,9 @@ using Values = SmallVector<Value, 4>;
 
 // Converts a value to a type, if it has another. An integer literal must fit an integer type.
 Value cast(const Value& value, DType dtype);
+// The value in a type that has at least single precision.
+inline Value at_least_float32(const Value& value) {
+  return cast(value, promote(value.dtype(), DType::float32));
+}
 
 }  // namespace alnico

@@ -59,7 +59,7 @@ Types infer_quantize(Call& call) {
   if (number(call[1]) == 0) fail(ErrorKind::value, "the scale must not be zero");
   if (call[2].is_literal()) cast(call[2], type);  // It must fit.
   arrange_parameters(call);
-  call.inputs[0] = cast(call[0], promote(call[0].dtype(), DType::float32));
+  call.inputs[0] = at_least_float32(call[0]);
   call.promote(kFloat);
   return {{type, call[0].shape()}};
 }

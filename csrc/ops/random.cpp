@@ -214,7 +214,7 @@ Values decompose_permutation(const Call& call) {
 Values decompose_categorical(const Call& call) {
   require_kind("logits", call[1].dtype(), kReal);
   require_rank("logits", call[1], 1);
-  const Value logits = cast(call[1], promote(call[1].dtype(), DType::float32));
+  const Value logits = at_least_float32(call[1]);
   const Dims shape = call.attr("shape").is_none()
                          ? logits.shape()
                          : joined(call.attr("shape").dims(), {logits.size(-1)});

@@ -53,7 +53,7 @@ Types infer_resize(Call& call) {
   for (int i = 1; i < call.inputs.size(); ++i) {
     require_kind("scales and offsets", call[i].dtype(), kReal);
     require_shape("scales and offsets", call[i], {axes.size()});
-    call.inputs[i] = cast(call[i], promote(call[i].dtype(), DType::float32));
+    call.inputs[i] = at_least_float32(call[i]);
   }
   return {result};
 }
@@ -179,7 +179,7 @@ Values decompose_resize_region(const Call& call) {
   const Value x = cast(call[0], Interpolation(call.attrs).dtype(call[0].dtype()));
   const int axis = normalize_axes(Dims{call.attr("axis").dim()}, x.rank())[0];
   const Dim last = x.size(axis) - 1, &size = call.attr("size").dim();
-  const Value ends = cast(expecting(call[1], {2}), promote(call[1].dtype(), DType::float32)) * last;
+  const Value ends = at_least_float32(expecting(call[1], {2})) * last;
   const Value start = at_index(ends, 0, 0), length = at_index(ends, 0, 1) - start;
   const Value steps = cast(counting(size), ends.dtype());
   const Dim is_single = 1 - alnico::min(size - 1, 1);  // One pixel alone reads the middle.

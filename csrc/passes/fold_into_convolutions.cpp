@@ -32,8 +32,6 @@ bool is_per_channel(const Match& operand, const Type& result) {
   return true;
 }
 
-Value widened(const Value& x) { return cast(x, promote(x.dtype(), DType::float32)); }
-
 // Infinite if the elements are not known yet.
 double largest_magnitude(const Match& constant) {
   const Tensor* tensor = constant.graph->constant(constant.id);
@@ -58,7 +56,7 @@ void absorb(Affine& affine, const Op& op, const Value& operand) {
   Value& weight = affine.conv.inputs[1];
   Dims per_filter(weight.rank(), 1);
   per_filter[0] = product(operand.shape());
-  weight = op({widened(weight), ops::reshape({operand}, {{"shape", per_filter}})});
+  weight = op({at_least_float32(weight), ops::reshape({operand}, {{"shape", per_filter}})});
   if (bias) bias = op({bias, operand});
 }
 
@@ -79,7 +77,7 @@ std::optional<Affine> extended(Affine affine, Rewriter& rewriter, const Match& r
     affine.largest = root.is(ops::multiply) ? affine.largest * size : affine.largest + size;
     if (root.is(ops::divide) || !(affine.largest <= kLargestHalf)) return {};
   }
-  absorb(affine, *root.node().op, widened(rewriter[operand.id]));
+  absorb(affine, *root.node().op, at_least_float32(rewriter[operand.id]));
   return affine;
 }
 

@@ -79,7 +79,7 @@ void reduce_strength(Call& call) {
 // Expanding a batch norm of a half type would only widen it.
 Value scale_and_shift(Call norm) {
   const DType dtype = norm[0].dtype();
-  for (Value& input : norm.inputs) input = cast(input, promote(dtype, DType::float32));
+  for (Value& input : norm.inputs) input = at_least_float32(input);
   return cast(ops::batch_norm.decompose(norm)[0], dtype);
 }
 

@@ -25,7 +25,7 @@ Values with_filter_in_order(Call conv) {
 Values batch_norm_in_two_passes(Call norm) {
   constexpr int kSampledShare = 16;
   const DType dtype = norm[0].dtype();
-  for (Value& input : norm.inputs) input = cast(input, promote(dtype, DType::float32));
+  for (Value& input : norm.inputs) input = at_least_float32(input);
   const Value x = norm[0];
   Shape others = axis_range(0, x.rank());
   others.erase(1);

@@ -78,8 +78,8 @@ int Loop::position(int axis) {
       {.kind = Register::Kind::position, .dtype = DType::int64, .access = {nowhere, strides}});
 }
 
-int Loop::integer(int64_t value) {
-  return add({.kind = Register::Kind::immediate, .dtype = DType::int64, .bits = value});
+int Loop::immediate(DType dtype, int64_t bits) {
+  return add({.kind = Register::Kind::immediate, .dtype = dtype, .bits = bits});
 }
 
 int Loop::compute(DType dtype, std::string code, SmallVector<int, 3> operands) {

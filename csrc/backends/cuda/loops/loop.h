@@ -63,7 +63,8 @@ struct Loop final : Work {
   int add(Register added);
   int load(const Operand& x);
   int position(int axis);
-  int integer(int64_t value);
+  int immediate(DType dtype, int64_t bits);
+  int integer(int64_t value) { return immediate(DType::int64, value); }
   int compute(DType dtype, std::string code, SmallVector<int, 3> operands);
   void store(int source, const Operand& target);
 

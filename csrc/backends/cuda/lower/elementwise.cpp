@@ -127,12 +127,10 @@ const Registration elementwise_operations = {
 }  // namespace
 
 int add_operand(const Lowering& lowering, Loop& loop, const Operand& x) {
-  const std::optional<int64_t> bits = lowering.immediate(x);
   if (const Operand source = lowering.before_cast(x); source.buffer != x.buffer)
     return loop.compute(x.layout.dtype, "stored_a", {loop.load(source)});
-  if (!bits) return loop.load(x);
-  return loop.add(
-      {.kind = Loop::Register::Kind::immediate, .dtype = x.layout.dtype, .bits = *bits});
+  const std::optional<int64_t> bits = lowering.immediate(x);
+  return bits ? loop.immediate(x.layout.dtype, *bits) : loop.load(x);
 }
 
 int add_chain(const Lowering& lowering, Loop& loop, const Chain& chain) {

@@ -54,9 +54,7 @@ class RowLoop {
 
  private:
   int number(float value) {
-    return loop_.add({.kind = Loop::Register::Kind::immediate,
-                      .dtype = DType::float32,
-                      .bits = std::bit_cast<uint32_t>(value)});
+    return loop_.immediate(DType::float32, std::bit_cast<uint32_t>(value));
   }
 
   Lowering& lowering_;
